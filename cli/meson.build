@@ -1,0 +1,20 @@
+program_options = dependency('boost', modules: 'program_options', include_type: 'system')
+
+# The tools link the static library: each then loads only the shared libraries that it calls.
+cli_shared = static_library('cli',
+  'shared/help.cpp',
+  'shared/options.cpp',
+  'shared/tool.cpp',
+  'shared/values.cpp',
+  include_directories: [public_headers, project_root],
+  dependencies: [program_options, fmt])
+
+tool_names = [
+]
+foreach name : tool_names
+  tools += executable('libprof-' + name, name.underscorify() + '.cpp',
+    include_directories: project_root,
+    link_with: cli_shared,
+    dependencies: [libprof_static_dep, fmt],
+    install: true)
+endforeach

@@ -1,0 +1,155 @@
+#include "cli/shared/options.hpp"
+
+#include <algorithm>
+#include <climits>
+#include <iostream>
+
+#include <boost/program_options.hpp>
+
+#include <libprof/error.hpp>
+
+#include "cli/shared/help.hpp"
+#include "cli/shared/tool.hpp"
+
+namespace libprof::cli {
+namespace {
+
+namespace po = boost::program_options;
+using Words = std::vector<std::string>;
+
+// Ends the list that Boost gets. Boost also shows a style parser each flag's value alone, to ask
+// whether it is a flag; this word, which no command line can hold, tells the two calls apart.
+constexpr std::string_view end_of_words{"\0", 1};
+
+bool is_flag(const std::string& word) { return word.size() > 1 && word[0] == '-'; }
+
+std::string short_spelling(const Option& option) { return {'-', option.short_name}; }
+
+std::string key_of(const Option& option) {
+  return option.long_name.empty() ? short_spelling(option) : option.long_name;
+}
+
+po::options_description describe(const std::vector<Option>& options) {
+  po::options_description description;
+  for (const Option& option : options) {
+    std::string names = option.long_name;
+    if (option.short_name) names += {',', option.short_name};
+    if (option.value == Option::Value::none)
+      description.add_options()(names.c_str(), "");
+    else if (option.value == Option::Value::required)
+      description.add_options()(names.c_str(), po::value<std::string>(), "");
+    else
+      description.add_options()(names.c_str(), po::value<std::string>()->implicit_value(""), "");
+  }
+  return description;
+}
+
+/// What perf's command lines have and Boost's styles lack: the first operand ends the flags, and
+/// some optional values may stand apart.
+std::vector<po::option> parse_perf_style(const std::vector<Option>& options, Words& words) {
+  if (words.back() != end_of_words) return {};
+  if (!is_flag(words[0]) || words[0] == "--") {
+    po::option operands{"", Words(words.begin() + (words[0] == "--"), words.end() - 1)};
+    operands.position_key = INT_MAX;
+    words.clear();
+    return {operands};
+  }
+  for (const Option& option : options) {
+    if (option.value != Option::Value::next_if_any || is_flag(words[1]) || words[1] == end_of_words)
+      continue;
+    if (words[0] != "--" + option.long_name && words[0] != short_spelling(option)) continue;
+    const po::option parsed{key_of(option), {words[1]}};
+    words.erase(words.begin(), words.begin() + 2);
+    return {parsed};
+  }
+  return {};
+}
+
+}  // namespace
+
+void Options::add(std::string_view names, Option::Value value, std::string placeholder,
+                  std::string help, std::function<void(const std::optional<std::string>&)> apply) {
+  const size_t comma = names.find(',');
+  options_.push_back({.long_name = std::string{names.substr(0, comma)},
+                      .short_name = comma == names.npos ? '\0' : names[comma + 1],
+                      .value = value,
+                      .placeholder = std::move(placeholder),
+                      .help = std::move(help),
+                      .apply = std::move(apply)});
+}
+
+void Options::flag(std::string_view names, std::string help, std::function<void()> apply) {
+  add(names, Option::Value::none, "", std::move(help),
+      [set = std::move(apply)](const auto&) { set(); });
+}
+
+void Options::flag(std::string_view names, std::string help, bool& target, bool value) {
+  flag(names, std::move(help), [&target, value] { target = value; });
+}
+
+void Options::value(std::string_view names, std::string placeholder, std::string help,
+                    std::function<void(const std::string&)> apply) {
+  add(names, Option::Value::required, std::move(placeholder), std::move(help),
+      [set = std::move(apply)](const auto& text) { set(*text); });
+}
+
+Words Options::parse(const Words& arguments) const {
+  Options all = *this;
+  const auto print_and_finish = [&all](auto describe_tool) {
+    return [&all, describe_tool] {
+      std::cout << describe_tool(all.manual_, all.options_);
+      throw Finished{};
+    };
+  };
+  all.flag("help,h", "show this help", print_and_finish(help_text));
+  all.flag("help-man", "", print_and_finish(manual_page));
+  all.flag("list-opts", "", print_and_finish(flag_list));
+
+  Words words = arguments;
+  words.emplace_back(end_of_words);
+  const po::options_description description = describe(all.options_);
+  std::vector<po::option> parsed;
+  try {
+    parsed =
+        po::command_line_parser(words)
+            .options(description)
+            .style(po::command_line_style::unix_style ^ po::command_line_style::allow_guessing)
+            .extra_style_parser([&](Words& rest) { return parse_perf_style(all.options_, rest); })
+            .run()
+            .options;
+  } catch (const po::unknown_option& error) {
+    refuse("unknown flag '" + error.get_option_name() + "'");
+  } catch (const po::error& error) {
+    refuse(error.what());
+  }
+
+  for (po::option& given : parsed) {
+    if (given.string_key.empty()) return given.value;
+    const Option& option =
+        *std::find_if(all.options_.begin(), all.options_.end(),
+                      [&](const Option& o) { return key_of(o) == given.string_key; });
+    const std::string name = option.long_name.empty() ? key_of(option) : "--" + option.long_name;
+    std::optional<std::string> text;
+    if (!given.value.empty()) text = std::move(given.value[0]);
+    if (text == end_of_words) refuse(name + " needs a value: " + option.placeholder);
+    if (option.value == Option::Value::attached && text && text->starts_with('='))
+      text->erase(0, 1);
+    try {
+      option.apply(text);
+    } catch (const Error& error) {
+      refuse(name + ": " + error.what());
+    }
+  }
+  return {};
+}
+
+void Options::parse_flags_only(const Words& arguments) const {
+  if (const Words operands = parse(arguments); !operands.empty())
+    refuse("unexpected argument '" + operands[0] + "'");
+}
+
+void Options::refuse(const std::string& message) const {
+  throw UsageError{message + "\nRun '" + manual_.tool + " --help' for the flags that it takes."};
+}
+
+}  // namespace libprof::cli

@@ -1,0 +1,54 @@
+#include "cli/shared/tool.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <iostream>
+
+#include "cli/shared/options.hpp"
+
+namespace libprof::cli {
+namespace {
+
+constexpr int usage_status = 129;
+
+int status_of(int (*body)(const Arguments&), const Arguments& arguments) {
+  try {
+    return body(arguments);
+  } catch (const Finished&) {
+    return EXIT_SUCCESS;
+  } catch (const UsageError& error) {
+    warn(error.what());
+    return usage_status;
+  } catch (const std::bad_alloc&) {
+    warn("out of memory; check 'ulimit -v'");
+  } catch (const std::exception& error) {
+    warn(error.what());
+  }
+  return EXIT_FAILURE;
+}
+
+}  // namespace
+
+int run_tool(int argc, char** argv, int (*body)(const Arguments&)) {
+  const int status = status_of(body, {argv + std::min(argc, 1), argv + argc});
+  if (std::cout.flush() && std::fflush(stdout) == 0) return status;
+  if (errno == EPIPE) return status;
+  warn(fmt::format("cannot write the output: {}", std::strerror(errno)));
+  return EXIT_FAILURE;
+}
+
+void warn(std::string_view message) {
+  std::cerr << fmt::format("{}: {}\n", program_invocation_short_name, message);
+}
+
+bool wants_colour(int fd) {
+  const char* no_colour = std::getenv("NO_COLOR");
+  const char* terminal = std::getenv("TERM");
+  return isatty(fd) && !(no_colour && *no_colour) && terminal && std::strcmp(terminal, "dumb") != 0;
+}
+
+}  // namespace libprof::cli

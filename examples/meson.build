@@ -1,0 +1,6 @@
+example_names = [
+]
+examples = []
+foreach name : example_names
+  examples += executable(name, name + '.cpp', dependencies: libprof_dep)
+endforeach

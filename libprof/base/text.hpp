@@ -1,0 +1,54 @@
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace libprof::inline v0 {
+
+/// Without spaces, tabs and line ends on either side.
+std::string_view trim(std::string_view text);
+
+/// The trimmed pieces between separators, without the empty ones. With '\n' these are the lines of
+/// a file, however it was saved.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+std::string join(std::span<const std::string> pieces, std::string_view separator);
+
+/// ASCII only, so that the host's locale has no say.
+std::string to_lower(std::string_view text);
+bool equal_ignoring_case(std::string_view a, std::string_view b);
+
+/// The whole text as an integer: decimal, or hexadecimal after "0x". With `base` 16 the prefix is
+/// optional. Nothing if it is malformed or does not fit.
+template <class Integer>
+std::optional<Integer> parse_integer(std::string_view text, int base = 10) {
+  if (text.starts_with("0x") || text.starts_with("0X")) {
+    text.remove_prefix(2);
+    base = 16;
+  }
+  Integer value{};
+  const char* last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data(), last, value, base);
+  if (error != std::errc{} || end != last) return std::nullopt;
+  return value;
+}
+
+/// The whole text as a number with a decimal point, in any locale.
+std::optional<double> parse_double(std::string_view text);
+
+/// Untrusted text made safe for one line of a terminal or a line-based format: valid UTF-8 in which
+/// control characters and stray bytes are spelled `\n`, `\t` or `\xNN`.
+std::string printable(std::string_view text);
+
+/// Appends untrusted text as a quoted JSON string. Stray bytes become U+FFFD.
+void append_json_string(std::string& out, std::string_view text);
+
+/// The candidates that `typed` may be a misspelling of, the likeliest first.
+std::vector<std::string> near_matches(std::string_view typed,
+                                      std::span<const std::string> candidates, size_t most = 3);
+
+}  // namespace libprof::inline v0

@@ -1,0 +1,9 @@
+#include <libprof/version.hpp>
+
+#include "libprof/config.hpp"
+
+namespace libprof::inline v0 {
+
+std::string_view version() noexcept { return LIBPROF_VERSION; }
+
+}  // namespace libprof::inline v0

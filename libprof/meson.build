@@ -1,0 +1,56 @@
+# Each layer adds its sources, what they link, and a LIBPROF_HAVE_* entry per optional dependency.
+sources = []
+dependencies = [threads]
+config = configuration_data()
+config.set_quoted('LIBPROF_VERSION', meson.project_version())
+
+# A layer uses only the layers before it.
+layers = [
+  'base',
+  'pmu',
+  'record',
+  'binary',
+  'event',
+  'unwind',
+  'metric',
+  'file',
+  'capture',
+  'replay',
+  'analysis',
+  'render',
+  'task',
+]
+foreach layer : layers
+  subdir(layer)
+endforeach
+configure_file(output: 'config.hpp', configuration: config)
+
+# fmt is used header-only, so it is no dependency of those who link the library.
+fmt_headers = fmt.partial_dependency(compile_args: true, includes: true)
+
+libraries = both_libraries('prof', sources,
+  include_directories: [public_headers, project_root],
+  dependencies: dependencies + [fmt_headers],
+  gnu_symbol_visibility: 'inlineshidden',
+  version: meson.project_version(),
+  install: true)
+
+libprof_dep = declare_dependency(
+  include_directories: public_headers,
+  link_with: libraries.get_shared_lib())
+libprof_static_dep = declare_dependency(
+  include_directories: public_headers,
+  link_with: libraries.get_static_lib())
+meson.override_dependency('libprof',
+  get_option('default_library') == 'static' ? libprof_static_dep : libprof_dep)
+
+# For the tests and benchmarks of what the public headers hide.
+libprof_internal_dep = declare_dependency(
+  include_directories: project_root,
+  dependencies: dependencies + [libprof_static_dep, fmt_headers])
+
+import('pkgconfig').generate(
+  name: 'libprof',
+  description: 'Linux perf events for C++',
+  libraries: '-L${libdir} -lprof',
+  libraries_private: dependencies)

@@ -1,0 +1,39 @@
+project('libprof', 'cpp',
+  version: '0.0.1',
+  license: 'MIT',
+  meson_version: '>= 0.61',
+  default_options: [
+    'cpp_std=c++20',
+    'buildtype=custom',
+    'optimization=2',
+    'debug=false',
+    'warning_level=2',
+    'werror=true',
+  ])
+
+cpp = meson.get_compiler('cpp')
+# Designated initialisers leave options at their defaults on purpose, and GCC 12 reports
+# overlapping copies inside std::string that cannot happen.
+add_project_arguments(
+  cpp.get_supported_arguments('-Wshadow=local', '-Wno-missing-field-initializers', '-Wno-restrict'),
+  language: 'cpp')
+
+public_headers = include_directories('include')
+project_root = include_directories('.')
+threads = dependency('threads')
+fmt = dependency('fmt', include_type: 'system')
+
+subdir('libprof')
+install_subdir('include/libprof', install_dir: get_option('includedir'))
+
+tools = []
+if get_option('tools')
+  subdir('cli')
+endif
+if get_option('tests')
+  subdir('examples')
+  subdir('test')
+endif
+if get_option('benchmarks')
+  subdir('bench')
+endif

@@ -1,0 +1,1 @@
+tests += {'base': files('base_test.cpp')}
