@@ -1,1 +1,7 @@
-sources += files()
+sources += files(
+  'decoder.cpp',
+  'encode.cpp',
+  'record.cpp',
+  'sample.cpp',
+  'side_band.cpp',
+)
