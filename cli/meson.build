@@ -4,6 +4,7 @@ program_options = dependency('boost', modules: 'program_options', include_type: 
 cli_shared = static_library('cli',
   'shared/help.cpp',
   'shared/options.cpp',
+  'shared/symbol_flags.cpp',
   'shared/tool.cpp',
   'shared/values.cpp',
   include_directories: [public_headers, project_root],

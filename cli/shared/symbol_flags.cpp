@@ -1,0 +1,18 @@
+#include "cli/shared/symbol_flags.hpp"
+
+namespace libprof::cli {
+
+void add_symbol_flags(Options& options, SymbolOptions& symbols) {
+  options.value("symfs", "FOLDER", "Look for binaries and debug files under this folder",
+                symbols.symfs);
+  options.value("kallsyms", "FILE", "Name the kernel from this copy of /proc/kallsyms",
+                symbols.kallsyms);
+  options.value("vmlinux,k", "FILE", "Name the kernel, with its lines, from this ELF image",
+                symbols.vmlinux);
+  options.flag("demangle", "Demangle C++ and Rust names (the default)", symbols.demangle);
+  options.flag("no-demangle", "Show names as the linker has them", symbols.demangle, false);
+  options.value("buildid-dir", "FOLDER", "The build-id cache (default: ~/.debug)",
+                symbols.cache_folder);
+}
+
+}  // namespace libprof::cli
