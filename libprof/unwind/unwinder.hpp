@@ -1,0 +1,83 @@
+#pragma once
+
+// From a sample's user registers and stack bytes to its return addresses.
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <libprof/sample.hpp>
+
+namespace libprof::inline v0 {
+
+class UnwindTable;
+
+/// The architecture of the recording, which need not be the host's.
+enum class UnwindMachine : uint8_t { x86_64, arm64 };
+
+/// The `sample_regs_user` that lets every rule of that architecture be followed.
+constexpr uint64_t unwind_register_mask(UnwindMachine machine) {
+  return machine == UnwindMachine::x86_64 ? 0xff01ff : 0x1ffffffff;
+}
+
+/// One executable mapping.
+struct CodeRegion {
+  uint64_t start = 0;
+  uint64_t end = 0;
+  /// Of `start`.
+  uint64_t file_offset = 0;
+  /// Null for JIT code and for a binary that was not found: those are crossed by frame pointers.
+  /// It must outlive the Unwinder, which caches rules by its address.
+  const UnwindTable* table = nullptr;
+};
+
+/// The sampled process's address space, at the time of the sample.
+class CodeMap {
+ public:
+  /// Nothing if no code is mapped there. A walk asks again only when it leaves the region.
+  virtual std::optional<CodeRegion> find_code(uint64_t address) = 0;
+
+ protected:
+  ~CodeMap() = default;
+};
+
+struct UnwoundFrame {
+  uint64_t address = 0;
+  /// A return address is looked up one byte earlier. The others are exact: the first frame, a
+  /// signal trampoline, and the instruction that the signal interrupted.
+  bool is_return_address = false;
+
+  bool operator==(const UnwoundFrame&) const = default;
+};
+
+/// Why a walk ended.
+enum class UnwindEnd : uint8_t {
+  entry_point,      // the stack is whole
+  dump_size,        // the stack goes on past the bytes that the kernel had room for
+  depth_limit,      // there are more frames than the caller wanted
+  alternate_stack,  // a signal handler ran on a stack of its own, and only that was copied
+  no_information,   // no rule and no usable frame pointer, or a 32-bit process
+  bad_data,         // the rules lead outside the code or the stack, or the stack was unreadable
+};
+
+/// Walks stacks, and remembers each rule that it meets, so that it allocates only for an address
+/// that it has not seen. For one thread at a time; several may share their tables.
+class Unwinder {
+ public:
+  explicit Unwinder(UnwindMachine machine);
+  Unwinder(Unwinder&&) noexcept;
+  Unwinder& operator=(Unwinder&&) noexcept;
+  ~Unwinder();
+
+  /// Replaces `frames` with at most `max_frames`, the innermost first. A thread without a user
+  /// context has none, and its stack counts as whole. The input may be arbitrary.
+  UnwindEnd unwind(const Registers& registers, const UserStack& stack, CodeMap& code,
+                   size_t max_frames, std::vector<UnwoundFrame>& frames);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace libprof::inline v0
