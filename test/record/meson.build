@@ -1,1 +1,1 @@
-tests += {}
+tests += {'record': files('record_test.cpp')}
