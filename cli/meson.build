@@ -2,9 +2,12 @@ program_options = dependency('boost', modules: 'program_options', include_type: 
 
 # The tools link the static library: each then loads only the shared libraries that it calls.
 cli_shared = static_library('cli',
+  'shared/control.cpp',
   'shared/help.cpp',
   'shared/options.cpp',
+  'shared/supervisor.cpp',
   'shared/symbol_flags.cpp',
+  'shared/target_flags.cpp',
   'shared/tool.cpp',
   'shared/values.cpp',
   include_directories: [public_headers, project_root],

@@ -1,1 +1,8 @@
-sources += files()
+sources += files(
+  'command.cpp',
+  'diagnosis.cpp',
+  'opener.cpp',
+  'places.cpp',
+  'target.cpp',
+  'target_user.cpp',
+)

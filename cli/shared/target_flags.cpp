@@ -1,0 +1,65 @@
+#include "cli/shared/target_flags.hpp"
+
+namespace libprof::cli {
+namespace {
+
+template <class T>
+auto non_empty(std::vector<T>& list) {
+  return [&list](const std::string& text) {
+    if (to_list(text).empty()) refuse_value("the list is empty");
+    assign(list, text);
+  };
+}
+
+}  // namespace
+
+void TargetFlags::declare(Options& options) {
+  options.value("pid,p", "PID,...", "Observe running processes, with all their threads.",
+                non_empty(pids_));
+  options.value("tid,t", "TID,...", "Observe running threads.", non_empty(tids_));
+  options.flag("all-cpus,a", "Observe everything that runs, on every CPU.", all_cpus_);
+  options.value("cpu,C", "CPUS",
+                "Observe everything on these CPUs, such as 0-3,8. With -p, -t, -u or -G, observe "
+                "that target only while it runs on them.",
+                cpus_);
+  options.value("cgroup,G", "NAME,...",
+                "Observe cgroups, by their paths under the cgroup mount. Every event is opened for "
+                "each of them.",
+                non_empty(cgroups_));
+  options.value("uid,u", "USER", "Observe the processes of a user, by name or number.", user_);
+  options.flag("no-inherit,i", "Leave out the threads and children that the target starts.",
+               inherit_, false);
+}
+
+bool TargetFlags::given() const {
+  return !pids_.empty() || !tids_.empty() || all_cpus_ || cpus_ || !cgroups_.empty() || user_;
+}
+
+void TargetFlags::check(const Options& options) const {
+  std::vector<std::string> named;
+  if (!pids_.empty()) named.emplace_back("--pid");
+  if (!tids_.empty()) named.emplace_back("--tid");
+  if (user_) named.emplace_back("--uid");
+  if (!cgroups_.empty())
+    named.emplace_back("--cgroup");
+  else if (all_cpus_)
+    named.emplace_back("--all-cpus");
+  if (named.size() > 1)
+    options.refuse(named[0] + " and " + named[1] + " name different targets; give one of them");
+}
+
+Target TargetFlags::choose(const Command* command) const {
+  if (!pids_.empty()) return Target::processes(pids_);
+  if (!tids_.empty()) return Target::threads(tids_);
+  if (user_) return Target::user(*user_);
+  if (!cgroups_.empty()) return Target::cgroups(cgroups_);
+  return command && !given() ? Target::command(*command) : Target::all_cpus();
+}
+
+Target TargetFlags::target(const Command* command) const {
+  Target target = choose(command);
+  if (cpus_) target = target.on_cpus(*cpus_);
+  return inherit_ ? target : target.inheriting(Inherit::none);
+}
+
+}  // namespace libprof::cli

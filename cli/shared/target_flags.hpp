@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <libprof/command.hpp>
+#include <libprof/target.hpp>
+
+#include "cli/shared/options.hpp"
+
+namespace libprof::cli {
+
+/// -p, -t, -a, -C, -G, -u and -i: what a tool observes.
+class TargetFlags {
+ public:
+  /// Both objects must stay where they are until the flags are parsed.
+  void declare(Options& options);
+
+  /// Whether the flags name a target. A command then only sets how long it is observed.
+  bool given() const;
+  /// Refuses flags that contradict each other. Call it before anything is started or written.
+  void check(const Options& options) const;
+  /// What the flags name; otherwise the command, which may be null; otherwise all CPUs.
+  Target target(const Command* command) const;
+
+ private:
+  Target choose(const Command* command) const;
+
+  std::vector<int> pids_;
+  std::vector<int> tids_;
+  bool all_cpus_ = false;
+  std::optional<CpuList> cpus_;
+  std::vector<std::string> cgroups_;
+  std::optional<std::string> user_;
+  bool inherit_ = true;
+};
+
+}  // namespace libprof::cli
