@@ -1,0 +1,78 @@
+#pragma once
+
+// Rows of the call frame table, reduced to the few integers that a step needs.
+
+#include <vector>
+
+#include "libprof/base/flat_map.hpp"
+#include "libprof/unwind/architecture.hpp"
+#include "libprof/unwind/table.hpp"
+
+namespace libprof::inline v0 {
+
+struct UnwindRule {
+  enum Kind : uint8_t {
+    // The CFA is a register plus `cfa_offset`, and all that is saved is at a distance from it.
+    from_sp,
+    from_fp,
+    // Anything else that DWARF can say.
+    general,
+    outermost,
+    // Code without a row.
+    stub,
+    signal_return,
+    maybe_entry_point,
+    unknown,
+  };
+
+  int32_t cfa_offset = 0;
+  // From the CFA; 0 if it is still in its register.
+  int32_t return_offset = 0;
+  int32_t fp_offset = 0;
+  /// Finds its `saved_registers` or, for a general rule, its `row`.
+  uint32_t index = 0;
+  Kind kind = unknown;
+
+  bool is_simple() const { return kind <= from_fp; }
+  bool is_described() const { return kind <= outermost; }
+};
+
+struct SavedRegister {
+  int32_t offset;  // from the CFA; 0 ends a list
+  uint32_t number;
+};
+
+class RuleCache {
+ public:
+  explicit RuleCache(const UnwindArchitecture& architecture) : architecture_(architecture) {}
+
+  UnwindRule rule(const UnwindTable* table, uint64_t position) {
+    if (!table) return {};
+    if (const UnwindRule* known = rules_.find(key_of(table, position))) [[likely]]
+      return *known;
+    return add_rule(*table, position);
+  }
+  bool follows_call(const UnwindTable& table, uint64_t position);
+
+  // Valid until the next `rule`.
+  const SavedRegister* saved_registers(uint32_t index) const { return &saved_[index]; }
+  const FrameRow& row(uint32_t index) const { return rows_[index]; }
+
+ private:
+  using Key = std::pair<uint64_t, uint64_t>;
+
+  static Key key_of(const UnwindTable* table, uint64_t position) {
+    return {position, reinterpret_cast<uintptr_t>(table)};
+  }
+  UnwindRule add_rule(const UnwindTable& table, uint64_t position);
+  UnwindRule reduce(const FrameRow& row);
+  bool is_simple(const FrameRow& row) const;
+
+  const UnwindArchitecture& architecture_;
+  FlatMap<Key, UnwindRule> rules_;
+  FlatMap<Key, bool> calls_;
+  std::vector<SavedRegister> saved_;
+  std::vector<FrameRow> rows_;
+};
+
+}  // namespace libprof::inline v0

@@ -1,0 +1,200 @@
+#include "libprof/unwind/walk.hpp"
+
+#include "libprof/unwind/expression.hpp"
+
+namespace libprof::inline v0 {
+namespace {
+
+// With the largest vector registers of either architecture.
+constexpr uint64_t largest_signal_frame = 16 << 10;
+
+constexpr uint64_t low_bits(uint64_t value, unsigned count) {
+  return value & ((uint64_t{1} << count) - 1);
+}
+
+}  // namespace
+
+Walk::Walk(const UnwindArchitecture& architecture, RuleCache& rules,
+           std::vector<SkippedFrame>& skipped, const RegisterFile& registers,
+           const UserStack& stack, CodeMap& code)
+    : architecture_(architecture),
+      rules_(rules),
+      skipped_(skipped),
+      code_(code),
+      registers_(registers),
+      memory_(*registers.get(architecture.sp), stack.bytes),
+      stack_size_(stack.bytes.size()),
+      dump_is_full_(stack.bytes.size() >= stack.capacity),
+      pc_(*registers.get(architecture.pc)),
+      sp_(memory_.start()),
+      fp_(registers.get(architecture.fp).value_or(0)) {
+  skipped_.clear();
+}
+
+UnwindEnd Walk::run(size_t max_frames, std::vector<UnwoundFrame>& frames) {
+  // Each real frame but a few takes a word of the stack. This ends any cycle.
+  for (size_t budget = stack_size_ / 8 + 4; budget > 0; budget--) {
+    if (pc_ - !is_exact_ - region_.start >= region_.end - region_.start) [[unlikely]] {
+      if (!enter_region() && !is_exact_)
+        return last_step_was_guess_ ? UnwindEnd::no_information : UnwindEnd::bad_data;
+    }
+    if (frames.size() >= max_frames) return UnwindEnd::depth_limit;
+    UnwoundFrame& frame = frames.emplace_back();
+    frame.address = pc_;
+    frame.is_return_address = !is_exact_;
+
+    const UnwindRule rule =
+        rules_.rule(region_.table, pc_ - !is_exact_ - region_.start + region_.file_offset);
+    if (rule.is_simple()) [[likely]] {
+      if (const Ending end = step_simply(rule)) return *end;
+      continue;
+    }
+    if (rule.kind == UnwindRule::outermost) return UnwindEnd::entry_point;
+    const Ending end = rule.kind == UnwindRule::general ? step_by_row(rules_.row(rule.index))
+                                                        : step_without_row(rule.kind);
+    if (end) return *end;
+    // Nothing called the signal trampoline that this step has left.
+    if (is_exact_) frame.is_return_address = false;
+  }
+  return UnwindEnd::bad_data;
+}
+
+bool Walk::enter_region() {
+  auto found = code_.find_code(pc_ - !is_exact_);
+  // Pointer authentication signs a return address in the bits above the address space, whose size
+  // a recording does not give.
+  if (!found && !is_exact_ && architecture_.has_link_register()) {
+    if (low_bits(pc_, 48) - 1 - region_.start < region_.end - region_.start) {
+      pc_ = low_bits(pc_, 48);
+      return true;
+    }
+    for (const unsigned bits : {52, 48, 47, 42, 39}) {
+      if (low_bits(pc_, bits) == pc_) continue;
+      pc_ = low_bits(pc_, bits);
+      if ((found = code_.find_code(pc_ - 1))) break;
+    }
+  }
+  region_ = found.value_or(CodeRegion{});
+  return found.has_value();
+}
+
+inline Walk::Ending Walk::step_simply(const UnwindRule& rule) {
+  uint64_t cfa = (rule.kind == UnwindRule::from_sp ? sp_ : fp_) + rule.cfa_offset;
+  if (sp_is_estimate_) [[unlikely]] {
+    if (rule.fp_offset != 0) cfa = fp_ - rule.fp_offset;
+    sp_is_estimate_ = false;
+  }
+  if (cfa < sp_ + !is_exact_) [[unlikely]]
+    return has_left_the_stack_ ? UnwindEnd::alternate_stack : UnwindEnd::bad_data;
+
+  // An epilogue's rules still place a register that it has popped below the stack pointer.
+  std::optional<uint64_t> caller;
+  if (rule.return_offset != 0 && cfa + rule.return_offset >= sp_) [[likely]]
+    caller = memory_.read(cfa + rule.return_offset);
+  else if (is_exact_ && architecture_.has_link_register())
+    caller = registers_.get(architecture_.return_column);
+  if (!caller) [[unlikely]]
+    return failure();
+  if (rule.fp_offset != 0 && cfa + rule.fp_offset >= sp_)
+    fp_ = memory_.read(cfa + rule.fp_offset).value_or(0);
+
+  SkippedFrame& skipped = skipped_.emplace_back();
+  skipped.cfa = cfa;
+  skipped.rule_index = rule.index;
+  last_step_was_guess_ = false;
+  return return_to(*caller, cfa);
+}
+
+void Walk::catch_up() {
+  for (const SkippedFrame& frame : skipped_)
+    for (const SavedRegister* saved = rules_.saved_registers(frame.rule_index); saved->offset != 0;
+         saved++)
+      if (const uint64_t slot = frame.cfa + saved->offset; slot >= memory_.start())
+        registers_.set(saved->number, memory_.read(slot));
+  skipped_.clear();
+  registers_.set(architecture_.pc, pc_);
+  registers_.set(architecture_.sp, sp_);
+  registers_.set(architecture_.fp, fp_);
+}
+
+std::optional<uint64_t> Walk::recover(const RegisterRule& rule, unsigned number, uint64_t cfa) {
+  std::optional<uint64_t> slot;
+  switch (rule.kind) {
+    case RegisterRule::unchanged:
+      return registers_.get(number);
+    case RegisterRule::undefined:
+      return std::nullopt;
+    case RegisterRule::is_cfa:
+      return cfa + rule.offset;
+    case RegisterRule::is_register:
+      return registers_.get(rule.base);
+    case RegisterRule::is_expression:
+      return evaluate_expression(rule.expression, registers_, memory_, cfa);
+    case RegisterRule::at_cfa:
+      slot = cfa + rule.offset;
+      break;
+    case RegisterRule::at_expression:
+      slot = evaluate_expression(rule.expression, registers_, memory_, cfa);
+  }
+  if (!slot) return std::nullopt;
+  return is_exact_ && *slot < sp_ ? registers_.get(number) : memory_.read(*slot);
+}
+
+Walk::Ending Walk::step_by_row(const FrameRow& row) {
+  // Old arm64 kernels describe only the frame record inside their signal frame.
+  if (row.is_signal_frame && is_at_arm64_signal_frame()) return step_over_signal_frame();
+  catch_up();
+  std::optional<uint64_t> cfa;
+  if (row.cfa.kind == RegisterRule::is_expression)
+    cfa = evaluate_expression(row.cfa.expression, registers_, memory_);
+  else if ((cfa = registers_.get(row.cfa.base)))
+    *cfa += row.cfa.offset;
+  if (!cfa) return failure();
+
+  RegisterFile caller = registers_;
+  caller.set(architecture_.sp, cfa);
+  for (unsigned number = 0; number < unwind_register_count; number++)
+    if (row.registers[number].kind != RegisterRule::unchanged)
+      caller.set(number, recover(row.registers[number], number, *cfa));
+  const auto pc = caller.get(row.return_column);
+  const auto sp = caller.get(architecture_.sp);
+  if (!pc || !sp) return failure();
+
+  sp_is_estimate_ = last_step_was_guess_ = false;
+  caller.set(architecture_.pc, pc);
+  if (row.is_signal_frame) return resume_interrupted(caller);
+  if (!is_exact_ && *sp == sp_) return UnwindEnd::bad_data;
+  registers_ = caller;
+  fp_ = caller.get(architecture_.fp).value_or(0);
+  return return_to(*pc, *sp);
+}
+
+Walk::Ending Walk::resume_interrupted(const RegisterFile& interrupted) {
+  const uint64_t sp = *interrupted.get(architecture_.sp);
+  has_left_the_stack_ = !memory_.contains(sp) && sp - sp_ > largest_signal_frame;
+  registers_ = interrupted;
+  skipped_.clear();
+  pc_ = *interrupted.get(architecture_.pc);
+  sp_ = sp;
+  fp_ = interrupted.get(architecture_.fp).value_or(0);
+  is_exact_ = true;
+  sp_is_estimate_ = last_step_was_guess_ = false;
+  return std::nullopt;
+}
+
+Walk::Ending Walk::return_to(uint64_t pc, uint64_t sp) {
+  // Runtimes that make their own stacks end them with a null return address.
+  if (pc == 0) [[unlikely]]
+    return last_step_was_guess_ ? UnwindEnd::no_information : UnwindEnd::entry_point;
+  pc_ = pc;
+  sp_ = sp;
+  is_exact_ = false;
+  return std::nullopt;
+}
+
+UnwindEnd Walk::failure() const {
+  if (has_left_the_stack_) return UnwindEnd::alternate_stack;
+  return memory_.overrun() && dump_is_full_ ? UnwindEnd::dump_size : UnwindEnd::bad_data;
+}
+
+}  // namespace libprof::inline v0
