@@ -1,0 +1,167 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <libprof/command.hpp>
+#include <libprof/event.hpp>
+#include <libprof/export.hpp>
+#include <libprof/record.hpp>
+#include <libprof/target.hpp>
+
+namespace libprof::inline v0 {
+
+/// An event's own terms, such as `cpu-clock/period=100000/`, win over these.
+struct SamplerOptions {
+  static constexpr uint64_t highest_frequency = UINT64_MAX;
+
+  /// Samples a second. Without this or `period` it is 4,000, but tracepoints and breakpoints are
+  /// sampled every time. One above the kernel's limit is lowered to it, with a warning
+  /// unless it is `highest_frequency`.
+  std::optional<uint64_t> frequency;
+  /// Events between two samples, in place of a frequency.
+  std::optional<uint64_t> period;
+  CallGraph call_graph;
+  /// More PERF_SAMPLE_* bits. Samples always have IP, TID and TIME, on whole CPUs also CPU, and
+  /// PERIOD unless the kernel would then ignore a software event's fixed period. ADDR also reports
+  /// the mappings of data.
+  uint64_t sample_fields = 0;
+  /// PERF_SAMPLE_BRANCH_* bits; 0 for no branch stack.
+  uint64_t branch_filter = 0;
+  /// The registers to sample, as masks of the architecture's PERF_REG_* numbers.
+  uint64_t user_registers = 0;
+  uint64_t interrupt_registers = 0;
+  /// As the modifiers `:u` and `:k` on every event.
+  bool user_only = false;
+  bool kernel_only = false;
+  /// The CLOCK_* of the records' times, in place of the kernel's own.
+  std::optional<int> clock;
+  /// Adds SWITCH records.
+  bool context_switches = false;
+  /// Adds NAMESPACES records.
+  bool namespaces = false;
+  /// Adds a READ record with its counts when an inheriting thread ends.
+  bool thread_counts = false;
+  /// Whether sampling begins at once (for a command, at its `exec`) or waits for `start`.
+  bool enabled = true;
+  /// Each CPU's ring in bytes, rounded up to a power of two of pages. By default it suits the rate
+  /// and size of the samples, and shrinks to fit the limit of locked memory.
+  std::optional<size_t> ring_size;
+  /// Makes a flight recorder: new samples replace the oldest, and only `flush` gives any.
+  bool overwrite = false;
+};
+
+/// An event as it was opened. One name may give several, as on hybrid CPUs.
+struct SampledEvent {
+  /// With ":u" added if it had to leave the kernel out.
+  std::string name;
+  /// The first event's also has the flags of the records about threads and mappings.
+  Attr attr;
+  /// The ids in its records.
+  std::vector<uint64_t> ids;
+  /// The index of its group's first event; its own if it is in none.
+  size_t leader = 0;
+};
+
+/// What a sampler has and has not seen so far.
+struct SamplingSummary {
+  /// The samples that have been visited.
+  uint64_t samples = 0;
+  /// Records that found their ring full.
+  uint64_t lost_to_full_ring = 0;
+  /// Samples that the kernel dropped although there was room, as it does at high rates.
+  uint64_t dropped_by_kernel = 0;
+  /// How often the kernel paused an event that interrupted too much.
+  uint64_t throttled = 0;
+  /// The CPU time that the target used while sampling was on. Unknown for CPUs and cgroups.
+  std::optional<std::chrono::nanoseconds> cpu_time;
+  /// How much of it the samples stand for. Known if the first event is a clock, or cycles sampled
+  /// by frequency.
+  std::optional<std::chrono::nanoseconds> sampled_time;
+  /// How much of it was spent in the kernel, if the first event leaves the kernel out.
+  std::optional<std::chrono::nanoseconds> unseen_kernel_time;
+  /// For the user: each names something that is missing or was changed, its cause and the way out.
+  std::vector<std::string> warnings;
+
+  uint64_t lost() const noexcept { return lost_to_full_ring + dropped_by_kernel; }
+};
+
+/// Samples a target, and gives the records of all CPUs as one stream in time order. Like a
+/// recording, the stream starts with records for what was already there: the kernel's mappings, and
+/// the target's threads, names and mappings.
+///
+/// For one thread at a time. In a forked child, only the destructor may be called.
+class LIBPROF_API Sampler {
+ public:
+  /// The record lasts until it returns. It must not call `poll`, `drain` or `flush`. If it throws,
+  /// the next call goes on after that record.
+  using Visitor = std::function<void(const Record&)>;
+
+  /// Opens the events. With none, it takes the best that this machine and user can have: cycles, or
+  /// else cpu-clock; see `events`. An event that may not see the kernel samples user space alone,
+  /// unless its modifiers say otherwise. Throws, with the cause and the way out, if an event cannot
+  /// be parsed or opened, or if a ring cannot hold one sample.
+  Sampler(std::string_view events, const Target& target, const SamplerOptions& options = {});
+  Sampler(const EventList& events, const Target& target, const SamplerOptions& options = {});
+  explicit Sampler(const Target& target, const SamplerOptions& options = {});
+  Sampler(Sampler&& other) noexcept;
+  Sampler& operator=(Sampler&& other) noexcept;
+  ~Sampler();
+
+  /// In the order of `Record::event_index`.
+  const std::vector<SampledEvent>& events() const noexcept;
+  /// For copies of this stream's bytes.
+  const Decoder& decoder() const noexcept;
+  /// The descriptors of one of `events`, which stay the sampler's.
+  std::vector<int> descriptors(size_t event_index) const;
+
+  /// Turn sampling on and off, any number of times. Threads and mappings are followed throughout.
+  void start();
+  void stop();
+  /// The same for the events with this name. Throws if there is none.
+  void start(std::string_view event);
+  void stop(std::string_view event);
+
+  /// Visits the records that have arrived, without waiting, and returns how many. While sampling is
+  /// on, those of the last 20 ms stay for a later call, since another CPU may still be writing an
+  /// earlier one.
+  size_t drain(const Visitor& visit);
+  /// Waits until a ring is filling up, the target has ended, a signal comes or `timeout` has
+  /// passed, and then drains.
+  size_t poll(std::chrono::milliseconds timeout, const Visitor& visit);
+  /// Visits every record, also the newest, and then LOST_SAMPLES records with all that each event
+  /// has lost since the last such records. `drain` does this itself after `stop`, or once the
+  /// target has ended.
+  size_t flush(const Visitor& visit);
+  /// Readable when `poll` would not wait. Call `drain` then, and also on a timer if records should
+  /// not lie in a ring until it fills.
+  int fd() const noexcept;
+  /// Whether `drain` has found that every task of the target has ended, children included.
+  bool ended() const noexcept;
+
+  /// Starts the command that is this sampler's target, visits its records until it ends, and stops.
+  CommandResult run(Command& command, const Visitor& visit);
+
+  /// Visits records for the threads and mappings that exist at this point of the stream, so that
+  /// the rest of it can stand alone, as in another file.
+  void describe(const Visitor& visit) const;
+
+  /// Reads every descriptor, so call it now and then, not for each record.
+  SamplingSummary summary() const;
+  /// The same, with the exact times of the command that was sampled from start to end.
+  SamplingSummary summary(const CommandResult& command) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace libprof::inline v0
