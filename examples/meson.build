@@ -1,4 +1,5 @@
 example_names = [
+  'read_recording',
 ]
 examples = []
 foreach name : example_names

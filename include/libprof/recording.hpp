@@ -36,6 +36,8 @@ struct RecordingWarning {
     unfinished,
     truncated,
     damaged,
+    /// A section of the header could not be read, but the records could.
+    bad_feature,
     lost,
     /// Samples name an event that the recording does not have.
     unknown_event,

@@ -65,7 +65,7 @@ class LIBPROF_API RecordingWriter {
   /// Writes the features, and closes the file.
   void finish();
 
-  /// The bytes of the recording so far, with those that wait to be written.
+  /// The bytes of the recording so far, without those that wait to be compressed.
   uint64_t size() const noexcept;
   /// The bytes of the records so far, before compression.
   uint64_t record_bytes() const noexcept;

@@ -1,0 +1,32 @@
+#pragma once
+
+// The sections of the header features, to and from bytes.
+
+#include <optional>
+#include <span>
+
+#include <libprof/header_features.hpp>
+
+#include "libprof/file/format.hpp"
+#include "libprof/record/encode.hpp"
+
+namespace libprof::inline v0 {
+
+/// Returns whether the section is sound. Not for those that describe the events.
+bool decode_feature(Feature feature, Bytes section, HeaderFeatures& features);
+/// Names those of the events that have no name yet.
+bool decode_event_names(Bytes section, std::span<RecordedEvent> events);
+bool decode_groups(Bytes section, std::span<RecordedEvent> events);
+
+/// Nothing if there is nothing to say. The events' attrs all have the same size.
+std::optional<ByteBuffer> encode_feature(Feature feature, const HeaderFeatures& features,
+                                         std::span<const RecordedEvent> events);
+
+/// A HEADER_BUILD_ID record. The BUILD_ID section is a run of these.
+void append_build_id(ByteBuffer& out, const BuildIdEntry& entry);
+
+inline void append_bytes(ByteBuffer& out, Bytes bytes) {
+  out.insert(out.end(), bytes.begin(), bytes.end());
+}
+
+}  // namespace libprof::inline v0
