@@ -1,0 +1,128 @@
+#include "libprof/replay/frames.hpp"
+
+namespace libprof::inline v0 {
+namespace {
+
+constexpr size_t frames_per_batch = 128;
+
+bool is_signal_trampoline(const Symbol* symbol, uint64_t position) {
+  return symbol && symbol->start == position &&
+         (symbol->name == "__restore_rt" || symbol->name.ends_with("sigreturn"));
+}
+
+}  // namespace
+
+void InternedFrame::find_function() const {
+  std::call_once(function_found_, [this] {
+    if (!module_.binary) return;
+    function_ = module_.binary->symbol_at(position_ - is_return_address_, module_.time);
+    if (!is_return_address_ || (function_ && position_ - function_->start < function_->size))
+      return;
+    // A signal handler returns to code that never called it.
+    if (const Symbol* next = module_.binary->symbol_at(position_, module_.time);
+        is_signal_trampoline(next, position_)) {
+      function_ = next;
+      is_return_address_ = false;
+    }
+  });
+}
+
+const Symbol* InternedFrame::function() const {
+  find_function();
+  return function_;
+}
+
+uint64_t InternedFrame::place() const {
+  find_function();
+  return position_ - is_return_address_;
+}
+
+const std::vector<SourceFrame>& InternedFrame::source() const {
+  std::call_once(source_found_, [this] {
+    if (module_.binary) source_ = module_.binary->source_at(place(), lines_, module_.time);
+  });
+  return source_;
+}
+
+SymbolProblem InternedFrame::problem() const {
+  if (module_.binary) return module_.binary->problem();
+  if (!module_.name.empty()) return {Unnamed::no_symbol, "no file describes this memory"};
+  return {Unnamed::no_mapping,
+          "the recording shows nothing mapped there; in a stack, that means code without frame "
+          "pointers: record with --call-graph unwind"};
+}
+
+std::string_view Frame::binary() const noexcept { return InternedFrame::of(*this).module().name; }
+bool Frame::in_kernel() const noexcept { return InternedFrame::of(*this).module().in_kernel; }
+uint64_t Frame::offset() const noexcept { return InternedFrame::of(*this).position(); }
+
+std::string_view Frame::symbol() const {
+  const Symbol* function = InternedFrame::of(*this).function();
+  return function ? function->name : std::string_view{};
+}
+
+Location Frame::locate() const {
+  const InternedFrame& frame = InternedFrame::of(*this);
+  const Module& module = frame.module();
+  Location location{.binary = module.name, .symbol = std::string{symbol()}};
+  if (frame.function())
+    location.offset = frame.position() - frame.function()->start;
+  else
+    location.problem = frame.problem();
+  if (module.binary)
+    for (const SourceFrame& source : module.binary->source_at(frame.place(), true, module.time))
+      location.source.push_back(
+          {std::string{source.function}, std::string{source.file}, source.line, source.column});
+  return location;
+}
+
+FrameTable::FrameTable(ReplayOptions::Detail detail, bool background_threads, bool live)
+    : detail_(detail),
+      looks_ahead_(background_threads && detail != ReplayOptions::Detail::addresses),
+      live_(live),
+      user_{{}, {"libprof-names", SIZE_MAX, [this](Batch& batch) { name_ahead(batch); }}},
+      kernel_{{}, {"libprof-kernel", SIZE_MAX, [this](Batch& batch) { name_ahead(batch); }}} {}
+
+Module& FrameTable::module_of(Binary& binary) { return module_at(binary, 0, Binary::latest); }
+
+Module& FrameTable::module_at(Binary& binary, uint64_t version, uint64_t time) {
+  Module*& module = modules_by_version_[{reinterpret_cast<uintptr_t>(&binary), version}];
+  const bool in_kernel =
+      binary.kind() == Binary::Kind::kernel || binary.kind() == Binary::Kind::module;
+  if (!module) module = &modules_.emplace_back(Module{&binary, binary.name(), in_kernel, time});
+  return *module;
+}
+
+Module& FrameTable::module_named(std::string_view name, bool in_kernel) {
+  Module*& module = modules_by_name_[in_kernel][std::string{name}];
+  if (!module) module = &modules_.emplace_back(Module{nullptr, std::string{name}, in_kernel});
+  return *module;
+}
+
+const InternedFrame& FrameTable::intern(Module& module, uint64_t position, bool is_return_address) {
+  const InternedFrame*& frame = module.frames[is_return_address][position];
+  if (frame) return *frame;
+  frame = &frames_.emplace_back(static_cast<uint32_t>(frames_.size()), module, position,
+                                is_return_address, detail_ == ReplayOptions::Detail::lines);
+  if (!module.binary) return *frame;
+
+  const bool first_hit = module.frames[0].size() + module.frames[1].size() == 1;
+  if (first_hit && live_) module.binary->elf();  // while its process lives
+  if (looks_ahead_) {
+    Lookahead& ahead = module.in_kernel ? kernel_ : user_;
+    ahead.batch.push_back(frame);
+    if (first_hit || ahead.batch.size() == frames_per_batch) ahead.stage.push(ahead.batch);
+  }
+  return *frame;
+}
+
+void FrameTable::name_ahead(const Batch& batch) const {
+  for (const InternedFrame* frame : batch) {
+    // A runtime that still runs is still describing its code.
+    if (live_ && frame->module().binary->kind() == Binary::Kind::jit) continue;
+    frame->function();
+    if (detail_ >= ReplayOptions::Detail::inlined_calls) frame->source();
+  }
+}
+
+}  // namespace libprof::inline v0

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <mutex>
+#include <unordered_map>
+
+#include <libprof/replay.hpp>
+
+#include "libprof/base/flat_map.hpp"
+#include "libprof/base/stage.hpp"
+#include "libprof/binary/binary.hpp"
+
+namespace libprof::inline v0 {
+
+class InternedFrame;
+
+/// Whether an event's samples get a stack.
+inline bool has_call_graph(const perf_event_attr& attr) {
+  return attr.sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER);
+}
+
+/// What a mapping holds, and the frames that were met in it.
+struct Module {
+  /// Null for memory that no file describes, and for no memory at all.
+  Binary* binary = nullptr;
+  std::string name;
+  bool in_kernel = false;
+  /// When its code was as its frames are to be named.
+  uint64_t time = Binary::latest;
+  /// By whether they are return addresses, and by position.
+  std::array<FlatMap<uint64_t, const InternedFrame*>, 2> frames;
+
+  bool uses_addresses() const { return !binary || binary->uses_addresses(); }
+};
+
+/// What every Frame really is.
+class InternedFrame final : public Frame {
+ public:
+  InternedFrame(uint32_t id, const Module& module, uint64_t position, bool is_return_address,
+                bool lines)
+      : id_(id),
+        is_return_address_(is_return_address),
+        lines_(lines),
+        module_(module),
+        position_(position) {}
+
+  static const InternedFrame& of(const Frame& frame) {
+    return static_cast<const InternedFrame&>(frame);
+  }
+
+  /// They count up from 0, so that what is kept per frame fits in a vector.
+  uint32_t id() const { return id_; }
+  const Module& module() const { return module_; }
+  uint64_t position() const { return position_; }
+
+  /// Null if unknown.
+  const Symbol* function() const;
+  /// As Binary::source_at gives it, with lines if the replay's detail has them.
+  const std::vector<SourceFrame>& source() const;
+  /// Why `function` is null.
+  SymbolProblem problem() const;
+  /// The position that names it.
+  uint64_t place() const;
+
+ private:
+  void find_function() const;
+
+  uint32_t id_;
+  mutable bool is_return_address_;
+  bool lines_;
+  const Module& module_;
+  uint64_t position_;
+  mutable const Symbol* function_ = nullptr;
+  mutable std::vector<SourceFrame> source_;
+  mutable std::once_flag function_found_;
+  mutable std::once_flag source_found_;
+};
+
+/// Owns a replay's modules and frames, and has new frames named in the background.
+class FrameTable {
+ public:
+  FrameTable(ReplayOptions::Detail detail, bool background_threads, bool live);
+
+  Module& module_of(Binary& binary);
+  /// For memory without a binary, such as "[heap]"; with no name, for no memory.
+  Module& module_named(std::string_view name, bool in_kernel = false);
+  /// For code that comes and goes: a module of its own for each `version` of it.
+  Module& module_at(Binary& binary, uint64_t version, uint64_t time);
+
+  const InternedFrame& intern(Module& module, uint64_t position, bool is_return_address);
+  const std::deque<InternedFrame>& frames() const { return frames_; }
+
+ private:
+  using Batch = std::vector<const InternedFrame*>;
+  struct Lookahead {
+    Batch batch;
+    Stage<Batch> stage;
+  };
+
+  void name_ahead(const Batch& batch) const;
+
+  ReplayOptions::Detail detail_;
+  bool looks_ahead_;
+  bool live_;
+  std::deque<Module> modules_;
+  FlatMap<std::pair<uint64_t, uint64_t>, Module*> modules_by_version_;
+  std::array<std::unordered_map<std::string, Module*>, 2> modules_by_name_;
+  std::deque<InternedFrame> frames_;
+  // The kernel's symbols take as long to read as a large program's, so each has a thread.
+  Lookahead user_;
+  Lookahead kernel_;
+};
+
+}  // namespace libprof::inline v0

@@ -1,0 +1,116 @@
+#include "libprof/replay/machine.hpp"
+
+namespace libprof::inline v0 {
+namespace {
+
+uint64_t end_of(uint64_t start, uint64_t length) {
+  return length > UINT64_MAX - start ? UINT64_MAX : start + length;
+}
+
+bool names_a_file(std::string_view path) {
+  return path.starts_with('/') && !path.starts_with("//");
+}
+
+}  // namespace
+
+ReplayedMachine::ReplayedMachine(const ReplayOptions& options, const RecordingOrigin& origin,
+                                 const HeaderFeatures* features)
+    : binaries_(options.symbols, origin),
+      frames_(options.detail, options.background_threads, origin.live),
+      unmapped_(frames_.module_named("")),
+      unmapped_kernel_(frames_.module_named("", true)),
+      features_(features),
+      jit_is_timed_(origin.monotonic_clock) {
+  threads_.touch(kernel_);
+}
+
+void ReplayedMachine::apply(const Record& record) {
+  if (const auto mmap = record.mmap())
+    map(*mmap, record.cpu_mode());
+  else if (const auto comm = record.comm())
+    threads_.rename(*comm);
+  else if (const auto fork = record.fork())
+    threads_.fork(*fork);
+  else if (const auto exit = record.exit())
+    threads_.exit(*exit);
+  else if (const auto symbol = record.ksymbol())
+    add_kernel_symbol(*symbol, record.time().value_or(0));
+}
+
+Bytes ReplayedMachine::listed_build_id(std::string_view path) {
+  if (!features_) return {};
+  const std::vector<BuildIdEntry>& entries = features_->build_ids;
+  for (; build_ids_seen_ < entries.size(); build_ids_seen_++)
+    listed_build_ids_[entries[build_ids_seen_].path] = build_ids_seen_;
+  const auto found = listed_build_ids_.find(std::string{path});
+  return found == listed_build_ids_.end() ? Bytes{} : entries[found->second].build_id;
+}
+
+void ReplayedMachine::map(MmapRecord record, CpuMode mode) {
+  if (mode == CpuMode::guest_kernel || mode == CpuMode::guest_user) return;
+  if (record.build_id.empty()) record.build_id = listed_build_id(record.path);
+  Mapping mapping{record.start, end_of(record.start, record.length), record.file_offset, nullptr,
+                  record.executable};
+
+  if (mode == CpuMode::kernel) {
+    Binary& binary = binaries_.kernel_binary(record);
+    // The kernel itself is whatever no module claims: old recordings map it over everything.
+    if (binary.kind() == Binary::Kind::kernel) {
+      if (const uint64_t text = std::max(record.start, record.file_offset); text >= 1U << 30)
+        kernel_start_ = std::min(kernel_start_, text);
+      return;
+    }
+    mapping.module = &frames_.module_of(binary);
+    kernel_.insert(mapping);
+    threads_.touch(kernel_);
+    return;
+  }
+
+  mapping.module = record.executable || names_a_file(record.path)
+                       ? &frames_.module_of(binaries_.user_binary(record))
+                       : &frames_.module_named(record.path);
+  AddressSpace& space = *threads_.find(record.pid, record.tid).space;
+  space.insert(mapping);
+  threads_.touch(space);
+}
+
+void ReplayedMachine::add_kernel_symbol(const KsymbolRecord& symbol, uint64_t time) {
+  binaries_.add_kernel_symbol(symbol, time);
+  if (symbol.unregistered) return;
+  threads_.touch(kernel_);
+  kernel_.insert({symbol.address, end_of(symbol.address, symbol.length), 0,
+                  &frames_.module_at(binaries_.kernel(), kernel_.version, time)});
+}
+
+CpuMode ReplayedMachine::mode_of(const AddressSpace& process, uint64_t address) const {
+  const bool kernel = !process.find(address) && (address >= kernel_start_ || kernel_.find(address));
+  return kernel ? CpuMode::kernel : CpuMode::user;
+}
+
+const InternedFrame& ReplayedMachine::look_up(const AddressSpace& space, uint64_t address,
+                                              bool is_return_address, CacheEntry& entry) {
+  const Mapping* mapping = space.find(address);
+  // A call may be the last instruction of its mapping.
+  if (!mapping && is_return_address) mapping = space.find(address - 1);
+
+  Module* module = &unmapped_;
+  if (mapping)
+    module = mapping->module;
+  else if (&space == &kernel_)
+    module = address ? &frames_.module_of(binaries_.kernel()) : &unmapped_kernel_;
+
+  if (jit_is_timed_ && module->binary && module->binary->kind() == Binary::Kind::jit) {
+    const Symbol* code = module->binary->symbol_at(address - is_return_address, time_);
+    return frames_.intern(
+        frames_.module_at(*module->binary, ~reinterpret_cast<uintptr_t>(code), time_), address,
+        is_return_address);
+  }
+
+  const uint64_t position =
+      module->uses_addresses() ? address : address - mapping->start + mapping->file_offset;
+  entry = {address, space.version * 2 + is_return_address,
+           &frames_.intern(*module, position, is_return_address)};
+  return *entry.frame;
+}
+
+}  // namespace libprof::inline v0

@@ -1,0 +1,26 @@
+#pragma once
+
+// What a replay could not resolve, as lines for the user.
+
+#include <array>
+
+#include "libprof/replay/frames.hpp"
+
+namespace libprof::inline v0 {
+
+/// How many stacks ended for each reason.
+class StackEndCounts {
+ public:
+  void add(StackEnd end) { counts_[static_cast<size_t>(end)]++; }
+  /// A line for each reason that cut stacks, with the flag that helps.
+  std::vector<std::string> warnings() const;
+
+ private:
+  std::array<uint64_t, static_cast<size_t>(StackEnd::bad_data) + 1> counts_{};
+};
+
+/// A line for each of the binaries whose names are missed most. `samples` is by frame id.
+std::vector<std::string> unnamed_warnings(const std::deque<InternedFrame>& frames,
+                                          const std::vector<uint64_t>& samples);
+
+}  // namespace libprof::inline v0

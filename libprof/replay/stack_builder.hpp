@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+
+#include "libprof/replay/machine.hpp"
+#include "libprof/unwind/table.hpp"
+#include "libprof/unwind/unwinder.hpp"
+
+namespace libprof::inline v0 {
+
+/// The unwinder's name for what `uname -m` prints, if it knows that architecture.
+std::optional<UnwindMachine> unwind_machine_of(std::string_view architecture);
+
+/// Unwinds stack dumps in the replayed address spaces.
+class DumpUnwinder : CodeMap {
+ public:
+  explicit DumpUnwinder(UnwindMachine machine) : unwinder_(machine) {}
+  virtual ~DumpUnwinder() = default;
+
+  /// As Unwinder::unwind does.
+  StackEnd unwind(const AddressSpace& space, const Registers& registers, const UserStack& stack,
+                  size_t max_frames, std::vector<UnwoundFrame>& frames);
+
+ private:
+  std::optional<CodeRegion> find_code(uint64_t address) override;
+
+  std::map<const Binary*, UnwindTable> tables_;
+  Unwinder unwinder_;
+  const AddressSpace* space_ = nullptr;
+};
+
+/// Joins what a sample has of its stack: the kernel's call chain, branch records, a stack dump.
+class StackBuilder {
+ public:
+  StackBuilder(ReplayedMachine& machine, std::optional<UnwindMachine> architecture,
+               size_t max_frames);
+
+  /// Sets the sample's `stack`, which lasts until the next call, and its `stack_end`.
+  void build(ResolvedSample& sample, const perf_event_attr& attr, const AddressSpace& space);
+
+ private:
+  StackEnd add_call_chain(PackedSpan<uint64_t> chain, CpuMode mode, size_t kernel_limit);
+  void replace_user_frames(PackedSpan<Branch> calls);
+  std::optional<StackEnd> replace_user_frames(const Registers& registers, const UserStack& dump);
+  void add(CpuMode mode, uint64_t address, bool is_return_address) {
+    stack_.push_back({address, &machine_.frame_at(*space_, mode, address, is_return_address)});
+  }
+
+  ReplayedMachine& machine_;
+  std::optional<DumpUnwinder> unwinder_;
+  size_t max_frames_;
+  const AddressSpace* space_ = nullptr;
+  std::vector<ResolvedAddress> stack_;
+  size_t kernel_frames_ = 0;
+  std::vector<UnwoundFrame> unwound_;
+};
+
+}  // namespace libprof::inline v0
