@@ -14,6 +14,7 @@
 #include <libprof/command.hpp>
 #include <libprof/event.hpp>
 #include <libprof/export.hpp>
+#include <libprof/header_features.hpp>
 #include <libprof/record.hpp>
 #include <libprof/target.hpp>
 
@@ -57,18 +58,6 @@ struct SamplerOptions {
   std::optional<size_t> ring_size;
   /// Makes a flight recorder: new samples replace the oldest, and only `flush` gives any.
   bool overwrite = false;
-};
-
-/// An event as it was opened. One name may give several, as on hybrid CPUs.
-struct SampledEvent {
-  /// With ":u" added if it had to leave the kernel out.
-  std::string name;
-  /// The first event's also has the flags of the records about threads and mappings.
-  Attr attr;
-  /// The ids in its records.
-  std::vector<uint64_t> ids;
-  /// The index of its group's first event; its own if it is in none.
-  size_t leader = 0;
 };
 
 /// What a sampler has and has not seen so far.
@@ -116,8 +105,10 @@ class LIBPROF_API Sampler {
   Sampler& operator=(Sampler&& other) noexcept;
   ~Sampler();
 
-  /// In the order of `Record::event_index`.
-  const std::vector<SampledEvent>& events() const noexcept;
+  /// As they were opened, in the order of `Record::event_index`; a Replay or a RecordingWriter
+  /// takes them as they are. One name may give several, as on hybrid CPUs, and gains ":u" if it had
+  /// to leave the kernel out. The records about threads and mappings count as the first event's.
+  const std::vector<RecordedEvent>& events() const noexcept;
   /// For copies of this stream's bytes.
   const Decoder& decoder() const noexcept;
   /// The descriptors of one of `events`, which stay the sampler's.
@@ -149,10 +140,6 @@ class LIBPROF_API Sampler {
 
   /// Starts the command that is this sampler's target, visits its records until it ends, and stops.
   CommandResult run(Command& command, const Visitor& visit);
-
-  /// Visits records for the threads and mappings that exist at this point of the stream, so that
-  /// the rest of it can stand alone, as in another file.
-  void describe(const Visitor& visit) const;
 
   /// Reads every descriptor, so call it now and then, not for each record.
   SamplingSummary summary() const;
