@@ -10,6 +10,7 @@ layers = [
   'pmu',
   'record',
   'binary',
+  'tracepoint',
   'event',
   'unwind',
   'metric',

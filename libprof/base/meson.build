@@ -5,6 +5,7 @@ sources += files(
   'error.cpp',
   'files.cpp',
   'format.cpp',
+  'pattern.cpp',
   'text.cpp',
   'thread.cpp',
   'version.cpp',

@@ -1,1 +1,11 @@
-sources += files()
+sources += files(
+  'attr_text.cpp',
+  'call_graph.cpp',
+  'event.cpp',
+  'generic.cpp',
+  'modifiers.cpp',
+  'parse.cpp',
+  'resolve.cpp',
+  'syntax.cpp',
+  'terms.cpp',
+)

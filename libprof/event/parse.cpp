@@ -1,0 +1,196 @@
+// Whole event strings, and the forms with a colon: tracepoints, numbers and breakpoints.
+
+#include <linux/hw_breakpoint.h>
+
+#include "libprof/base/fail.hpp"
+#include "libprof/base/pattern.hpp"
+#include "libprof/base/text.hpp"
+#include "libprof/event/generic.hpp"
+#include "libprof/event/modifiers.hpp"
+#include "libprof/event/resolve.hpp"
+
+namespace libprof::inline v0 {
+namespace {
+
+constexpr size_t max_text_size = size_t{256} << 10;
+constexpr size_t max_events = 65536;
+
+std::string both_parts(const EventSyntax& syntax) {
+  return str_format("{}:{}", syntax.head, syntax.second);
+}
+
+uint32_t breakpoint_access(std::string_view letters) {
+  if (letters.empty()) return HW_BREAKPOINT_RW;
+  uint32_t access = 0;
+  for (const char letter : letters) {
+    const size_t bit = std::string_view{"rwx"}.find(letter);
+    if (bit == std::string_view::npos || (access >> bit & 1))
+      refuse_at(letters, "{} is not a kind of access; use r, w, rw or x", in_quotes(letters));
+    access |= 1U << bit;
+  }
+  return access;
+}
+
+Event::State resolve_breakpoint(const EventSyntax& syntax, const PmuCatalog& pmus) {
+  const auto address = parse_integer<uint64_t>(syntax.second);
+  if (!address)
+    refuse_at(syntax.second, "expected an address, as in 'mem:0x1000/8:w', but found {}",
+              in_quotes(syntax.second));
+  Attr attr;
+  attr->type = PERF_TYPE_BREAKPOINT;
+  attr->bp_addr = *address;
+  attr->bp_type = breakpoint_access(syntax.access);
+#ifdef __x86_64__
+  attr->bp_len = attr->bp_type == HW_BREAKPOINT_X ? sizeof(long) : 4;
+#else
+  attr->bp_len = 4;
+#endif
+  if (!syntax.length.empty()) {
+    const auto length = parse_integer<uint64_t>(syntax.length);
+    if (!length) refuse_at(syntax.length, "{} is not a length in bytes", in_quotes(syntax.length));
+    if (*length != 0) attr->bp_len = *length;
+  }
+  return resolve_attr(syntax, attr, breakpoint_name(*attr, true), pmus);
+}
+
+Event::State resolve_numbers(const EventSyntax& syntax, uint32_t type, const PmuCatalog& pmus) {
+  const auto config = parse_integer<uint64_t>(syntax.second);
+  if (!config)
+    refuse_at(syntax.second, "expected a number for config, as in '4:0x3c', but found {}",
+              in_quotes(syntax.second));
+  Attr attr;
+  attr->type = type;
+  attr->config = *config;
+  return resolve_attr(syntax, attr, both_parts(syntax), pmus);
+}
+
+std::vector<Event::State> resolve_foreign(const EventSyntax& syntax, const ParseOptions& options) {
+  std::vector<Event::State> events;
+  try {
+    for (const Event& event : options.resolvers.at(to_lower(syntax.head))(syntax.second))
+      events.push_back(event.state());
+  } catch (const Error& error) {
+    throw Mistake{syntax.second, error.what(), error.code()};
+  }
+  if (events.empty()) refuse_at(syntax.text, "{} matches nothing", in_quotes(syntax.text));
+  return events;
+}
+
+std::vector<Event::State> only(Event::State event) {
+  std::vector<Event::State> events;
+  events.push_back(std::move(event));
+  return events;
+}
+
+void append_group(EventList& list, const GroupSyntax& group, EventResolver& resolver, bool merge) {
+  std::vector<Event> events;
+  bool weak = false;
+  for (const EventSyntax& syntax : group.events) {
+    for (Event::State& state : resolver.resolve(syntax)) {
+      apply_modifiers(state, group.modifiers, events.empty());
+      weak |= state.modifiers.weak;
+      Event event{std::make_shared<const Event::State>(std::move(state))};
+      if (merge)
+        events.push_back(std::move(event));
+      else
+        for (Event& part : event.unmerged()) events.push_back(std::move(part));
+    }
+    if (list.size() + events.size() > max_events)
+      throw Mistake{syntax.text,
+                    str_format("this passes the limit of {} events; ask for fewer", max_events),
+                    std::make_error_code(std::errc::value_too_large)};
+  }
+  if (group.braced)
+    list.append_group(std::move(events), weak, std::string{group.name});
+  else
+    list.append(EventList{events});
+}
+
+}  // namespace
+
+const Tracefs& EventResolver::tracefs(std::string_view place) {
+  try {
+    if (!tracefs_) tracefs_.emplace(options_.tracefs);
+  } catch (const Error& error) {
+    throw Mistake{place, error.what(), error.code()};
+  }
+  return *tracefs_;
+}
+
+std::vector<Event::State> EventResolver::tracepoints(const EventSyntax& syntax) {
+  const std::string_view tail =
+      syntax.text.substr(syntax.second.data() + syntax.second.size() - syntax.text.data());
+  std::vector<Event::State> events;
+  for (const TracepointName& tracepoint : tracefs(syntax.text).list(syntax.head, syntax.second)) {
+    Attr attr;
+    attr->type = PERF_TYPE_TRACEPOINT;
+    attr->config = tracefs_->id(tracepoint);
+    Event::State& event = events.emplace_back(resolve_attr(syntax, attr, tracepoint.to_string(), pmus_));
+    if (!event.has_own_name) event.name = event.head + std::string{tail};
+  }
+  return events;
+}
+
+std::vector<Event::State> EventResolver::resolve_pair(const EventSyntax& syntax) {
+  if (const auto type = parse_integer<uint32_t>(syntax.head))
+    return only(resolve_numbers(syntax, *type, pmus_));
+
+  const bool may_be_name = !syntax.terms && syntax.modifiers.empty();
+  const EventSyntax as_name{.text = syntax.text, .head = syntax.head, .modifiers = syntax.second};
+  const bool looks_like_name = are_modifiers(syntax.second) || find_generic(syntax.head);
+  if (may_be_name && looks_like_name)
+    if (auto event = resolve_name(as_name, pmus_)) return only(std::move(*event));
+
+  std::exception_ptr no_tracefs;
+  try {
+    if (auto events = tracepoints(syntax); !events.empty()) return events;
+  } catch (const Mistake&) {
+    if (tracefs_) throw;
+    no_tracefs = std::current_exception();
+  }
+  if (is_event_name(syntax.head, pmus_)) {
+    if (may_be_name) return only(*resolve_name(as_name, pmus_));
+    refuse_at(syntax.second, "modifiers come last and together, as in '{}/period=1000/uk'",
+              printable(syntax.head));
+  }
+  if (may_be_name && looks_like_name) refuse_unknown_name(as_name, pmus_);
+  if (no_tracefs) std::rethrow_exception(no_tracefs);
+
+  std::vector<std::string> names;
+  for (const TracepointName& each : tracefs_->list()) names.push_back(each.to_string());
+  const std::string suggestion = did_you_mean(both_parts(syntax), names);
+  refuse_at(syntax.text, "no tracepoint matches {}{}", in_quotes(both_parts(syntax)),
+            suggestion.empty() ? "; 'libprof list tracepoint' shows what there is" : suggestion);
+}
+
+std::vector<Event::State> EventResolver::resolve(const EventSyntax& syntax) {
+  if (syntax.form == EventSyntax::Form::pair) return resolve_pair(syntax);
+  if (syntax.form == EventSyntax::Form::foreign) return resolve_foreign(syntax, options_);
+  if (syntax.form == EventSyntax::Form::breakpoint) return only(resolve_breakpoint(syntax, pmus_));
+  auto event = resolve_name(syntax, pmus_);
+  if (!event) refuse_unknown_name(syntax, pmus_);
+  return only(std::move(*event));
+}
+
+EventList parse_events(std::string_view text, const PmuCatalog& pmus, const ParseOptions& options) {
+  if (text.size() > max_text_size)
+    fail(std::errc::value_too_large,
+         "the event string has {} bytes, and the limit is {}; parse it in pieces", text.size(),
+         max_text_size);
+  try {
+    EventResolver resolver{pmus, options};
+    EventList list;
+    for (const GroupSyntax& group : parse_syntax(text, options))
+      append_group(list, group, resolver, options.merge);
+    return list;
+  } catch (const Mistake& mistake) {
+    throw Error{mistake.code(),
+                point_at("event string", text, mistake.offset_in(text), mistake.what())};
+  }
+}
+
+EventList parse_events(std::string_view text, const ParseOptions& options) {
+  return parse_events(text, PmuCatalog::from_sysfs(), options);
+}
+
+}  // namespace libprof::inline v0

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <libprof/event.hpp>
+
+namespace libprof::inline v0 {
+
+struct Event::State {
+  std::string name;
+  std::vector<Encoding> encodings;
+  std::optional<ToolEvent> tool;
+  std::string unit;
+  double scale = 1;
+  bool per_package = false;
+  bool snapshot = false;
+  EventModifiers modifiers;
+  EventTerms terms;
+
+  // How an event string says it, apart from its modifiers and its own name.
+  std::string head;
+  std::vector<std::string> written_terms;
+  bool head_is_pmu = false;
+  bool has_own_name = false;
+  /// Whether a modifier can follow the name without a colon.
+  bool name_ends_in_modifiers = false;
+
+  /// Gives the software clocks their unit.
+  void set_clock_unit();
+};
+
+/// "mem:0x1000/4:rw", or without the length.
+std::string breakpoint_name(const perf_event_attr& attr, bool with_length);
+
+}  // namespace libprof::inline v0

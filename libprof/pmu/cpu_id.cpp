@@ -1,0 +1,42 @@
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#include <array>
+
+#include "libprof/base/files.hpp"
+#include "libprof/base/format.hpp"
+#include "libprof/pmu/table.hpp"
+
+namespace libprof::inline v0 {
+namespace {
+
+#ifdef __x86_64__
+std::string x86_cpu_id() {
+  std::array<unsigned, 3> vendor{};
+  unsigned version = 0;
+  unsigned unused = 0;
+  __get_cpuid(0, &unused, vendor.data(), &vendor[2], &vendor[1]);
+  __get_cpuid(1, &version, &unused, &unused, &unused);
+  unsigned family = version >> 8 & 0xf;
+  unsigned model = version >> 4 & 0xf;
+  if (family == 0xf) family += version >> 20 & 0xff;
+  if (family >= 6) model |= (version >> 16 & 0xf) << 4;
+  return str_format("{}-{}-{:X}-{:X}",
+                    std::string_view{reinterpret_cast<const char*>(vendor.data()), sizeof vendor},
+                    family, model, version & 0xf);
+}
+#endif
+
+}  // namespace
+
+std::string detect_cpu_id(const std::string& sysfs, int cpu) {
+#ifdef __x86_64__
+  if (sysfs == "/sys") return x86_cpu_id();
+#endif
+  if (sysfs.empty()) return {};
+  return read_value(str_format("{}/devices/system/cpu/cpu{}/regs/identification/midr_el1", sysfs, cpu))
+      .value_or("");
+}
+
+}  // namespace libprof::inline v0
