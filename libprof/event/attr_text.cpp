@@ -18,7 +18,8 @@ constexpr std::string_view branch_bits =
     "USER KERNEL HV ANY ANY_CALL ANY_RETURN IND_CALL ABORT_TX IN_TX NO_TX COND CALL_STACK IND_JUMP "
     "CALL NO_FLAGS NO_CYCLES TYPE_SAVE HW_INDEX PRIV_SAVE COUNTERS";
 constexpr std::string_view flags_before_precision =
-    "disabled inherit pinned exclusive exclude_user exclude_kernel exclude_hv exclude_idle mmap comm "
+    "disabled inherit pinned exclusive exclude_user exclude_kernel exclude_hv exclude_idle mmap "
+    "comm "
     "freq inherit_stat enable_on_exec task watermark";
 constexpr std::string_view flags_after_precision =
     "mmap_data sample_id_all exclude_host exclude_guest exclude_callchain_kernel "
@@ -54,7 +55,8 @@ class Fields {
     const std::vector<std::string_view> names = split(bit_names, ' ');
     for (size_t bit = 0; bit < names.size(); bit++)
       if (bits >> bit & 1) members.emplace_back(names[bit]);
-    if (const uint64_t unknown = bits >> names.size() << names.size()) members.push_back(hex(unknown));
+    if (const uint64_t unknown = bits >> names.size() << names.size())
+      members.push_back(hex(unknown));
     text(name, join(members, "|"));
   }
 
@@ -80,9 +82,9 @@ std::string to_string(const Attr& attr) {
   const uint64_t code = has_extended_type(attr->type) ? attr->config & UINT32_MAX : attr->config;
 
   Fields fields;
-  fields.text("type", str_format("{}", attr->type),
-              attr->type < std::size(type_names) ? str_format("PERF_TYPE_{}", type_names[attr->type])
-                                                 : "");
+  fields.text(
+      "type", str_format("{}", attr->type),
+      attr->type < std::size(type_names) ? str_format("PERF_TYPE_{}", type_names[attr->type]) : "");
   fields.decimal("size", attr->size);
   fields.text("config", hex(attr->config), generic_constant({attr->type, code}));
   fields.decimal("{ sample_period, sample_freq }", attr->sample_period);

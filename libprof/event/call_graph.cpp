@@ -14,8 +14,8 @@ constexpr std::array<std::string_view, 5> mode_names = {"no", "fp", "dwarf", "lb
 
 // By their bit in branch_sample_type.
 constexpr std::array<std::string_view, 20> filter_names = {
-    "u",        "k",        "hv",        "any",       "any_call", "any_ret", "ind_call",
-    "abort_tx", "in_tx",    "no_tx",     "cond",      "stack",    "ind_jmp", "call",
+    "u",        "k",         "hv",        "any",      "any_call", "any_ret", "ind_call",
+    "abort_tx", "in_tx",     "no_tx",     "cond",     "stack",    "ind_jmp", "call",
     "no_flags", "no_cycles", "save_type", "hw_index", "priv",     "counter"};
 
 template <size_t size>
@@ -27,7 +27,8 @@ size_t index_of(const std::array<std::string_view, size>& names, std::string_vie
 
 [[noreturn]] void refuse_call_graph(std::string_view text) {
   fail(std::errc::invalid_argument,
-       "'{}' is not a call-graph mode; use fp[,DEPTH][,defer], dwarf[,SIZE], unwind[,SIZE], lbr or no",
+       "'{}' is not a call-graph mode; use fp[,DEPTH][,defer], dwarf[,SIZE], unwind[,SIZE], lbr or "
+       "no",
        printable(text));
 }
 
@@ -36,8 +37,8 @@ size_t index_of(const std::array<std::string_view, size>& names, std::string_vie
 uint32_t checked_stack_size(uint64_t size) {
   constexpr uint64_t most = 65528;
   if (size == 0 || size > most)
-    fail(std::errc::invalid_argument, "cannot copy {} bytes of stack; give a size from 1 to {}", size,
-         most);
+    fail(std::errc::invalid_argument, "cannot copy {} bytes of stack; give a size from 1 to {}",
+         size, most);
   return static_cast<uint32_t>((size + 7) & ~uint64_t{7});
 }
 

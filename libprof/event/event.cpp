@@ -94,17 +94,17 @@ std::string head_as_term(const Event::State& event, const Encoding& encoding) {
   if (!has_extended_type(attr->type)) return event.head;
   std::string name = generic_name(code_of(*attr));
   if (!name.empty() && !encoding.pmu.state().own_event(name)) return name;
-  return str_format("legacy-{}-config={:#x}", attr->type == PERF_TYPE_HARDWARE ? "hardware" : "cache",
-                    code_of(*attr).config);
+  return str_format("legacy-{}-config={:#x}",
+                    attr->type == PERF_TYPE_HARDWARE ? "hardware" : "cache", code_of(*attr).config);
 }
 
 }  // namespace
 
 std::string breakpoint_name(const perf_event_attr& attr, bool with_length) {
-  return str_format("mem:{:#x}{}:{}{}{}", attr.bp_addr,
-                    with_length ? str_format("/{}", attr.bp_len) : "",
-                    attr.bp_type & HW_BREAKPOINT_R ? "r" : "", attr.bp_type & HW_BREAKPOINT_W ? "w" : "",
-                    attr.bp_type & HW_BREAKPOINT_X ? "x" : "");
+  return str_format(
+      "mem:{:#x}{}:{}{}{}", attr.bp_addr, with_length ? str_format("/{}", attr.bp_len) : "",
+      attr.bp_type & HW_BREAKPOINT_R ? "r" : "", attr.bp_type & HW_BREAKPOINT_W ? "w" : "",
+      attr.bp_type & HW_BREAKPOINT_X ? "x" : "");
 }
 
 void Event::State::set_clock_unit() {

@@ -33,7 +33,8 @@ constexpr GenericName software[] = {
     {"major-faults", "", "SW_PAGE_FAULTS_MAJ", "Page faults that waited for I/O"},
     {"alignment-faults", "", "SW_ALIGNMENT_FAULTS", "Unaligned accesses that the kernel fixed up"},
     {"emulation-faults", "", "SW_EMULATION_FAULTS", "Instructions that the kernel emulated"},
-    {"dummy", "", "SW_DUMMY", "Counts nothing; carries mappings, names and other side-band records"},
+    {"dummy", "", "SW_DUMMY",
+     "Counts nothing; carries mappings, names and other side-band records"},
     {"bpf-output", "", "SW_BPF_OUTPUT", "Carries the samples that a BPF program writes"},
     {"cgroup-switches", "", "SW_CGROUP_SWITCHES", "Switches to a task of another cgroup"},
 };
@@ -118,7 +119,8 @@ std::optional<GenericCode> find_cache(std::string_view name) {
 
 std::optional<size_t> index_in(std::span<const GenericName> names, std::string_view name) {
   for (size_t index = 0; index < names.size() && !name.empty(); index++)
-    if (equal_ignoring_case(names[index].name, name) || equal_ignoring_case(names[index].alias, name))
+    if (equal_ignoring_case(names[index].name, name) ||
+        equal_ignoring_case(names[index].alias, name))
       return index;
   return std::nullopt;
 }
@@ -159,11 +161,13 @@ std::string generic_name(GenericCode code) {
 }
 
 std::string generic_constant(GenericCode code) {
-  if (const GenericName* entry = entry_of(code)) return str_format("PERF_COUNT_{}", entry->constant);
+  if (const GenericName* entry = entry_of(code))
+    return str_format("PERF_COUNT_{}", entry->constant);
   const CacheCode parts{code.config};
   if (code.type != PERF_TYPE_HW_CACHE || !parts.exists()) return {};
-  return str_format("{0}{1} | {0}{2} | {0}{3}", "PERF_COUNT_HW_CACHE_", results[parts.result].constant,
-                    operations[parts.operation].constant, caches[parts.cache].constant);
+  return str_format("{0}{1} | {0}{2} | {0}{3}", "PERF_COUNT_HW_CACHE_",
+                    results[parts.result].constant, operations[parts.operation].constant,
+                    caches[parts.cache].constant);
 }
 
 std::vector<uint64_t> cache_configs() {

@@ -125,7 +125,8 @@ std::vector<Event::State> EventResolver::tracepoints(const EventSyntax& syntax) 
     Attr attr;
     attr->type = PERF_TYPE_TRACEPOINT;
     attr->config = tracefs_->id(tracepoint);
-    Event::State& event = events.emplace_back(resolve_attr(syntax, attr, tracepoint.to_string(), pmus_));
+    Event::State& event =
+        events.emplace_back(resolve_attr(syntax, attr, tracepoint.to_string(), pmus_));
     if (!event.has_own_name) event.name = event.head + std::string{tail};
   }
   return events;

@@ -86,9 +86,9 @@ class Builder {
     apply_config_terms(encoding.attr, pmu, terms);
     if (pmu.is_hybrid() && has_extended_type(encoding.attr->type))
       encoding.attr->config |= uint64_t{pmu.type()} << 32;
-    encoding.cpus = !terms_.cpus       ? pmu.cpus()
+    encoding.cpus = !terms_.cpus      ? pmu.cpus()
                     : pmu.is_hybrid() ? terms_.cpus->intersection(pmu.cpus())
-                                       : *terms_.cpus;
+                                      : *terms_.cpus;
     event_.encodings.push_back(std::move(encoding));
   }
 
@@ -96,7 +96,8 @@ class Builder {
   static std::optional<std::string_view> event_word(const Pmu& pmu, const TermSyntax& term) {
     if (!term.value || term.value == "1")
       return is_config_term(pmu, term.key) ? std::nullopt : std::optional{term.key};
-    const bool is_word = !term.value->empty() && (term.value->front() < '0' || term.value->front() > '9');
+    const bool is_word =
+        !term.value->empty() && (term.value->front() < '0' || term.value->front() > '9');
     return is_word && equal_ignoring_case(term.key, "event") ? term.value : std::nullopt;
   }
 
@@ -104,7 +105,8 @@ class Builder {
     const Pmu& pmu = encoding.pmu;
     auto named = pmu.state().own_event(word);
     const auto code = named ? std::nullopt : find_generic(word);
-    if (code && (code->type == PERF_TYPE_SOFTWARE ? pmu.kind() == PmuKind::software : pmu.is_core())) {
+    if (code &&
+        (code->type == PERF_TYPE_SOFTWARE ? pmu.kind() == PmuKind::software : pmu.is_core())) {
       encoding.attr->type = code->type;
       encoding.attr->config = code->config;
       return true;
@@ -262,7 +264,8 @@ void refuse_unknown_name(const EventSyntax& syntax, const PmuCatalog& pmus) {
   if (!syntax.terms && !pmus.match(name).empty())
     advice = str_format("\nIt is a PMU: put an event or terms between slashes, as in '{}/…/'.",
                         printable(name));
-  else if (pmus.cores().empty() && (syntax.terms ? to_lower(name).starts_with("cpu") : is_vendor_like))
+  else if (pmus.cores().empty() &&
+           (syntax.terms ? to_lower(name).starts_with("cpu") : is_vendor_like))
     advice = "\nThis machine shows no hardware PMU, as most virtual machines do not.";
   if (is_vendor_like && !syntax.terms) advice += "\n" + pmus.state().vendor->advice();
   refuse_at(name, "unknown {} {}{}{}", syntax.terms ? "PMU or event" : "event", in_quotes(name),

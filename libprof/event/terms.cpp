@@ -40,14 +40,16 @@ std::string_view text_of(const TermSyntax& term) {
 std::string aux_action(const TermSyntax& term) {
   std::string action = to_lower(text_of(term));
   if (action != "pause" && action != "resume" && action != "start-paused")
-    refuse_at(*term.value, "aux-action is pause, resume or start-paused, not {}", in_quotes(action));
+    refuse_at(*term.value, "aux-action is pause, resume or start-paused, not {}",
+              in_quotes(action));
   return action;
 }
 
 double ratio(const TermSyntax& term) {
   const auto value = parse_double(text_of(term));
   if (!value || !std::isfinite(*value) || *value <= 0)
-    refuse_at(*term.value, "ratio-to-prev takes a number above zero, not {}", in_quotes(*term.value));
+    refuse_at(*term.value, "ratio-to-prev takes a number above zero, not {}",
+              in_quotes(*term.value));
   return *value;
 }
 
@@ -103,7 +105,8 @@ CpuList cpus_named(std::string_view text, const PmuCatalog& pmus) {
 // The whole fields, and perf's terms for the generic codes.
 std::optional<unsigned> whole_field(std::string_view key) {
   const std::string name = to_lower(key);
-  if (name == "config" || name == "legacy-hardware-config" || name == "legacy-cache-config") return 0;
+  if (name == "config" || name == "legacy-hardware-config" || name == "legacy-cache-config")
+    return 0;
   if (name.size() == 7 && name.starts_with("config") && name[6] >= '1' && name[6] <= '4')
     return name[6] - '0';
   return std::nullopt;
@@ -199,11 +202,13 @@ void apply_named_event(Event::State& event, Encoding& encoding, const NamedEvent
                        std::string_view place, std::span<const TermSyntax> given) {
   const Pmu& pmu = encoding.pmu;
   for (const std::string& parameter : named.parameters()) {
-    const auto gives = [&](const TermSyntax& term) { return equal_ignoring_case(term.key, parameter); };
+    const auto gives = [&](const TermSyntax& term) {
+      return equal_ignoring_case(term.key, parameter);
+    };
     if (std::none_of(given.begin(), given.end(), gives))
-      refuse_at(place, "the event {} needs a value for {}, as in '{}/{},{}=0/'", in_quotes(named.name),
-                in_quotes(parameter), printable(pmu.name()), printable(named.name),
-                printable(parameter));
+      refuse_at(place, "the event {} needs a value for {}, as in '{}/{},{}=0/'",
+                in_quotes(named.name), in_quotes(parameter), printable(pmu.name()),
+                printable(named.name), printable(parameter));
   }
   try {
     apply_definition(event, encoding, named.terms);

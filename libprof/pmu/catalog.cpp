@@ -53,10 +53,11 @@ bool is_box_suffix(std::string_view suffix) {
 
 bool matches_with_suffix(std::string_view pattern, std::string_view name) {
   if (is_glob(pattern)) return name_matches(pattern, name);
-  if (pattern.empty() || !equal_ignoring_case(pattern, name.substr(0, pattern.size()))) return false;
+  if (pattern.empty() || !equal_ignoring_case(pattern, name.substr(0, pattern.size())))
+    return false;
   const std::string_view suffix = name.substr(pattern.size());
-  const bool splits_number = !suffix.empty() && suffix[0] != '_' && pattern.back() >= '0' &&
-                             pattern.back() <= '9';
+  const bool splits_number =
+      !suffix.empty() && suffix[0] != '_' && pattern.back() >= '0' && pattern.back() <= '9';
   return !splits_number && is_box_suffix(suffix);
 }
 
@@ -155,10 +156,11 @@ PmuCatalog PmuCatalog::from_sysfs(std::string root, CatalogOptions options) {
   auto state = std::make_shared<State>();
   state->root = root.empty() ? "." : std::move(root);
   if (state->root != "/sys" && !exists(state->folder_of("")))
-    fail(std::errc::no_such_file_or_directory,
-         "{} is not a copy of /sys: it has no folder bus/event_source/devices; name the folder that "
-         "holds 'bus'",
-         printable(state->root));
+    fail(
+        std::errc::no_such_file_or_directory,
+        "{} is not a copy of /sys: it has no folder bus/event_source/devices; name the folder that "
+        "holds 'bus'",
+        printable(state->root));
   state->vendor = std::make_shared<VendorNames>(state->root, std::move(options));
   return PmuCatalog{std::move(state)};
 }
@@ -178,7 +180,8 @@ PmuCatalog PmuCatalog::from_descriptions(std::vector<PmuDescription> pmus, Catal
     pmu->hybrid = pmu->kind == PmuKind::core && cores.size() > 1;
     pmu->vendor = state->vendor;
     if (!state->loaded.emplace(pmu->name, Pmu{pmu}).second)
-      fail(std::errc::invalid_argument, "two PMUs are named '{}'; rename one", printable(pmu->name));
+      fail(std::errc::invalid_argument, "two PMUs are named '{}'; rename one",
+           printable(pmu->name));
   }
   sort_naturally(names);
   put_big_cores_first(cores);

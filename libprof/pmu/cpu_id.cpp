@@ -35,7 +35,8 @@ std::string detect_cpu_id(const std::string& sysfs, int cpu) {
   if (sysfs == "/sys") return x86_cpu_id();
 #endif
   if (sysfs.empty()) return {};
-  return read_value(str_format("{}/devices/system/cpu/cpu{}/regs/identification/midr_el1", sysfs, cpu))
+  return read_value(
+             str_format("{}/devices/system/cpu/cpu{}/regs/identification/midr_el1", sysfs, cpu))
       .value_or("");
 }
 

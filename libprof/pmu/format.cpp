@@ -23,8 +23,9 @@ uint64_t mask_of(std::string_view ranges) {
   for (const std::string_view range : split(ranges, ',')) {
     const size_t dash = range.find('-');
     const auto first = parse_integer<unsigned>(trim(range.substr(0, dash)));
-    const auto last =
-        dash == std::string_view::npos ? first : parse_integer<unsigned>(trim(range.substr(dash + 1)));
+    const auto last = dash == std::string_view::npos
+                          ? first
+                          : parse_integer<unsigned>(trim(range.substr(dash + 1)));
     if (!first || !last || *first > *last || *last > 63) return 0;
     mask |= low_bits(*last - *first + 1) << *first;
   }
@@ -62,8 +63,9 @@ uint64_t PmuFormat::max_value() const noexcept { return low_bits(std::popcount(m
 
 void PmuFormat::encode(Attr& attr, uint64_t value) const {
   if (value > max_value())
-    fail(std::errc::invalid_argument, "{:#x} does not fit the term '{}', whose maximum is {} ({:#x})",
-         value, printable(name), max_value(), max_value());
+    fail(std::errc::invalid_argument,
+         "{:#x} does not fit the term '{}', whose maximum is {} ({:#x})", value, printable(name),
+         max_value(), max_value());
   uint64_t word = attr.config(config) & ~mask;
   for (uint64_t rest = mask; value != 0; rest &= rest - 1, value >>= 1)
     word |= (value & 1) << std::countr_zero(rest);

@@ -23,9 +23,9 @@ constexpr Pair linux_spellings[] = {
     {"PERF_METRICS.MEMORY_BOUND", R"(topdown\-mem\-bound)"},
     {"TOPDOWN.SLOTS:perf_metrics", "slots"},
     {"TSC", "msr@tsc@"},
-    // The formulas expect the registers' own units, and the kernel gives joules.
-    {"FREERUN_PKG_ENERGY_STATUS", R"((power@energy\-pkg@ / 61e-6))"},
-    {"FREERUN_DRAM_ENERGY_STATUS", R"((power@energy\-ram@ / 61e-6))"},
+    // The formulas expect the registers' own units, and the kernel counts in 2^-32 joules.
+    {"FREERUN_PKG_ENERGY_STATUS", R"((power@energy\-pkg@ / 4294967296 / 61e-6))"},
+    {"FREERUN_DRAM_ENERGY_STATUS", R"((power@energy\-ram@ / 4294967296 / 15.6e-6))"},
     {"DURATIONTIMEINSECONDS", "duration_time"},
     {"DURATIONTIMEINMILLISECONDS", "(duration_time * 1000)"},
     {"HYPERTHREADING_ON", "#smt_on"},
@@ -38,9 +38,9 @@ constexpr Pair linux_spellings[] = {
 
 // What follows a colon, up to its number.
 constexpr Pair qualifiers_to_terms[] = {
-    {"c", "cmask"},          {"e", "edge"},          {"i", "inv"},
-    {"eq", "eq"},            {"u", "umask"},         {"ocr_msr_val=", "offcore_rsp"},
-    {"opc=", "filter_opc"},  {"tid=", "filter_tid"},
+    {"c", "cmask"},         {"e", "edge"},          {"i", "inv"},
+    {"eq", "eq"},           {"u", "umask"},         {"ocr_msr_val=", "offcore_rsp"},
+    {"opc=", "filter_opc"}, {"tid=", "filter_tid"},
 };
 
 std::optional<std::string> linux_spelling(std::string_view name) {
@@ -101,10 +101,12 @@ std::string substitute(std::string_view formula, const Meanings& meanings) {
   constexpr size_t most = size_t{128} << 10;
   std::string result;
   while (!formula.empty() && result.size() < most) {
-    const size_t size = std::find_if_not(formula.begin(), formula.end(), is_word_character) - formula.begin();
+    const size_t size =
+        std::find_if_not(formula.begin(), formula.end(), is_word_character) - formula.begin();
     const std::string_view word = formula.substr(0, std::max<size_t>(size, 1));
     const auto meaning = meanings.find(word);
-    result += meaning != meanings.end() ? meaning->second : linux_spelling(word).value_or(std::string{word});
+    result += meaning != meanings.end() ? meaning->second
+                                        : linux_spelling(word).value_or(std::string{word});
     formula.remove_prefix(word.size());
   }
   return result;
@@ -118,9 +120,11 @@ std::string name_of(const TableValue& entry) {
 
 std::vector<std::string> groups_of(const TableValue& entry) {
   std::vector<std::string> groups;
-  for (const std::string_view group : split(entry["MetricGroup"].text, ';')) groups.emplace_back(group);
+  for (const std::string_view group : split(entry["MetricGroup"].text, ';'))
+    groups.emplace_back(group);
   const std::string& name = entry["MetricName"].text;
-  if (!is_top_down(entry) || name.starts_with("Info_") || name.starts_with("Bottleneck_")) return groups;
+  if (!is_top_down(entry) || name.starts_with("Info_") || name.starts_with("Bottleneck_"))
+    return groups;
   groups.push_back("TopdownL" + entry["Level"].text);
   if (const std::string& parent = entry["ParentCategory"].text; !parent.empty())
     groups.push_back("tma_" + to_lower(parent) + "_group");

@@ -35,7 +35,9 @@ class TreeBuilder {
   bool boolean(bool value) { return add({.text = value ? "1" : "0"}); }
   bool number_integer(int64_t value) { return add({.text = std::to_string(value)}); }
   bool number_unsigned(uint64_t value) { return add({.text = std::to_string(value)}); }
-  bool number_float(double value, const std::string&) { return add({.text = str_format("{}", value)}); }
+  bool number_float(double value, const std::string&) {
+    return add({.text = str_format("{}", value)});
+  }
   bool string(std::string& value) { return add({.text = std::string{trim(value)}}); }
   static bool binary(nlohmann::json::binary_t&) { return false; }
   bool start_object(size_t) { return open(TableValue::Kind::object); }
@@ -58,10 +60,11 @@ class TreeBuilder {
  private:
   bool add(TableValue value) {
     if (++values_ > max_values || open_.size() > max_depth)
-      fail(std::errc::value_too_large,
-           "{} passes the limits for an event table, {} values and {} levels of nesting; check that "
-           "it is one",
-           printable(path_), max_values, max_depth);
+      fail(
+          std::errc::value_too_large,
+          "{} passes the limits for an event table, {} values and {} levels of nesting; check that "
+          "it is one",
+          printable(path_), max_values, max_depth);
     value.key = std::exchange(key_, {});
     open_.back().children.push_back(std::move(value));
     return true;

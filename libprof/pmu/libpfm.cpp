@@ -36,9 +36,11 @@ std::string terms_for(const Pmu& pmu, const Attr& attr) {
     format.encode(rebuilt, value);
     terms.push_back(str_format("{}={:#x}", format.name, value));
   }
-  if (terms.empty() || rebuilt->config != attr->config) terms = {str_format("config={:#x}", attr->config)};
+  if (terms.empty() || rebuilt->config != attr->config)
+    terms = {str_format("config={:#x}", attr->config)};
   for (unsigned index = 1; index <= 2; index++)
-    if (attr.config(index) != 0) terms.push_back(str_format("config{}={:#x}", index, attr.config(index)));
+    if (attr.config(index) != 0)
+      terms.push_back(str_format("config{}={:#x}", index, attr.config(index)));
   return join(terms, ",");
 }
 
@@ -81,7 +83,8 @@ class Libpfm {
     decltype(&pfm_initialize) initialize = nullptr;
     decltype(&pfm_get_pmu_info) model_info = nullptr;
     const auto bind = [&](auto& function, const char* name) {
-      function = reinterpret_cast<std::remove_reference_t<decltype(function)>>(dlsym(library, name));
+      function =
+          reinterpret_cast<std::remove_reference_t<decltype(function)>>(dlsym(library, name));
       return function != nullptr;
     };
     if (!bind(initialize, "pfm_initialize") || !bind(model_info, "pfm_get_pmu_info") ||
@@ -108,7 +111,8 @@ class Libpfm {
     Attr attr;
     EncodeArguments arguments{.attr = &*attr};
     const std::string qualified = str_format("{}::{}", model.name, name);
-    if (encode_(qualified.c_str(), PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &arguments) != PFM_SUCCESS)
+    if (encode_(qualified.c_str(), PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &arguments) !=
+        PFM_SUCCESS)
       return std::nullopt;
     const bool is_sole_core = pmu.is_core() && !pmu.is_hybrid() && attr->type == PERF_TYPE_RAW;
     if (attr->type != pmu.type() && !is_sole_core) return std::nullopt;

@@ -15,18 +15,28 @@ namespace {
 using Pair = std::pair<std::string_view, std::string_view>;
 
 constexpr Pair fields_to_terms[] = {
-    {"CounterMask", "cmask"},     {"Invert", "inv"},           {"EdgeDetect", "edge"},
-    {"AnyThread", "any"},         {"Equal", "eq"},             {"PortMask", "ch_mask"},
-    {"FCMask", "fc_mask"},        {"NodeType", "type"},        {"RdWrMask", "rdwrmask"},
-    {"EnAllCores", "enallcores"}, {"EnAllSlices", "enallslices"}, {"SliceId", "sliceid"},
+    {"CounterMask", "cmask"},
+    {"Invert", "inv"},
+    {"EdgeDetect", "edge"},
+    {"AnyThread", "any"},
+    {"Equal", "eq"},
+    {"PortMask", "ch_mask"},
+    {"FCMask", "fc_mask"},
+    {"NodeType", "type"},
+    {"RdWrMask", "rdwrmask"},
+    {"EnAllCores", "enallcores"},
+    {"EnAllSlices", "enallslices"},
+    {"SliceId", "sliceid"},
     {"ThreadMask", "threadmask"},
 };
 
 constexpr Pair units_to_pmus[] = {
-    {"cbo", "uncore_cbox"},   {"sbo", "uncore_sbox"},   {"qpi ll", "uncore_qpi"},
-    {"upi ll", "uncore_upi"}, {"imph-u", "uncore_arb"}, {"ncu", "uncore_clock"},
-    {"l3pmc", "amd_l3"},      {"dfpmc", "amd_df"},      {"umcpmc", "amd_umc"},
-    {"cpu", ""},              {"default_core", ""},     {"core", ""},
+    {"cbo", "uncore_cbox"},   {"sbo", "uncore_sbox"},
+    {"qpi ll", "uncore_qpi"}, {"upi ll", "uncore_upi"},
+    {"imph-u", "uncore_arb"}, {"ncu", "uncore_clock"},
+    {"l3pmc", "amd_l3"},      {"dfpmc", "amd_df"},
+    {"umcpmc", "amd_umc"},    {"cpu", ""},
+    {"default_core", ""},     {"core", ""},
 };
 
 // Tables give the fixed counters made-up codes. The kernel knows these by the code of the same
@@ -101,7 +111,8 @@ std::string terms_of(const TableValue& entry, const std::string& name) {
                       : entry["EventCode"].text.empty() && !entry["UMask"].text.empty()
                           ? str_format("event=0x0,umask={:#x}", number(entry, "UMask"))
                           : code_terms(entry);
-  if (const uint64_t period = number(entry, "SampleAfterValue")) str_append(terms, ",period={}", period);
+  if (const uint64_t period = number(entry, "SampleAfterValue"))
+    str_append(terms, ",period={}", period);
   return terms;
 }
 
@@ -133,7 +144,8 @@ void add_event(Table& table, const TableValue& entry, const TableFile& file) {
   // `perf list -j` also lists forms, and what sysfs, tracefs and the ABI name. A free-running
   // counter has a PMU of its own, whose events are in sysfs.
   if (!entry["EventType"].text.empty() && entry["Encoding"].text.empty()) return;
-  if (name.find_first_of("/:") != std::string::npos || entry["CounterType"].text == "FREERUN") return;
+  if (name.find_first_of("/:") != std::string::npos || entry["CounterType"].text == "FREERUN")
+    return;
   NamedEvent event{.name = name,
                    .terms = terms_of(entry, name),
                    .description = entry["BriefDescription"].text,
@@ -210,8 +222,10 @@ void add_entries(Table& table, std::vector<TableValue> entries, const TableFile&
       if (!entry["EventName"].text.empty()) add_event(table, entry, file);
       if (!entry["MetricName"].text.empty()) add_metric(table, entry, file);
     } catch (const Error& error) {
-      const std::string& name = entry[entry["EventName"].text.empty() ? "MetricName" : "EventName"].text;
-      fail_malformed(file.path, str_format("entry {} ('{}'): {}", count, printable(name), error.what()));
+      const std::string& name =
+          entry[entry["EventName"].text.empty() ? "MetricName" : "EventName"].text;
+      fail_malformed(file.path,
+                     str_format("entry {} ('{}'): {}", count, printable(name), error.what()));
     }
   }
 }

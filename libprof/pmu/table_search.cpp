@@ -44,7 +44,8 @@ void add_intel_row(Files& files, const std::string& folder, std::span<const std:
                  .core_events = kind == "core" || kind == "hybridcore" || kind == "offcore",
                  .other_events = kind.starts_with("uncore"),
                  .metrics = kind == "metrics"};
-  if (row.size() > 6) file.core_pmu = row[6] == "LowPower_Atom" ? "cpu_lowpower" : "cpu_" + to_lower(row[6]);
+  if (row.size() > 6)
+    file.core_pmu = row[6] == "LowPower_Atom" ? "cpu_lowpower" : "cpu_" + to_lower(row[6]);
   // The offcore matrix lists the bits of a register, not events.
   if (file.path.find("matrix") != std::string::npos) return;
   if ((file.core_events || file.other_events || file.metrics) && is_file(file.path))
@@ -68,7 +69,8 @@ void add_linux_folder(Files& files, const std::string& folder, const std::string
 void add_system_folders(Files& files, const std::string& architecture) {
   for (const std::string& vendor : list_folder(architecture))
     for (const std::string& chip : list_folder(architecture + "/" + vendor))
-      add_linux_folder(files, str_format("{}/{}/{}/sys", architecture, vendor, chip), architecture, true);
+      add_linux_folder(files, str_format("{}/{}/{}/sys", architecture, vendor, chip), architecture,
+                       true);
 }
 
 void add_mapped(Files& files, const std::string& folder, std::span<const std::string> ids) {
@@ -80,7 +82,9 @@ void add_mapped(Files& files, const std::string& folder, std::span<const std::st
     if (row.size() < 4)
       fail_malformed(map, str_format("the line '{}' lacks one of id, version, file and kind",
                                      printable(line.substr(0, 80))));
-    const auto matches = [&](const std::string& id) { return id_matches(std::string{row[0]}, id, map); };
+    const auto matches = [&](const std::string& id) {
+      return id_matches(std::string{row[0]}, id, map);
+    };
     if (std::none_of(ids.begin(), ids.end(), matches)) continue;
     if (row[2].ends_with(".json")) {
       add_intel_row(files, row[2].starts_with('/') ? folder : folder + "/", row);
@@ -94,7 +98,8 @@ void add_mapped(Files& files, const std::string& folder, std::span<const std::st
 
 void add_folder(Files& files, const std::string& folder, std::span<const std::string> ids) {
   for (const std::string& id : ids)
-    if (std::string path = folder + "/" + id + ".json"; is_file(path)) files.push_back({std::move(path)});
+    if (std::string path = folder + "/" + id + ".json"; is_file(path))
+      files.push_back({std::move(path)});
   add_mapped(files, folder, ids);
   add_mapped(files, folder + (ids[0].starts_with("0x") ? "/arch/arm64" : "/arch/x86"), ids);
 }
@@ -102,13 +107,14 @@ void add_folder(Files& files, const std::string& folder, std::span<const std::st
 }  // namespace
 
 bool id_matches(const std::string& pattern, const std::string& id, std::string_view file) {
-  if (pattern.find_first_of("[(*.+?|{\\") == std::string::npos) return equal_ignoring_case(pattern, id);
+  if (pattern.find_first_of("[(*.+?|{\\") == std::string::npos)
+    return equal_ignoring_case(pattern, id);
   // Counted repeats and back-references let a short pattern take any time and memory.
   const bool is_tame = pattern.size() <= 256 && pattern.find_first_of("{\\") == std::string::npos &&
                        std::count(pattern.begin(), pattern.end(), '+') <= 8;
   regex_t compiled;
-  if (!is_tame ||
-      regcomp(&compiled, ("^(" + pattern + ")$").c_str(), REG_EXTENDED | REG_ICASE | REG_NOSUB) != 0)
+  if (!is_tame || regcomp(&compiled, ("^(" + pattern + ")$").c_str(),
+                          REG_EXTENDED | REG_ICASE | REG_NOSUB) != 0)
     fail_malformed(file, str_format("'{}' is not a plain regular expression of up to 256 bytes",
                                     printable(pattern.substr(0, 80))));
   const bool matches = regexec(&compiled, id.c_str(), 0, nullptr, 0) == 0;
@@ -123,7 +129,8 @@ std::vector<std::string> default_table_path() {
   std::string own = environment("XDG_DATA_HOME");
   if (const std::string home = environment("HOME"); own.empty() && !home.empty())
     own = home + "/.local/share";
-  for (const std::string& data : {own, std::string{LIBPROF_DATA_FOLDER}, std::string{"/usr/share"}}) {
+  for (const std::string& data :
+       {own, std::string{LIBPROF_DATA_FOLDER}, std::string{"/usr/share"}}) {
     const std::string folder = data + "/libprof/events";
     if (!data.empty() && std::find(path.begin(), path.end(), folder) == path.end())
       path.push_back(folder);
@@ -131,7 +138,8 @@ std::vector<std::string> default_table_path() {
   return path;
 }
 
-std::vector<TableFile> find_tables(const std::vector<std::string>& path, const std::string& cpu_id) {
+std::vector<TableFile> find_tables(const std::vector<std::string>& path,
+                                   const std::string& cpu_id) {
   const std::vector<std::string> ids = spellings_of(cpu_id);
   Files files;
   for (const std::string& place : path) {

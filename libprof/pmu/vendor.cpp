@@ -33,7 +33,8 @@ const Table& VendorNames::Source::table() const {
 std::string VendorNames::chosen_id() const {
   if (!options_.cpu_id.empty() || sysfs_.empty()) return options_.cpu_id;
   for (const char* variable : {"LIBPROF_CPUID", "PERF_CPUID"})
-    if (const char* value = secure_getenv(variable); value && *value) return std::string{trim(value)};
+    if (const char* value = secure_getenv(variable); value && *value)
+      return std::string{trim(value)};
   return {};
 }
 
@@ -67,8 +68,10 @@ std::vector<const VendorNames::Source*> VendorNames::sources_for(const Pmu& pmu)
   if (!pmu.is_core() && !pmu.is_uncore() && pmu.kind() != PmuKind::other) return chosen;
   // On arm64 each kind of core has an id of its own.
   const bool has_own_id = pmu.is_hybrid() && !pmu.cpus().empty() && chosen_id().empty();
-  for (const Source& source : sources(has_own_id ? detect_cpu_id(sysfs_, *pmu.cpus().begin()) : cpu_id()))
-    if (pmu.is_core() ? source.file.core_events : source.file.other_events) chosen.push_back(&source);
+  for (const Source& source :
+       sources(has_own_id ? detect_cpu_id(sysfs_, *pmu.cpus().begin()) : cpu_id()))
+    if (pmu.is_core() ? source.file.core_events : source.file.other_events)
+      chosen.push_back(&source);
   return chosen;
 }
 
@@ -117,8 +120,8 @@ std::string VendorNames::advice() const {
   const std::string places = printable(join(path(), ":"));
   std::string text;
   if (!files().empty())
-    text = str_format("It is not in the tables for this CPU (the first of {} is {})", files().size(),
-                      printable(files()[0]));
+    text = str_format("It is not in the tables for this CPU (the first of {} is {})",
+                      files().size(), printable(files()[0]));
   else if (id.empty())
     text = "No table of the vendor's names was chosen, as the CPU is unknown (set $LIBPROF_CPUID)";
   else
