@@ -1,0 +1,63 @@
+#include "cli/shared/input.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "cli/shared/tool.hpp"
+
+namespace libprof::cli {
+
+void Input::add_flags(Options& options) {
+  options.value("input,i", "FILE",
+                "Read this recording, or standard input for '-'. The default is standard input if "
+                "it is a pipe, and else perf.data.",
+                path);
+  options.flag("force,f", "Read a recording that belongs to another user.", force);
+}
+
+bool Input::is_standard_input() const {
+  if (path) return *path == "-";
+  struct stat status{};
+  return fstat(STDIN_FILENO, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
+Recording Input::open(const RecordingOptions& options) const {
+  if (is_standard_input()) {
+    if (isatty(STDIN_FILENO))
+      throw Error{std::errc::invalid_argument,
+                  "standard input is a terminal; pipe a recording into it, or name one with -i"};
+    try {
+      return Recording{STDIN_FILENO, "standard input", options};
+    } catch (const Error& error) {
+      if (path) throw;
+      throw Error{error.code(),
+                  fmt::format("{}\nIt was read because it is a pipe; for the usual file, pass "
+                              "-i perf.data",
+                              error.what())};
+    }
+  }
+
+  const std::string name = path.value_or("perf.data");
+  struct stat status{};
+  if (stat(name.c_str(), &status) != 0) {
+    if (errno == ENOENT && !path)
+      throw Error{std::errc::no_such_file_or_directory,
+                  "there is no perf.data here; make one with 'libprof record -- COMMAND', or name "
+                  "a recording with -i"};
+  } else if (!force && status.st_uid != 0 && status.st_uid != geteuid()) {
+    throw Error{std::errc::permission_denied,
+                fmt::format("{} belongs to user {}, who is neither you nor root; pass -f if you "
+                            "trust it",
+                            name, status.st_uid)};
+  }
+  return Recording{name, options};
+}
+
+void print_warnings(const Recording& recording) {
+  for (const RecordingWarning& warning : recording.warnings()) warn("warning: " + warning.message);
+}
+
+}  // namespace libprof::cli

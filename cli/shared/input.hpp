@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <libprof/recording.hpp>
+
+#include "cli/shared/options.hpp"
+
+namespace libprof::cli {
+
+/// The recording that a tool reads.
+struct Input {
+  /// Without one it is standard input if that is a pipe, and else perf.data.
+  std::optional<std::string> path;
+  bool force = false;
+
+  /// -i and -f. This must outlive the options.
+  void add_flags(Options& options);
+
+  bool is_standard_input() const;
+  /// Unless forced, refuses a file that belongs to neither the user nor root.
+  Recording open(const RecordingOptions& options = {}) const;
+};
+
+/// On standard error. Call it after the last record.
+void print_warnings(const Recording& recording);
+
+}  // namespace libprof::cli
