@@ -4,6 +4,7 @@ program_options = dependency('boost', modules: 'program_options', include_type: 
 cli_shared = static_library('cli',
   'shared/control.cpp',
   'shared/help.cpp',
+  'shared/input.cpp',
   'shared/options.cpp',
   'shared/supervisor.cpp',
   'shared/symbol_flags.cpp',

@@ -165,7 +165,8 @@ class HeaderPrinter {
   void print_events() {
     for (const RecordedEvent& event : recording_.events()) {
       std::string text;
-      for (const uint64_t id : event.ids) str_append(text, ", {}{}", text.empty() ? "id = { " : "", id);
+      for (const uint64_t id : event.ids)
+        str_append(text, ", {}{}", text.empty() ? "id = { " : "", id);
       if (!text.empty()) text += " }";
       text += ", ";
       for (const char letter : to_string(event.attr))
@@ -185,7 +186,8 @@ class HeaderPrinter {
 
   void print_pmu_types() {
     std::vector<std::string> pmus;
-    for (const auto& pmu : all_.pmu_types) pmus.push_back(str_format("{} = {}", pmu.name, pmu.type));
+    for (const auto& pmu : all_.pmu_types)
+      pmus.push_back(str_format("{} = {}", pmu.name, pmu.type));
     line("pmu mappings: {}", pmus.empty() ? "not available" : join(pmus, ", "));
   }
 

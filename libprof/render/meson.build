@@ -1,1 +1,5 @@
-sources += files()
+sources += files(
+  'record_counts.cpp',
+  'record_dump.cpp',
+  'record_text.cpp',
+)

@@ -24,20 +24,23 @@ class RecordCounts {
     if (record.type() == RecordType::sample)
       add_sample(record, *index);
     else if (const auto lost = record.lost_samples())
-      (record.misc() & misc_filtered_by_bpf ? events_[*index].filtered : events_[*index].lost) += *lost;
+      (record.misc() & misc_filtered_by_bpf ? events_[*index].filtered : events_[*index].lost) +=
+          *lost;
   }
 
   std::string text() const {
     const bool has_aux = types_[static_cast<size_t>(RecordType::aux_trace_info)] > 0;
     std::string out = str_format(
         "\nAggregated stats:{}\n",
-        has_aux ? " (excludes AUX area (e.g. instruction trace) decoded / synthesized events)" : "");
+        has_aux ? " (excludes AUX area (e.g. instruction trace) decoded / synthesized events)"
+                : "");
     const uint64_t total = std::accumulate(types_.begin(), types_.end(), uint64_t{0});
     const auto row = [&](std::string_view name, uint64_t count, bool with_share = false) {
       if (count == 0) return;
       str_append(out, "{:>20} events: {:10}", name, count);
       if (with_share)
-        str_append(out, "  ({:4.1f}%)", 100. * static_cast<double>(count) / static_cast<double>(total));
+        str_append(out, "  ({:4.1f}%)",
+                   100. * static_cast<double>(count) / static_cast<double>(total));
       out += '\n';
     };
     row("TOTAL", total);

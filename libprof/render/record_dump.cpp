@@ -66,7 +66,8 @@ void append_branches(std::string& out, const BranchStack& stack) {
                speculations[branch.speculation()]);
   if (!stack.counters.empty()) str_append(out, "... branch stack counters: nr:{}\n", index);
   index = 0;
-  for (const uint64_t word : stack.counters) str_append(out, "..... {:2}: {:016x}\n", index++, word);
+  for (const uint64_t word : stack.counters)
+    str_append(out, "..... {:2}: {:016x}\n", index++, word);
 }
 
 void append_registers(std::string& out, std::string_view kind, const Registers& registers,
@@ -81,8 +82,10 @@ void append_registers(std::string& out, std::string_view kind, const Registers& 
 
 void append_values(std::string& out, const ReadValues& values, bool group) {
   out += "... sample_read:\n";
-  if (const auto time = values.time_enabled()) str_append(out, "...... time enabled {:016x}\n", *time);
-  if (const auto time = values.time_running()) str_append(out, "...... time running {:016x}\n", *time);
+  if (const auto time = values.time_enabled())
+    str_append(out, "...... time enabled {:016x}\n", *time);
+  if (const auto time = values.time_running())
+    str_append(out, "...... time running {:016x}\n", *time);
   if (group) str_append(out, ".... group nr {}\n", values.size());
   for (size_t index = 0; index < values.size(); index++) {
     const ReadValues::Value value = values[index];
@@ -135,8 +138,10 @@ void append_read(std::string& out, const ReadRecord& read, const Recording& reco
     const size_t event = recording.event_index_of(value.id.value_or(0)).value_or(event_index);
     str_append(out, "{}: {} {} {} {}\n", index ? "... member" : "PERF_RECORD_READ", read.pid,
                read.tid, printable(recording.events()[event].name), value.count);
-    if (const auto time = read.values.time_enabled()) str_append(out, "... time enabled : {}\n", *time);
-    if (const auto time = read.values.time_running()) str_append(out, "... time running : {}\n", *time);
+    if (const auto time = read.values.time_enabled())
+      str_append(out, "... time enabled : {}\n", *time);
+    if (const auto time = read.values.time_running())
+      str_append(out, "... time running : {}\n", *time);
     if (value.id) str_append(out, "... id           : {}\n", *value.id);
     if (value.lost) str_append(out, "... lost         : {}\n", *value.lost);
   }
