@@ -105,7 +105,7 @@ void RecordingDescription::settle() {
     if (event.name.empty() && event.attr->type == PERF_TYPE_TRACEPOINT)
       event.name = tracepoint_names_[event.attr->config];
     if (event.name.empty())
-      event.name = str_format("{}:{:#x}", event.attr->type, event.attr->config);
+      event.name = Event{event.attr}.name();
   }
 }
 

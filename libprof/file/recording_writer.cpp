@@ -42,7 +42,7 @@ std::vector<RecordedEvent> prepared(std::vector<RecordedEvent> events) {
   for (RecordedEvent& event : events) {
     event.attr->size = attr_size;
     if (event.name.empty())
-      event.name = str_format("{}:{:#x}", event.attr->type, event.attr->config);
+      event.name = Event{event.attr}.name();
   }
   return events;
 }

@@ -1,0 +1,199 @@
+// Compares with perf, on its own recordings and on the public ones.
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include <libprof/recording_text.hpp>
+
+#include "libprof/base/text.hpp"
+#include "libprof/config.hpp"
+#include "libprof/record/layout.hpp"
+#include "test/file/recordings.hpp"
+
+namespace libprof::test {
+namespace {
+
+using testing::HasSubstr;
+
+/// The lines of a dump that give the kernel's records and their fields. Offsets are left out, as
+/// perf counts them differently in pipes and in compressed data, and so are perf's faulty READs.
+Words fields_in(const std::string& dump) {
+  Words lines;
+  bool wanted = false;
+  for (const std::string_view line : split(dump, '\n')) {
+    const size_t name = line.find("]: PERF_RECORD_");
+    if (name != line.npos) {
+      const std::string_view rest = line.substr(name + 15);
+      const std::string_view type = rest.substr(0, rest.find_first_of(" :(,"));
+      wanted = false;
+      for (uint32_t number = 1; number < 64; number++)
+        wanted |= type == to_string(RecordType{number}) && type != "READ" && type != "UNKNOWN";
+      const std::string_view start = line.substr(0, line.rfind(' ', name));
+      if (wanted) lines.push_back(std::string{start.substr(0, start.rfind(' ') + 1)}.append(rest));
+    } else if (line.find("]: event: ") != line.npos || line.starts_with("... thread:")) {
+      wanted = false;
+    } else if (wanted && (line[0] == '.' || line.find(": ") != line.npos)) {
+      lines.emplace_back(line);
+    }
+  }
+  return lines;
+}
+
+void expect_same_lines(const Words& ours, const Words& theirs) {
+  const auto [left, right] = std::mismatch(ours.begin(), ours.end(), theirs.begin(), theirs.end());
+  EXPECT_EQ(left == ours.end() ? "" : *left, right == theirs.end() ? "" : *right)
+      << "at line " << left - ours.begin() << " of " << ours.size();
+}
+
+/// Returns whether perf could read the file.
+bool expect_same_records(const std::string& perf, const std::string& path) {
+  // Its hexadecimal dump is most of the text.
+  const Outcome theirs =
+      run({"bash", "-c", R"(set -o pipefail; "$@" | LC_ALL=C grep -av '^\.  [0-9a-f]')", "-", perf,
+           "script", "-D", "-G", "-F", "tid", "--no-itrace", "-f", "-i", path});
+  if (theirs.status != 0) return false;
+  Recording recording{path, {.merge_deferred_call_chains = false}};
+  std::string ours;
+  for (std::string text; const Record& record : recording) {
+    append_record_dump(text, recording, record);
+    ours.append(text, text.find("\n\n") + 1);
+    text.clear();
+  }
+  expect_same_lines(fields_in(ours), fields_in(theirs.out));
+  return true;
+}
+
+void expect_same_header(const std::string& path) {
+  const auto comparable = [](const std::string& text) {
+    Words lines = lines_of(text);
+    // perf names an attr's type and config after the PMUs of the machine that reads it.
+    for (std::string& line : lines)
+      if (const size_t type = line.find(", type = "); type != line.npos)
+        line.erase(type, line.find(", sample_type") - type);
+    return lines;
+  };
+  const Recording recording{path};
+  const Outcome theirs = run({current_perf(), "report", "--header-only", "-I", "-f", "-i", path});
+  if (theirs.status == 0 && !recording.layout().pipe)
+    expect_same_lines(comparable(header_text(recording, HeaderDetail::full)), comparable(theirs.out));
+}
+
+Words public_recordings() {
+  Words names;
+  for (const std::string& row : lines_of(contents_of(public_data("perf-data/INDEX.tsv"))))
+    if (const std::string name = row.substr(0, row.find('\t')); name != "file")
+      names.push_back(public_data("perf-data/" + name));
+  return names;
+}
+
+TEST(PublicRecordings, HaveTheRecordsAndTheHeadersThatPerfFinds) {
+  REQUIRE(!public_recordings().empty(), "the public recordings are absent");
+  REQUIRE(!current_perf().empty(), "there is no current perf");
+  REQUIRE(LIBPROF_HAVE_ZSTD, "built without zstd");
+  for (const std::string& path : public_recordings()) {
+    SCOPED_TRACE(path);
+    expect_same_header(path);
+    EXPECT_TRUE(expect_same_records(current_perf(), path) || !times_in(path).empty());
+  }
+}
+
+TEST(PublicRecordings, CanBeCopiedThroughTheWriter) {
+  REQUIRE(!public_recordings().empty(), "the public recordings are absent");
+  REQUIRE(LIBPROF_HAVE_ZSTD, "built without zstd");
+  const ScratchFolder folder;
+  for (const std::string& path : public_recordings()) {
+    SCOPED_TRACE(path);
+    Recording original{path};
+    RecordingWriter writer{folder / "copy",
+                           {original.events().begin(), original.events().end()},
+                           original.features()};
+    for (const Record& record : original) writer.write(record);
+    writer.finish();
+    Recording copy{folder / "copy"};
+    EXPECT_TRUE(times_in(copy) == times_in(path));
+    EXPECT_FALSE(copy.recovered());
+    EXPECT_EQ(events_text(copy.events(), EventDetail::groups),
+              events_text(original.events(), EventDetail::groups));
+  }
+}
+
+class PerfRecordings : public testing::Test {
+ protected:
+  Words command(const std::string& perf, const std::string& flags, const std::string& script) {
+    Words words = words_of(perf + " record -q -N --no-bpf-event -o " + path + " " + flags);
+    words.insert(words.end(), {"--", "sh", "-c", script});
+    return words;
+  }
+  bool record(const std::string& perf, const std::string& flags) {
+    return !perf.empty() && run(command(perf, flags, "ls -R /usr/include/linux; true")).status == 0;
+  }
+
+  ScratchFolder folder;
+  std::string path = folder / "data";
+};
+
+TEST_F(PerfRecordings, HaveTheFieldsThatPerfFinds) {
+  REQUIRE(record(current_perf(), "-e page-faults:u"), "there is no current perf that can record");
+  for (const char* flags :
+       {"-e {cpu-clock:u,page-faults:u}:S -F 20000 -d -W --sample-cpu --switch-events -k mono",
+        "-e page-faults:u -c 9 --call-graph dwarf,512 -I --data-page-size --code-page-size",
+        "-e cpu-clock -F 20000 --call-graph fp,defer --namespaces",
+        "-e page-faults:u -c 1 --overwrite", "-e page-faults:u -c 1 -g -z"}) {
+    SCOPED_TRACE(flags);
+    if (!record(current_perf(), flags) || (!LIBPROF_HAVE_ZSTD && std::strstr(flags, "-z"))) continue;
+    EXPECT_TRUE(expect_same_records(current_perf(), path));
+    expect_same_header(path);
+    Recording recording{path, {.merge_deferred_call_chains = false}};
+    EXPECT_EQ(record_counts_text(recording), run({current_perf(), "report", "--stats", "-i", path}).out);
+  }
+}
+
+TEST_F(PerfRecordings, HaveTheirDeferredStacksMerged) {
+  REQUIRE(record(current_perf(), "-e cpu-clock -F 20000 --call-graph fp,defer"),
+          "there is no current perf that can record the kernel");
+  size_t joined = 0;
+  for (const Record& record : Recording{path}) {
+    if (record.type() != RecordType::sample) continue;
+    const auto chain = *record.sample()->call_chain();
+    EXPECT_THAT(chain, testing::Not(testing::Contains(context_user_deferred)));
+    joined += !chain.empty() && chain[0] == PERF_CONTEXT_KERNEL &&
+              std::count(chain.begin(), chain.end(), PERF_CONTEXT_USER) == 1;
+  }
+  REQUIRE(!Recording{path}.events()[0].attr->exclude_kernel, "this user cannot sample the kernel");
+  EXPECT_GT(joined, 0);
+}
+
+TEST_F(PerfRecordings, AreRecoveredWhenPerfWasKilled) {
+  REQUIRE(!all_perfs().empty() && record(all_perfs()[0], "-e page-faults:u"), "no perf can record");
+  for (const std::string& perf : all_perfs()) {
+    const std::string script = "while [ $(wc -c <" + path + ") -lt 30000 ]; do :; done; kill -9 $PPID";
+    ASSERT_EQ(run(command(perf, "-e page-faults:u -c 1 -m 2", script)).status, 128 + SIGKILL);
+    Recording recording{path};
+    EXPECT_GT(times_in(recording).size(), 100);
+    EXPECT_THAT(recording.events()[0].name, HasSubstr("page-faults"));
+    EXPECT_THAT(warning_kinds(recording), testing::Contains(Kind::unfinished));
+  }
+}
+
+TEST_F(PerfRecordings, AreListedByTheToolsAsPerfListsThem) {
+  REQUIRE(record(current_perf(), "-e {page-faults:u,minor-faults:u},major-faults:u -c 1"),
+          "there is no current perf that can record");
+  const auto lines = [&](Words words, const std::string& flags) {
+    for (const std::string& flag : words_of(flags + " -i " + path)) words.push_back(flag);
+    Words printed = lines_of(run(words).out);
+    std::erase_if(printed, [](const std::string& line) { return line.starts_with("# Tip"); });
+    return printed;
+  };
+  for (const char* flags : {"", "-g", "-F", "-v"})
+    EXPECT_EQ(lines({tool_path("evlist")}, flags), lines({current_perf(), "evlist"}, flags));
+  for (const char* flags : {"", "-H"}) {
+    const Words ours = lines({tool_path("buildid-list")}, flags);
+    EXPECT_THAT(ours, testing::Contains(HasSubstr("libc.so")));
+    EXPECT_THAT(ours, testing::UnorderedElementsAreArray(lines({current_perf(), "buildid-list"}, flags)));
+  }
+}
+
+}  // namespace
+}  // namespace libprof::test
