@@ -57,7 +57,8 @@ int buildid_list(const Arguments& arguments) {
 
   Recording recording = input.open();
   only_sampled |= recording.layout().pipe || recording.features().build_ids.empty();
-  fmt::print("{}", to_string(only_sampled ? sampled_binaries(recording) : listed_binaries(recording)));
+  fmt::print("{}",
+             to_string(only_sampled ? sampled_binaries(recording) : listed_binaries(recording)));
   print_warnings(recording);
   return 0;
 }

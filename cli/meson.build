@@ -15,6 +15,7 @@ cli_shared = static_library('cli',
   dependencies: [program_options, fmt])
 
 tool_names = [
+  'evlist',
 ]
 foreach name : tool_names
   tools += executable('libprof-' + name, name.underscorify() + '.cpp',

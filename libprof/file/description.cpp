@@ -104,8 +104,7 @@ void RecordingDescription::settle() {
   for (RecordedEvent& event : events) {
     if (event.name.empty() && event.attr->type == PERF_TYPE_TRACEPOINT)
       event.name = tracepoint_names_[event.attr->config];
-    if (event.name.empty())
-      event.name = Event{event.attr}.name();
+    if (event.name.empty()) event.name = Event{event.attr}.name();
   }
 }
 

@@ -1,8 +1,8 @@
 #include "libprof/file/record_queue.hpp"
 
 #include <algorithm>
-#include <utility>
 #include <functional>
+#include <utility>
 
 #include "libprof/base/format.hpp"
 #include "libprof/record/layout.hpp"

@@ -41,8 +41,7 @@ std::vector<RecordedEvent> prepared(std::vector<RecordedEvent> events) {
   }
   for (RecordedEvent& event : events) {
     event.attr->size = attr_size;
-    if (event.name.empty())
-      event.name = Event{event.attr}.name();
+    if (event.name.empty()) event.name = Event{event.attr}.name();
   }
   return events;
 }

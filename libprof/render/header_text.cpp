@@ -6,7 +6,6 @@
 
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
-#include "libprof/binary/build_id.hpp"
 #include "libprof/file/format.hpp"
 #include "libprof/render/record_text.hpp"
 
@@ -206,8 +205,10 @@ class HeaderPrinter {
   void print_bpf_programs() {
     if (all_.bpf_programs.empty()) line("bpf_prog_info empty");
     for (const auto& program : all_.bpf_programs) {
-      const std::string name = str_format("bpf_prog_{}{}{}", to_hex(program.tag),
-                                          program.name.empty() ? "" : "_", program.name);
+      std::string name = "bpf_prog_";
+      for (const std::byte byte : program.tag)
+        str_append(name, "{:02x}", static_cast<uint8_t>(byte));
+      if (!program.name.empty()) name += "_" + program.name;
       for (const auto& function : program.functions)
         line("bpf_prog_info {}: {} addr {:#x} size {}", program.id, name, function.address,
              function.size);

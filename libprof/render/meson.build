@@ -1,4 +1,5 @@
 sources += files(
+  'header_text.cpp',
   'record_counts.cpp',
   'record_dump.cpp',
   'record_text.cpp',

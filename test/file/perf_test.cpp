@@ -77,7 +77,8 @@ void expect_same_header(const std::string& path) {
   const Recording recording{path};
   const Outcome theirs = run({current_perf(), "report", "--header-only", "-I", "-f", "-i", path});
   if (theirs.status == 0 && !recording.layout().pipe)
-    expect_same_lines(comparable(header_text(recording, HeaderDetail::full)), comparable(theirs.out));
+    expect_same_lines(comparable(header_text(recording, HeaderDetail::full)),
+                      comparable(theirs.out));
 }
 
 Words public_recordings() {
@@ -106,9 +107,8 @@ TEST(PublicRecordings, CanBeCopiedThroughTheWriter) {
   for (const std::string& path : public_recordings()) {
     SCOPED_TRACE(path);
     Recording original{path};
-    RecordingWriter writer{folder / "copy",
-                           {original.events().begin(), original.events().end()},
-                           original.features()};
+    RecordingWriter writer{
+        folder / "copy", {original.events().begin(), original.events().end()}, original.features()};
     for (const Record& record : original) writer.write(record);
     writer.finish();
     Recording copy{folder / "copy"};
@@ -142,11 +142,13 @@ TEST_F(PerfRecordings, HaveTheFieldsThatPerfFinds) {
         "-e cpu-clock -F 20000 --call-graph fp,defer --namespaces",
         "-e page-faults:u -c 1 --overwrite", "-e page-faults:u -c 1 -g -z"}) {
     SCOPED_TRACE(flags);
-    if (!record(current_perf(), flags) || (!LIBPROF_HAVE_ZSTD && std::strstr(flags, "-z"))) continue;
+    if (!record(current_perf(), flags) || (!LIBPROF_HAVE_ZSTD && std::strstr(flags, "-z")))
+      continue;
     EXPECT_TRUE(expect_same_records(current_perf(), path));
     expect_same_header(path);
     Recording recording{path, {.merge_deferred_call_chains = false}};
-    EXPECT_EQ(record_counts_text(recording), run({current_perf(), "report", "--stats", "-i", path}).out);
+    EXPECT_EQ(record_counts_text(recording),
+              run({current_perf(), "report", "--stats", "-i", path}).out);
   }
 }
 
@@ -168,7 +170,8 @@ TEST_F(PerfRecordings, HaveTheirDeferredStacksMerged) {
 TEST_F(PerfRecordings, AreRecoveredWhenPerfWasKilled) {
   REQUIRE(!all_perfs().empty() && record(all_perfs()[0], "-e page-faults:u"), "no perf can record");
   for (const std::string& perf : all_perfs()) {
-    const std::string script = "while [ $(wc -c <" + path + ") -lt 30000 ]; do :; done; kill -9 $PPID";
+    const std::string script =
+        "while [ $(wc -c <" + path + ") -lt 30000 ]; do :; done; kill -9 $PPID";
     ASSERT_EQ(run(command(perf, "-e page-faults:u -c 1 -m 2", script)).status, 128 + SIGKILL);
     Recording recording{path};
     EXPECT_GT(times_in(recording).size(), 100);
@@ -191,7 +194,8 @@ TEST_F(PerfRecordings, AreListedByTheToolsAsPerfListsThem) {
   for (const char* flags : {"", "-H"}) {
     const Words ours = lines({tool_path("buildid-list")}, flags);
     EXPECT_THAT(ours, testing::Contains(HasSubstr("libc.so")));
-    EXPECT_THAT(ours, testing::UnorderedElementsAreArray(lines({current_perf(), "buildid-list"}, flags)));
+    EXPECT_THAT(ours,
+                testing::UnorderedElementsAreArray(lines({current_perf(), "buildid-list"}, flags)));
   }
 }
 

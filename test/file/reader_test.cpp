@@ -121,7 +121,8 @@ TEST_F(Reader, MemoryDoesNotGrowWithTheFile) {
     ASSERT_EQ(pipe2(ends.data(), O_CLOEXEC), 0);
     const Descriptor in{ends[0]};
     const std::string contents = form.pipe ? contents_of(path) : "";
-    const std::jthread feeder{[&] { write_all(Descriptor{ends[1]}.get(), bytes_of(contents), ""); }};
+    const std::jthread feeder{
+        [&] { write_all(Descriptor{ends[1]}.get(), bytes_of(contents), ""); }};
     const size_t before = allocated();
     Recording recording = form.pipe ? Recording{in.get(), "pipe"} : Recording{path};
     EXPECT_EQ(times_in(recording).size(), 2000);
@@ -234,7 +235,8 @@ TEST_F(Reader, RandomDamageGivesRecordsOrAnError) {
     for (int attempt = 0; attempt < 300; attempt++) {
       std::string damaged = file;
       for (int flips = 0; flips < 6; flips++)
-        damaged[random() % file.size()] = static_cast<char>(random() % 2 ? random() : random() % 90);
+        damaged[random() % file.size()] =
+            static_cast<char>(random() % 2 ? random() : random() % 90);
       use_all_of(folder.write("given", damaged));
     }
   }
@@ -285,7 +287,10 @@ TEST_F(Reader, GivesAuxDataOfAnySizeAsBytes) {
   for (const Form form : all_forms()) {
     ByteBuffer aux;
     const ByteBuffer data(700'000, std::byte{0x5a});
-    RecordBuilder{aux, RecordType::aux_trace}.put(data.size()).put(std::array<uint64_t, 4>{}).finish();
+    RecordBuilder{aux, RecordType::aux_trace}
+        .put(data.size())
+        .put(std::array<uint64_t, 4>{})
+        .finish();
     append_bytes(aux, data);
     RecordingWriter writer = writer_of(path, form);
     writer.write(sample_at(1));
@@ -294,8 +299,9 @@ TEST_F(Reader, GivesAuxDataOfAnySizeAsBytes) {
     writer.finish();
     std::vector<ByteBuffer> found;
     for (const Record& record : Recording{path})
-      if (const auto trace = record.aux_trace()) found.emplace_back(trace->data.begin(), trace->data.end());
-    EXPECT_TRUE(found == std::vector{data});
+      if (const auto trace = record.aux_trace())
+        found.emplace_back(trace->data.begin(), trace->data.end());
+    EXPECT_TRUE(found.size() == 1 && found[0] == data);
     EXPECT_THAT(times_in(path), ElementsAre(1, 2));
   }
 }

@@ -74,7 +74,7 @@ std::vector<RecordedEvent> random_events(std::mt19937_64& random) {
 /// Of any type that the kernel has or may get, with an id at both of the places where one can be.
 ByteBuffer random_record(std::mt19937_64& random, uint64_t id) {
   ByteBuffer bytes;
-  const auto type = RecordType(random() % 2 ? PERF_RECORD_SAMPLE : 1 + random() % 40);
+  const auto type = RecordType(random() % 2 ? uint64_t{PERF_RECORD_SAMPLE} : 1 + random() % 40);
   RecordBuilder record{bytes, type, static_cast<uint16_t>(random())};
   record.put(id);
   for (size_t words = random() % 50 ? random() % 20 : random() % 8188; words > 0; words--)
