@@ -22,7 +22,7 @@ class Operands {
   }
   uint64_t peek(size_t depth) {
     if (depth >= size_) ok_ = false;
-    return ok_ ? values_[size_ - 1 - depth] : 0;
+    return ok_ ? values_[(size_ - 1 - depth) % values_.size()] : 0;
   }
   uint64_t pop() {
     const uint64_t value = peek(0);

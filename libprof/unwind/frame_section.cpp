@@ -99,8 +99,8 @@ FrameSection::FrameSection(Format format, LinkedBytes section, LinkedBytes heade
 
 void FrameSection::build_index() {
   FlatMap<uint64_t, std::optional<CommonEntry>> commons;
-  for (uint64_t offset = 0; const auto envelope = envelope_at(offset);
-       offset = envelope->next_offset) {
+  for (uint64_t offset = 0, next = 0; const auto envelope = envelope_at(offset); offset = next) {
+    next = envelope->next_offset;
     if (!envelope->common_offset) {
       if (const auto common = common_entry_at(offset)) commons[offset] = common;
       continue;
