@@ -163,6 +163,10 @@ class LIBPROF_API EventList {
 struct ParseOptions {
   /// Whether a name that several PMUs count is one event, or one for each PMU.
   bool merge = true;
+  /// Whether Intel's top-down events are put in a group that `slots` leads, as the kernel demands.
+  bool regroup = true;
+  /// Whether the error for an unknown name suggests others, for which it reads every PMU.
+  bool suggest = true;
   /// Where tracepoints are looked up. By default where tracefs is mounted, or a private mount.
   std::string tracefs;
   /// Further forms, by their prefix. For "uprobe:./app:parse" the entry "uprobe" gets

@@ -89,6 +89,8 @@ struct MetricPlan {
   /// Its groups are weak: one that the PMU refuses is to be counted apart.
   EventList events;
   std::vector<Metric> metrics;
+  /// For each member of a metric group that this machine cannot have, the reason.
+  std::vector<std::string> left_out;
 };
 
 /// Chooses the events for a comma-separated list of metrics, metric groups (top-down level 1 is

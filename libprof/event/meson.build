@@ -8,4 +8,5 @@ sources += files(
   'resolve.cpp',
   'syntax.cpp',
   'terms.cpp',
+  'top_down.cpp',
 )

@@ -8,6 +8,7 @@
 #include "libprof/event/generic.hpp"
 #include "libprof/event/modifiers.hpp"
 #include "libprof/event/resolve.hpp"
+#include "libprof/event/top_down.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -154,7 +155,7 @@ std::vector<Event::State> EventResolver::resolve_pair(const EventSyntax& syntax)
     refuse_at(syntax.second, "modifiers come last and together, as in '{}/period=1000/uk'",
               printable(syntax.head));
   }
-  if (may_be_name && looks_like_name) refuse_unknown_name(as_name, pmus_);
+  if (may_be_name && looks_like_name) refuse_unknown_name(as_name, pmus_, options_.suggest);
   if (no_tracefs) std::rethrow_exception(no_tracefs);
 
   std::vector<std::string> names;
@@ -169,7 +170,7 @@ std::vector<Event::State> EventResolver::resolve(const EventSyntax& syntax) {
   if (syntax.form == EventSyntax::Form::foreign) return resolve_foreign(syntax, options_);
   if (syntax.form == EventSyntax::Form::breakpoint) return only(resolve_breakpoint(syntax, pmus_));
   auto event = resolve_name(syntax, pmus_);
-  if (!event) refuse_unknown_name(syntax, pmus_);
+  if (!event) refuse_unknown_name(syntax, pmus_, options_.suggest);
   return only(std::move(*event));
 }
 
@@ -183,7 +184,7 @@ EventList parse_events(std::string_view text, const PmuCatalog& pmus, const Pars
     EventList list;
     for (const GroupSyntax& group : parse_syntax(text, options))
       append_group(list, group, resolver, options.merge);
-    return list;
+    return options.regroup ? regroup_top_down(list) : list;
   } catch (const Mistake& mistake) {
     throw Error{mistake.code(),
                 point_at("event string", text, mistake.offset_in(text), mistake.what())};

@@ -3,6 +3,7 @@
 #include "libprof/event/resolve.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "libprof/base/pattern.hpp"
 #include "libprof/base/text.hpp"
@@ -256,8 +257,9 @@ bool is_event_name(std::string_view name, const PmuCatalog& pmus) {
   return find_tool(name) || code_of(name) || !find_named(name, pmus).empty();
 }
 
-void refuse_unknown_name(const EventSyntax& syntax, const PmuCatalog& pmus) {
+void refuse_unknown_name(const EventSyntax& syntax, const PmuCatalog& pmus, bool suggest) {
   const std::string_view name = syntax.head;
+  if (!suggest) refuse_at(name, "unknown event {}", in_quotes(name));
   const std::string suggestion = did_you_mean(name, known_names(pmus, syntax.terms.has_value()));
   const bool is_vendor_like = name.find_first_of("._") != std::string_view::npos;
   std::string advice;

@@ -40,7 +40,8 @@ Event::State resolve_attr(const EventSyntax& syntax, const Attr& attr, std::stri
 /// Whether the name is an event by itself on this machine.
 bool is_event_name(std::string_view name, const PmuCatalog& pmus);
 
-[[noreturn]] void refuse_unknown_name(const EventSyntax& syntax, const PmuCatalog& pmus);
+[[noreturn]] void refuse_unknown_name(const EventSyntax& syntax, const PmuCatalog& pmus,
+                                      bool suggest);
 
 /// The PMU that counts `attr`, or a stand-in.
 Pmu pmu_of(const Attr& attr, const PmuCatalog& pmus);

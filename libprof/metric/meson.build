@@ -1,1 +1,10 @@
-sources += files()
+sources += files(
+  'binder.cpp',
+  'built_in.cpp',
+  'constants.cpp',
+  'formula.cpp',
+  'formula_parser.cpp',
+  'metric.cpp',
+  'packer.cpp',
+  'plan.cpp',
+)

@@ -1,0 +1,88 @@
+#include "libprof/event/top_down.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "libprof/event/modifiers.hpp"
+#include "libprof/pmu/state.hpp"
+
+namespace libprof::inline v0 {
+namespace {
+
+constexpr uint64_t slots_config = 0x400;
+
+bool is_share(uint64_t config) { return (config & ~uint64_t{0x700}) == 0x8000; }
+
+const Encoding* top_down_encoding(const Event& event) {
+  for (const Encoding& encoding : event.encodings()) {
+    const uint64_t config = encoding.attr->config;
+    if ((config == slots_config || is_share(config)) && encoding.pmu.is_core() &&
+        encoding.attr->type == encoding.pmu.type() && encoding.pmu.state().own_event("slots"))
+      return &encoding;
+  }
+  return nullptr;
+}
+
+bool is_slots(const Event& event) {
+  const Encoding* encoding = top_down_encoding(event);
+  return encoding && encoding->attr->config == slots_config;
+}
+
+bool needs_leader(const Event& event) {
+  return top_down_encoding(event) && !is_slots(event) && !event.modifiers().no_regroup;
+}
+
+std::vector<Event> led_by_slots(std::vector<Event> events) {
+  const auto share = std::find_if(events.begin(), events.end(), needs_leader);
+  if (share == events.end()) return events;
+  if (const auto slots = std::find_if(events.begin(), events.end(), is_slots);
+      slots != events.end())
+    std::rotate(events.begin(), slots, slots + 1);
+  else
+    events.insert(events.begin(), *top_down_leader(*share));
+  return events;
+}
+
+}  // namespace
+
+std::optional<Event> top_down_leader(const Event& event) {
+  const Encoding* encoding = top_down_encoding(event);
+  if (!encoding) return std::nullopt;
+  Event::State slots{.encodings = {*encoding}, .modifiers = event.modifiers(), .head = "slots"};
+  slots.encodings[0].attr->config = slots_config;
+  const std::string letters = modifier_letters(*encoding->attr, slots.modifiers);
+  slots.name = letters.empty() ? "slots" : "slots:" + letters;
+  slots.name_ends_in_modifiers = !letters.empty();
+  return Event{std::make_shared<const Event::State>(std::move(slots))};
+}
+
+EventList regroup_top_down(const EventList& list) {
+  if (std::none_of(list.begin(), list.end(), needs_leader)) return list;
+  std::vector<Event> strays;
+  bool has_slots = false;
+  std::vector<const EventGroup*> others;
+  size_t place = 0;
+  for (const EventGroup& group : list.groups()) {
+    const Event& first = group.events[0];
+    if (!group.forced &&
+        (needs_leader(first) || (is_slots(first) && !std::exchange(has_slots, true)))) {
+      if (strays.empty()) place = others.size();
+      strays.push_back(first);
+    } else {
+      others.push_back(&group);
+    }
+  }
+  EventList result;
+  for (size_t index = 0; index <= others.size(); index++) {
+    if (index == place) result.append_group(led_by_slots(strays));
+    if (index == others.size()) break;
+    const EventGroup& group = *others[index];
+    if (group.forced)
+      result.append_group(led_by_slots(group.events), group.weak, group.name);
+    else
+      result.append(group.events[0]);
+  }
+  return result;
+}
+
+}  // namespace libprof::inline v0
