@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "libprof/base/cursor.hpp"
+#include "libprof/file/source.hpp"
 
 namespace libprof::inline v0 {
 
@@ -12,6 +12,7 @@ namespace libprof::inline v0 {
 /// read again when its turn comes.
 struct RecordBlock {
   std::unique_ptr<std::byte[]> bytes;  // null while they are dropped
+  ByteSource* source = nullptr;
   uint64_t offset = 0;
   size_t size = 0;
   size_t capacity = 0;
@@ -24,11 +25,11 @@ class RecordBlockPool {
   static constexpr size_t usual_capacity = 128 << 10;
 
   /// With one user.
-  RecordBlock* create(uint64_t offset, size_t capacity) {
+  RecordBlock* create(ByteSource& source, uint64_t offset, size_t capacity) {
     if (spare_blocks_.empty()) spare_blocks_.push_back(&blocks_.emplace_back());
     RecordBlock* block = spare_blocks_.back();
     spare_blocks_.pop_back();
-    *block = {.offset = offset, .capacity = capacity, .users = 1};
+    *block = {.source = &source, .offset = offset, .capacity = capacity, .users = 1};
     allocate(*block);
     return block;
   }

@@ -21,13 +21,6 @@ constexpr uint64_t most_attr_bytes = 4096;
 constexpr uint64_t most_parsed_section_bytes = 16 << 20;
 constexpr uint64_t most_section_bytes = 256 << 20;
 
-[[noreturn]] void refuse_threads(std::string_view name) {
-  fail(std::errc::not_supported,
-       "{} was made by 'perf record --threads', which libprof does not read; join its parts with "
-       "'perf inject -i FOLDER -o FILE', or record without --threads",
-       printable(name));
-}
-
 void check_magic(std::string_view start, const std::string& name) {
   if (start.size() == pipe_header_size && start.starts_with(recording_magic)) return;
   const auto refuse = [&](std::errc code, std::string_view why) {
@@ -150,8 +143,6 @@ class HeaderReader {
     std::vector<unsigned> bits;
     for (unsigned bit = 0; bit < feature_bit_count; bit++)
       if (header_.feature_bits[bit / 64] >> bit % 64 & 1) bits.push_back(bit);
-    if (std::count(bits.begin(), bits.end(), static_cast<unsigned>(Feature::folder_format)))
-      refuse_threads(description_.name);
     const ByteBuffer table =
         contents_of({header_.data.offset + header_.data.size, bits.size() * sizeof(FileSection)});
     Cursor places{table};
@@ -185,24 +176,7 @@ class HeaderReader {
   FileHeader header_;
 };
 
-}  // namespace
-
-Descriptor open_recording_path(const std::string& path) {
-  Descriptor file{
-      retry_interrupted([&] { return open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY); })};
-  struct stat status{};
-  if (!file || fstat(file.get(), &status) != 0) {
-    const int error = errno;
-    fail_errno(error, "cannot open {}", printable(path));
-  }
-  if (!S_ISDIR(status.st_mode)) return file;
-  if (faccessat(file.get(), "data.0", F_OK, 0) == 0) refuse_threads(path);
-  file = open_regular_file(path + "/data");
-  if (!file) fail_errno(EISDIR, "cannot read {}", printable(path));
-  return file;
-}
-
-OpenedRecording read_header(Descriptor file, RecordingDescription& description) {
+RecordingPart read_header(Descriptor file, RecordingDescription& description) {
   const std::string& name = description.name;
   struct stat status{};
   const bool seekable = fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode) &&
@@ -221,6 +195,54 @@ OpenedRecording read_header(Descriptor file, RecordingDescription& description) 
   const FileSection data = HeaderReader{file.get(), description}.read();
   source = file_source(file.get(), name, data.offset, data.offset + data.size);
   return {std::move(file), std::move(source), data.offset};
+}
+
+void add_thread_parts(std::vector<RecordingPart>& parts, const std::string& header_path) {
+  for (size_t number = 0;; number++) {
+    const std::string path = str_format("{}.{}", header_path, number);
+    Descriptor file = open_regular_file(path);
+    struct stat status{};
+    if (!file || fstat(file.get(), &status) != 0) {
+      if (const int error = errno; error != ENOENT)
+        fail_errno(error, "cannot open {}", printable(path));
+      return;
+    }
+    auto records = file_source(file.get(), path, 0, static_cast<uint64_t>(status.st_size));
+    parts.push_back({std::move(file), std::move(records)});
+  }
+}
+
+}  // namespace
+
+std::vector<RecordingPart> open_recording(RecordingDescription& description) {
+  std::string path = description.name;
+  Descriptor file{
+      retry_interrupted([&] { return open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY); })};
+  struct stat status{};
+  if (!file || fstat(file.get(), &status) != 0) {
+    const int error = errno;
+    fail_errno(error, "cannot open {}", printable(path));
+  }
+  const bool is_folder = S_ISDIR(status.st_mode);
+  if (is_folder) file = open_regular_file(path += "/data");
+  if (const int error = errno; !file)
+    fail_errno(error == ENOENT ? EISDIR : error, "cannot read {}", printable(description.name));
+
+  std::vector<RecordingPart> parts;
+  parts.push_back(read_header(std::move(file), description));
+  const auto& bits = description.features.bits;
+  if (is_folder || std::count(bits.begin(), bits.end(), static_cast<unsigned>(Feature::folder_format)))
+    add_thread_parts(parts, path);
+  return parts;
+}
+
+std::vector<RecordingPart> open_recording(int fd, RecordingDescription& description) {
+  Descriptor copy{fcntl(fd, F_DUPFD_CLOEXEC, 0)};
+  if (const int error = errno; !copy)
+    fail_errno(error, "cannot read {}", printable(description.name));
+  std::vector<RecordingPart> parts;
+  parts.push_back(read_header(std::move(copy), description));
+  return parts;
 }
 
 }  // namespace libprof::inline v0

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "libprof/base/descriptor.hpp"
 #include "libprof/file/description.hpp"
@@ -8,17 +9,17 @@
 
 namespace libprof::inline v0 {
 
-/// A recording whose header has been read.
-struct OpenedRecording {
+/// A file of records. `perf record --threads` makes a folder with several; all else has one.
+struct RecordingPart {
   Descriptor file;
   std::unique_ptr<ByteSource> records;
   uint64_t offset = 0;  // of the first record
 };
 
-/// Opens a file, a FIFO, or the folder of `perf record --kcore`.
-Descriptor open_recording_path(const std::string& path);
+// These fill in all that the header says. They throw if no record could be understood.
 
-/// Fills in all that the header says. Throws if no record could be understood without the rest.
-OpenedRecording read_header(Descriptor file, RecordingDescription& description);
+/// A file, a FIFO or a folder, at the path that the description is named after.
+std::vector<RecordingPart> open_recording(RecordingDescription& description);
+std::vector<RecordingPart> open_recording(int fd, RecordingDescription& description);
 
 }  // namespace libprof::inline v0

@@ -67,8 +67,10 @@ ByteBuffer encode_pipe_start(std::span<const RecordedEvent> events,
         .put_bytes(bytes_of_attr(event))
         .put_bytes(bytes_of_ids(event))
         .finish();
-  // The first two features have types of record of their own.
-  for (auto bit = static_cast<unsigned>(Feature::host_name); bit < feature_bit_count; bit++)
+  // The first two features have types of record of their own, and in a pipe perf 6.1 stops at one
+  // that it does not know.
+  for (auto bit = static_cast<unsigned>(Feature::host_name);
+       bit <= static_cast<unsigned>(Feature::pmu_capabilities); bit++)
     append_feature_record(out, static_cast<Feature>(bit), features, events);
   if (!features.tracing_data.empty()) append_tracing_data(out, features.tracing_data);
   for (const BuildIdEntry& entry : features.build_ids) append_build_id(out, entry);

@@ -21,13 +21,19 @@ constexpr uint64_t most_payload_bytes = 1 << 30;
 
 }  // namespace
 
-RecordQueue::RecordQueue(OpenedRecording opened, RecordingDescription& description, bool by_time)
+RecordQueue::RecordQueue(std::vector<RecordingPart> parts, RecordingDescription& description, bool by_time)
     : description_(description),
-      opened_(std::move(opened)),
-      by_time_(by_time),
-      tail_(pool_.create(opened_.offset, RecordBlockPool::usual_capacity)) {
+      parts_(std::move(parts)), by_time_(by_time) {
+  start_part();
   while (tail_ && !description.settled() && !full()) scan();
   settle();
+}
+
+void RecordQueue::start_part() {
+  const RecordingPart& part = parts_[next_part_++];
+  tail_ = pool_.create(*part.records, part.offset, RecordBlockPool::usual_capacity);
+  expanded_.reset();
+  scanned_ = 0;
 }
 
 void RecordQueue::settle() {
@@ -64,7 +70,7 @@ bool RecordQueue::prepare() {
     RecordBlock& block = *runs_[0].block;
     if (block.bytes) return true;
     pool_.allocate(block);
-    if (opened_.records->read_again(block.offset, {block.bytes.get(), block.size})) return true;
+    if (block.source->read_again(block.offset, {block.bytes.get(), block.size})) return true;
     description_.warn(Kind::truncated, "shrank while it was read; some records are missing");
     pool_.drop_bytes(block);
     spent_ = &block;
@@ -147,7 +153,8 @@ bool RecordQueue::scan_other(Bytes whole) {
 
   if (type != RecordType::finished_round) return true;
   end_run();
-  due_ = std::exchange(latest_of_last_round_, latest_time_);
+  // One thread's rounds say nothing of another's records.
+  if (parts_.size() == 1) due_ = std::exchange(latest_of_last_round_, latest_time_);
   return false;
 }
 
@@ -172,15 +179,15 @@ void RecordQueue::read_more(uint64_t record_size) {
     // A claimed size is only trusted as far as twice the bytes that did come.
     const size_t capacity = std::max<uint64_t>(RecordBlockPool::usual_capacity,
                                                std::min<uint64_t>(record_size, 2 * partial));
-    RecordBlock* next = pool_.create(tail_->offset + scanned_, capacity);
+    RecordBlock* next = pool_.create(*tail_->source, tail_->offset + scanned_, capacity);
     std::memcpy(next->bytes.get(), tail_->bytes.get() + scanned_, partial);
     next->size = partial;
     tail_->size = std::exchange(scanned_, 0);
-    if (!expanded_ && opened_.records->can_read_again() && pool_.held_bytes() > cached_bytes)
+    if (!expanded_ && tail_->source->can_read_again() && pool_.held_bytes() > cached_bytes)
       pool_.drop_bytes(*tail_);
     pool_.release(std::exchange(tail_, next));
   }
-  ByteSource& source = expanded_ ? *expanded_ : *opened_.records;
+  ByteSource& source = expanded_ ? *expanded_ : *tail_->source;
   const size_t got = source.read({tail_->bytes.get() + tail_->size, tail_->capacity - tail_->size});
   tail_->size += got;
   if (got == 0) stop(Kind::truncated, "is truncated", partial ? "it ends inside a record" : "");
@@ -189,7 +196,7 @@ void RecordQueue::read_more(uint64_t record_size) {
 void RecordQueue::start_expanding() {
   end_run();
   expanded_ = expanding_source({tail_->bytes.get() + scanned_, tail_->size - scanned_},
-                               *opened_.records, description_.name);
+                               *tail_->source, description_.name);
   tail_->size = scanned_;
 }
 
@@ -203,7 +210,10 @@ void RecordQueue::stop(Kind kind, std::string_view what, std::string_view cause)
                                        what, tail_->offset + scanned_,
                                        expanded_ ? " of its expanded form" : "", cause));
   pool_.release(std::exchange(tail_, nullptr));
-  due_ = UINT64_MAX;
+  if (next_part_ < parts_.size())
+ start_part();
+ else
+ due_ = UINT64_MAX;
 }
 
 }  // namespace libprof::inline v0

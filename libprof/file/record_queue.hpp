@@ -18,7 +18,7 @@ namespace libprof::inline v0 {
 class RecordQueue {
  public:
   /// Scans until the description is settled. It borrows the description.
-  RecordQueue(OpenedRecording opened, RecordingDescription& description, bool by_time);
+  RecordQueue(std::vector<RecordingPart> parts, RecordingDescription& description, bool by_time);
 
   /// The bytes of the next record, which last until the next call. Empty at the end.
   Bytes next() {
@@ -89,6 +89,7 @@ class RecordQueue {
   bool prepare();
   bool full() const;
   void settle();
+  void start_part();
   void scan();
   void scan_block();
   void scan_samples();
@@ -100,7 +101,7 @@ class RecordQueue {
   void stop(RecordingWarning::Kind kind, std::string_view what, std::string_view cause);
 
   RecordingDescription& description_;
-  OpenedRecording opened_;
+  std::vector<RecordingPart> parts_;
   std::unique_ptr<ByteSource> expanded_;
   bool by_time_;
   size_t sample_time_end_ = SIZE_MAX;  // in every sample; SIZE_MAX if there is no such place
@@ -115,7 +116,8 @@ class RecordQueue {
   uint64_t out_of_order_ = 0;
 
   // The scan.
-  RecordBlock* tail_;  // null once it has ended
+  size_t next_part_ = 0;
+  RecordBlock* tail_ = nullptr;  // null once it has ended
   size_t scanned_ = 0;
   Run open_run_{};  // none without a block
   uint64_t run_count_ = 0;

@@ -1,5 +1,3 @@
-#include <fcntl.h>
-
 #include <algorithm>
 
 #include <libprof/recording.hpp>
@@ -14,12 +12,6 @@ namespace {
 
 using Kind = RecordingWarning::Kind;
 
-Descriptor copy_of(int fd, const std::string& name) {
-  Descriptor copy{fcntl(fd, F_DUPFD_CLOEXEC, 0)};
-  if (const int error = errno; !copy) fail_errno(error, "cannot read {}", printable(name));
-  return copy;
-}
-
 RecordingDescription named(const std::string& name) {
   RecordingDescription description;
   description.name = name;
@@ -29,9 +21,9 @@ RecordingDescription named(const std::string& name) {
 }  // namespace
 
 struct Recording::State {
-  State(Descriptor file, const std::string& name, const RecordingOptions& options)
+  State(std::optional<int> fd, const std::string& name, const RecordingOptions& options)
       : description(named(name)),
-        queue(read_header(std::move(file), description), description,
+        queue(fd ? open_recording(*fd, description) : open_recording(description), description,
               options.order == RecordingOptions::Order::time) {
     if (description.events.empty())
       fail(std::errc::bad_message, "{}; copy or record it again",
@@ -72,9 +64,12 @@ struct Recording::State {
   }
 
   void count_loss() {
-    if (const auto lost = record.lost()) loss.records += lost->count;
-    if (const auto count = record.lost_samples(); count && !(record.misc() & misc_filtered_by_bpf))
-      loss.samples += *count;
+    // Not through the record's accessors: whether a short record is fatal is the user's choice.
+    Cursor fields{record.bytes().subspan(sizeof(perf_event_header))};
+    const uint64_t first = fields.u64();
+    if (record.type() == RecordType::lost) loss.records += fields.u64();
+    if (record.type() == RecordType::lost_samples && !(record.misc() & misc_filtered_by_bpf))
+      loss.samples += first;
   }
 
   RecordingDescription description;
@@ -87,10 +82,10 @@ struct Recording::State {
 };
 
 Recording::Recording(const std::string& path, const RecordingOptions& options)
-    : state_(std::make_unique<State>(open_recording_path(path), path, options)) {}
+    : state_(std::make_unique<State>(std::nullopt, path, options)) {}
 
 Recording::Recording(int fd, const std::string& name, const RecordingOptions& options)
-    : state_(std::make_unique<State>(copy_of(fd, name), name, options)) {}
+    : state_(std::make_unique<State>(fd, name, options)) {}
 
 Recording::Recording(Recording&& other) noexcept = default;
 Recording& Recording::operator=(Recording&& other) noexcept = default;

@@ -19,7 +19,7 @@ using testing::HasSubstr;
 
 /// The lines of a dump that give the kernel's records and their fields. Offsets are left out, as
 /// perf counts them differently in pipes and in compressed data, and so are perf's faulty READs.
-Words fields_in(const std::string& dump) {
+Words fields_in(const std::string& dump, bool with_cpus) {
   Words lines;
   bool wanted = false;
   for (const std::string_view line : split(dump, '\n')) {
@@ -30,7 +30,8 @@ Words fields_in(const std::string& dump) {
       wanted = false;
       for (uint32_t number = 1; number < 64; number++)
         wanted |= type == to_string(RecordType{number}) && type != "READ" && type != "UNKNOWN";
-      const std::string_view start = line.substr(0, line.rfind(' ', name));
+      std::string_view start = line.substr(0, line.rfind(' ', name));
+      if (!with_cpus || start.starts_with("4294967295 ")) start.remove_prefix(start.find(' ') + 1);
       if (wanted) lines.push_back(std::string{start.substr(0, start.rfind(' ') + 1)}.append(rest));
     } else if (line.find("]: event: ") != line.npos || line.starts_with("... thread:")) {
       wanted = false;
@@ -61,13 +62,19 @@ bool expect_same_records(const std::string& perf, const std::string& path) {
     ours.append(text, text.find("\n\n") + 1);
     text.clear();
   }
-  expect_same_lines(fields_in(ours), fields_in(theirs.out));
+  // perf misreads the CPUs in the oldest pipes.
+  const bool with_cpus = recording.events()[0].attr->size > 80 || !recording.layout().pipe;
+  expect_same_lines(fields_in(ours, with_cpus), fields_in(theirs.out, with_cpus));
   return true;
 }
 
 void expect_same_header(const std::string& path) {
-  const auto comparable = [](const std::string& text) {
+  const Outcome theirs = run({current_perf(), "report", "--header-only", "-I", "-f", "-i", path});
+  const auto comparable = [&](const std::string& text) {
     Words lines = lines_of(text);
+    // perf overlooks these in a file whose strings are not padded as its own are.
+    if (theirs.out.find("Socket ID information is not available") != std::string::npos)
+      std::erase_if(lines, [](auto& line) { return line.find("Core ID") != line.npos; });
     // perf names an attr's type and config after the PMUs of the machine that reads it.
     for (std::string& line : lines)
       if (const size_t type = line.find(", type = "); type != line.npos)
@@ -75,7 +82,6 @@ void expect_same_header(const std::string& path) {
     return lines;
   };
   const Recording recording{path};
-  const Outcome theirs = run({current_perf(), "report", "--header-only", "-I", "-f", "-i", path});
   if (theirs.status == 0 && !recording.layout().pipe)
     expect_same_lines(comparable(header_text(recording, HeaderDetail::full)),
                       comparable(theirs.out));
@@ -96,7 +102,12 @@ TEST(PublicRecordings, HaveTheRecordsAndTheHeadersThatPerfFinds) {
   for (const std::string& path : public_recordings()) {
     SCOPED_TRACE(path);
     expect_same_header(path);
-    EXPECT_TRUE(expect_same_records(current_perf(), path) || !times_in(path).empty());
+    const auto agrees = [&](const std::string& perf) { return expect_same_records(perf, path); };
+    // The current perf refuses two of the files.
+    if (!agrees(current_perf()) && !agrees(find_program("perf")))
+    {
+      EXPECT_FALSE(times_in(path).empty());
+}
   }
 }
 
@@ -140,7 +151,7 @@ TEST_F(PerfRecordings, HaveTheFieldsThatPerfFinds) {
        {"-e {cpu-clock:u,page-faults:u}:S -F 20000 -d -W --sample-cpu --switch-events -k mono",
         "-e page-faults:u -c 9 --call-graph dwarf,512 -I --data-page-size --code-page-size",
         "-e cpu-clock -F 20000 --call-graph fp,defer --namespaces",
-        "-e page-faults:u -c 1 --overwrite", "-e page-faults:u -c 1 -g -z"}) {
+        "-e page-faults:u -c 1 --overwrite", "-e page-faults:u -c 1 -g -z", "-e page-faults:u -c 1 --threads"}) {
     SCOPED_TRACE(flags);
     if (!record(current_perf(), flags) || (!LIBPROF_HAVE_ZSTD && std::strstr(flags, "-z")))
       continue;

@@ -181,7 +181,7 @@ TEST_F(Reader, AFileThatShrinksEndsWithAWarning) {
   }
 }
 
-TEST_F(Reader, SkipsNothingForAnUnknownRecordAndStopsAtAnImpossibleOne) {
+TEST_F(Reader, GoesPastAnUnknownRecordAndStopsAtAnImpossibleOne) {
   ByteBuffer records = sample_at(1);
   for (const uint32_t type : {50, 99, 40000})
     RecordBuilder{records, RecordType{type}}.put(uint64_t{0}).put(uint64_t{2}).finish();
@@ -201,10 +201,19 @@ TEST_F(Reader, RefusesWhatItCannotReadByName) {
   EXPECT_THAT(refusal("2ELIFREP" + std::string(99, '\0')), HasSubstr("big-endian"));
   EXPECT_THAT(error_of([&] { Recording{folder / "none"}; }), HasSubstr("No such file"));
   EXPECT_THAT(error_of([&] { Recording{folder.path()}; }), HasSubstr("name a file"));
-  folder.write("kcore/data", file_of(2));
-  EXPECT_THAT(times_in(folder / "kcore"), ElementsAre(1, 2));
-  folder.write("kcore/data.0", "");
-  EXPECT_THAT(error_of([&] { Recording{folder / "kcore"}; }), HasSubstr("--threads"));
+  }
+
+TEST_F(Reader, MergesThePartsOfAFolder) {
+  folder.write("threads/data", file_of(1));
+  for (const uint64_t part : {0, 1}) {
+    ByteBuffer records;
+    for (const uint64_t time : {2, 4, 6}) {
+      append_bytes(records, sample_at(time + part));
+      append_bytes(records, Record{}.bytes());
+    }
+    folder.write("threads/data." + std::to_string(part), text_of(records));
+  }
+  EXPECT_THAT(times_in(folder / "threads"), ElementsAre(1, 2, 3, 4, 5, 6, 7));
 }
 
 /// Everything that a tool does with a recording, whose only way to fail is an Error.

@@ -77,7 +77,7 @@ ByteBuffer random_record(std::mt19937_64& random, uint64_t id) {
   const auto type = RecordType(random() % 2 ? uint64_t{PERF_RECORD_SAMPLE} : 1 + random() % 40);
   RecordBuilder record{bytes, type, static_cast<uint16_t>(random())};
   record.put(id);
-  for (size_t words = random() % 50 ? random() % 20 : random() % 8188; words > 0; words--)
+  for (size_t words = 4 + (random() % 50 ? random() % 20 : random() % 8184); words > 0; words--)
     record.put(random());
   record.put(id).finish();
   return bytes;
@@ -181,7 +181,7 @@ TEST(RecordingWriter, FeaturesComeBackAsTheyWent) {
     const HeaderFeatures& found = recording.features();
     EXPECT_EQ(found.command_line, features.command_line);
     EXPECT_TRUE(found.tracing_data == features.tracing_data);
-    EXPECT_EQ(found.other_sections, features.other_sections);
+    EXPECT_EQ(found.other_sections == features.other_sections, !form.pipe);
     ASSERT_EQ(found.build_ids.size(), 1);
     EXPECT_EQ(found.build_ids[0].path, "/bin/x");
     EXPECT_EQ(found.build_ids[0].build_id, ByteBuffer(16, std::byte{0xab}));
