@@ -47,9 +47,10 @@ int main(int argc, char** argv) try {
     const auto samples = static_cast<double>(decode(path));
     const double decoding = median_seconds([&] { decode(path); });
     const double reading = median_seconds([&] { read_bytes(path); });
-    std::printf("| decoding %s, beside only reading it | %.1f ms, %.2f M samples/s | %.1f ms | %.2f× |\n",
-                path.substr(path.rfind('/') + 1).c_str(), decoding * 1e3, samples / decoding / 1e6,
-                reading * 1e3, reading / decoding);
+    std::printf(
+        "| decoding %s, beside only reading it | %.1f ms, %.2f M samples/s | %.1f ms | %.2f× |\n",
+        path.substr(path.rfind('/') + 1).c_str(), decoding * 1e3, samples / decoding / 1e6,
+        reading * 1e3, reading / decoding);
   }
 } catch (const libprof::Error& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -1,1 +1,1 @@
-
+executable('decode', 'decode.cpp', dependencies: libprof_static_dep)

@@ -105,8 +105,9 @@ class LIBPROF_API Recording {
     const Record* record_ = nullptr;
   };
 
-  /// Opens a file, a FIFO or the folder of `perf record --threads`, and reads up to the first sample
-  /// or round. Throws if it cannot be opened, is no recording, is big-endian, or lacks its events.
+  /// Opens a file, a FIFO or the folder of `perf record --threads`, and reads up to the first
+  /// sample or round. Throws if it cannot be opened, is no recording, is big-endian, or lacks its
+  /// events.
   explicit Recording(const std::string& path, const RecordingOptions& options = {});
   /// The same for a copy of an open descriptor, such as standard input. `name` is for messages.
   Recording(int fd, const std::string& name, const RecordingOptions& options = {});

@@ -59,7 +59,8 @@ class LIBPROF_API RecordingWriter {
 
   /// Adds a binary to the BUILD_ID feature. Throws for an id of more than 20 bytes.
   void add_build_id(BuildIdEntry entry);
-  /// A file gets these as they are at `finish`. The pipe format has them as they were at the start, and only those that perf 6.1 knows.
+  /// A file gets these as they are at `finish`. The pipe format has them as they were at the start,
+  /// and only those that perf 6.1 knows.
   HeaderFeatures& features() noexcept;
 
   /// Writes the features, and closes the file.

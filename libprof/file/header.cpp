@@ -231,7 +231,8 @@ std::vector<RecordingPart> open_recording(RecordingDescription& description) {
   std::vector<RecordingPart> parts;
   parts.push_back(read_header(std::move(file), description));
   const auto& bits = description.features.bits;
-  if (is_folder || std::count(bits.begin(), bits.end(), static_cast<unsigned>(Feature::folder_format)))
+  if (is_folder ||
+      std::count(bits.begin(), bits.end(), static_cast<unsigned>(Feature::folder_format)))
     add_thread_parts(parts, path);
   return parts;
 }

@@ -21,9 +21,9 @@ constexpr uint64_t most_payload_bytes = 1 << 30;
 
 }  // namespace
 
-RecordQueue::RecordQueue(std::vector<RecordingPart> parts, RecordingDescription& description, bool by_time)
-    : description_(description),
-      parts_(std::move(parts)), by_time_(by_time) {
+RecordQueue::RecordQueue(std::vector<RecordingPart> parts, RecordingDescription& description,
+                         bool by_time)
+    : description_(description), parts_(std::move(parts)), by_time_(by_time) {
   start_part();
   while (tail_ && !description.settled() && !full()) scan();
   settle();
@@ -211,9 +211,9 @@ void RecordQueue::stop(Kind kind, std::string_view what, std::string_view cause)
                                        expanded_ ? " of its expanded form" : "", cause));
   pool_.release(std::exchange(tail_, nullptr));
   if (next_part_ < parts_.size())
- start_part();
- else
- due_ = UINT64_MAX;
+    start_part();
+  else
+    due_ = UINT64_MAX;
 }
 
 }  // namespace libprof::inline v0

@@ -118,6 +118,7 @@ class HeaderPrinter {
       case Feature::pmu_types: return print_pmu_types();
       case Feature::groups: return print_groups();
       case Feature::aux_trace_index: return line("contains AUX area data (e.g. instruction trace)");
+      case Feature::folder_format: return line("directory data version : 1");
       case Feature::stat: return line("contains stat data");
       case Feature::bpf_programs: return print_bpf_programs();
       case Feature::bpf_types: return print_bpf_types();

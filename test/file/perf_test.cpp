@@ -104,10 +104,9 @@ TEST(PublicRecordings, HaveTheRecordsAndTheHeadersThatPerfFinds) {
     expect_same_header(path);
     const auto agrees = [&](const std::string& perf) { return expect_same_records(perf, path); };
     // The current perf refuses two of the files.
-    if (!agrees(current_perf()) && !agrees(find_program("perf")))
-    {
+    if (!agrees(current_perf()) && !agrees(find_program("perf"))) {
       EXPECT_FALSE(times_in(path).empty());
-}
+    }
   }
 }
 
@@ -151,7 +150,8 @@ TEST_F(PerfRecordings, HaveTheFieldsThatPerfFinds) {
        {"-e {cpu-clock:u,page-faults:u}:S -F 20000 -d -W --sample-cpu --switch-events -k mono",
         "-e page-faults:u -c 9 --call-graph dwarf,512 -I --data-page-size --code-page-size",
         "-e cpu-clock -F 20000 --call-graph fp,defer --namespaces",
-        "-e page-faults:u -c 1 --overwrite", "-e page-faults:u -c 1 -g -z", "-e page-faults:u -c 1 --threads"}) {
+        "-e page-faults:u -c 1 --overwrite", "-e page-faults:u -c 1 -g -z",
+        "-e page-faults:u -c 1 --threads"}) {
     SCOPED_TRACE(flags);
     if (!record(current_perf(), flags) || (!LIBPROF_HAVE_ZSTD && std::strstr(flags, "-z")))
       continue;

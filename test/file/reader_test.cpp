@@ -201,7 +201,7 @@ TEST_F(Reader, RefusesWhatItCannotReadByName) {
   EXPECT_THAT(refusal("2ELIFREP" + std::string(99, '\0')), HasSubstr("big-endian"));
   EXPECT_THAT(error_of([&] { Recording{folder / "none"}; }), HasSubstr("No such file"));
   EXPECT_THAT(error_of([&] { Recording{folder.path()}; }), HasSubstr("name a file"));
-  }
+}
 
 TEST_F(Reader, MergesThePartsOfAFolder) {
   folder.write("threads/data", file_of(1));
