@@ -2,8 +2,10 @@
 
 #include <deque>
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include "libprof/base/descriptor.hpp"
 #include "libprof/file/source.hpp"
 
 namespace libprof::inline v0 {
@@ -17,53 +19,40 @@ struct RecordBlock {
   size_t size = 0;
   size_t capacity = 0;
   size_t users = 0;
+  std::optional<uint64_t> spilled_at;
 };
 
-/// Owns the blocks, and reuses the buffer that was freed last, as it is still in the CPU's cache.
+/// Owns the blocks, and keeps the memory of those that wait small.
 class RecordBlockPool {
  public:
   static constexpr size_t usual_capacity = 128 << 10;
 
   /// With one user.
-  RecordBlock* create(ByteSource& source, uint64_t offset, size_t capacity) {
-    if (spare_blocks_.empty()) spare_blocks_.push_back(&blocks_.emplace_back());
-    RecordBlock* block = spare_blocks_.back();
-    spare_blocks_.pop_back();
-    *block = {.source = &source, .offset = offset, .capacity = capacity, .users = 1};
-    allocate(*block);
-    return block;
-  }
+  RecordBlock* create(ByteSource& source, uint64_t offset, size_t capacity);
+  void release(RecordBlock* block);
 
-  void release(RecordBlock* block) {
-    if (--block->users > 0) return;
-    drop_bytes(*block);
-    spare_blocks_.push_back(block);
-  }
-
-  void allocate(RecordBlock& block) {
-    if (block.capacity == usual_capacity && !spare_buffers_.empty()) {
-      block.bytes = std::move(spare_buffers_.back());
-      spare_buffers_.pop_back();
-    } else {
-      block.bytes = std::make_unique_for_overwrite<std::byte[]>(block.capacity);
-    }
-    held_bytes_ += block.capacity;
-  }
-
-  void drop_bytes(RecordBlock& block) {
-    if (!block.bytes) return;
-    held_bytes_ -= block.capacity;
-    if (block.capacity == usual_capacity) spare_buffers_.push_back(std::move(block.bytes));
-    block.bytes.reset();
-  }
+  /// Drops a block's bytes if too many are held. Unless they can be read again from its source, as
+  /// those of a pipe or of compressed records cannot, they go to a temporary file.
+  void set_aside(RecordBlock& block, bool is_in_source);
+  /// Gets them back, and returns whether they were still there.
+  bool restore(RecordBlock& block);
 
   size_t held_bytes() const { return held_bytes_; }
 
  private:
+  void allocate(RecordBlock& block);
+  void drop_bytes(RecordBlock& block);
+  bool spill(RecordBlock& block);
+
   std::deque<RecordBlock> blocks_;
   std::vector<RecordBlock*> spare_blocks_;
-  std::vector<std::unique_ptr<std::byte[]>> spare_buffers_;
+  std::vector<std::unique_ptr<std::byte[]>> spare_buffers_;  // the last is still in the CPU's cache
   size_t held_bytes_ = 0;
+
+  std::optional<Descriptor> spill_file_;  // empty, rather than absent, if it cannot be made
+  uint64_t spill_size_ = 0;
+  uint64_t spill_limit_ = 0;
+  std::vector<uint64_t> spare_places_;
 };
 
 }  // namespace libprof::inline v0

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
@@ -46,10 +45,8 @@ void check_magic(std::string_view start, const std::string& name) {
 
 /// A file's features come last, so one that arrives through a pipe has to be kept somewhere.
 Descriptor copy_to_nameless_file(Bytes start, ByteSource& rest, const std::string& name) {
-  const char* chosen = secure_getenv("TMPDIR");
-  const std::string folder = chosen && *chosen ? chosen : "/tmp";
-  const std::string what = str_format("a copy of {} in {}", name, folder);
-  Descriptor copy{open(folder.c_str(), O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600)};
+  const std::string what = str_format("a copy of {} in $TMPDIR or /tmp", name);
+  Descriptor copy = create_nameless_file();
   if (const int error = errno; !copy) fail_errno(error, "cannot make {}", printable(what));
   write_all(copy.get(), start, what);
   ByteBuffer buffer(1 << 16);

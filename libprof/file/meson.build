@@ -3,6 +3,7 @@ config.set10('LIBPROF_HAVE_ZSTD', zstd.found())
 dependencies += zstd
 
 sources += files(
+  'blocks.cpp',
   'compression.cpp',
   'deferred.cpp',
   'description.cpp',

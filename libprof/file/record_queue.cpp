@@ -12,8 +12,6 @@ namespace {
 
 using Kind = RecordingWarning::Kind;
 
-// Rounds that fit in this are read once. Of larger ones, a file keeps only the notes.
-constexpr size_t cached_bytes = 4 << 20;
 // Past these, records are given before they are due.
 constexpr size_t most_held_bytes = 512 << 20;
 constexpr size_t most_runs = 2 << 20;
@@ -68,11 +66,8 @@ bool RecordQueue::prepare() {
     if (runs_.empty()) return false;
 
     RecordBlock& block = *runs_[0].block;
-    if (block.bytes) return true;
-    pool_.allocate(block);
-    if (block.source->read_again(block.offset, {block.bytes.get(), block.size})) return true;
+    if (block.bytes || pool_.restore(block)) return true;
     description_.warn(Kind::truncated, "shrank while it was read; some records are missing");
-    pool_.drop_bytes(block);
     spent_ = &block;
     std::pop_heap(runs_.begin(), runs_.end(), std::greater{});
     runs_.pop_back();
@@ -183,8 +178,7 @@ void RecordQueue::read_more(uint64_t record_size) {
     std::memcpy(next->bytes.get(), tail_->bytes.get() + scanned_, partial);
     next->size = partial;
     tail_->size = std::exchange(scanned_, 0);
-    if (!expanded_ && tail_->source->can_read_again() && pool_.held_bytes() > cached_bytes)
-      pool_.drop_bytes(*tail_);
+    pool_.set_aside(*tail_, !expanded_ && tail_->source->can_read_again());
     pool_.release(std::exchange(tail_, next));
   }
   ByteSource& source = expanded_ ? *expanded_ : *tail_->source;

@@ -42,10 +42,11 @@ class SectionReader {
   void version(T expected) {
     if (cursor_.read<T>() != expected) cursor_.invalidate();
   }
-  /// The count may be any number: the list only grows as far as the section goes.
+  /// The count is untrusted: the list only grows as far as the section goes.
   template <class T, class Each>
   void repeat(uint64_t count, std::vector<T>& values, Each each) {
     values.clear();
+    if (count > 1 << 20) cursor_.invalidate();
     while (values.size() < count && cursor_.ok()) each(values.emplace_back());
     if (!cursor_.ok()) values.clear();
   }

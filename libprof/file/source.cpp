@@ -1,9 +1,11 @@
 #include "libprof/file/source.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
@@ -66,6 +68,11 @@ std::unique_ptr<ByteSource> file_source(int fd, std::string name, uint64_t begin
 
 std::unique_ptr<ByteSource> pipe_source(int fd, std::string name) {
   return std::make_unique<PipeSource>(fd, std::move(name));
+}
+
+Descriptor create_nameless_file() {
+  const char* folder = secure_getenv("TMPDIR");
+  return Descriptor{open(folder && *folder ? folder : "/tmp", O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600)};
 }
 
 size_t read_fully(ByteSource& source, std::span<std::byte> buffer) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "libprof/base/cursor.hpp"
+#include "libprof/base/descriptor.hpp"
 
 namespace libprof::inline v0 {
 
@@ -34,6 +35,9 @@ std::unique_ptr<ByteSource> pipe_source(int fd, std::string name);
 /// records that it completes. It borrows `rest`.
 std::unique_ptr<ByteSource> expanding_source(Bytes start, ByteSource& rest,
                                              const std::string& name);
+
+/// In $TMPDIR or /tmp; it goes when it is closed. Empty, with errno set, on failure.
+Descriptor create_nameless_file();
 
 /// Returns less than the buffer holds only at the end.
 size_t read_fully(ByteSource& source, std::span<std::byte> buffer);

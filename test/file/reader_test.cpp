@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <numeric>
 #include <random>
 #include <thread>
 
@@ -106,8 +107,10 @@ TEST_F(Reader, GivesFileOrderOnRequestAndCountsRecordsThatComeTooLate) {
   EXPECT_FALSE(recording.recovered());
 }
 
+/// A reader frees no buffer while it lives, so this also gives its peak.
+size_t allocated() { return mallinfo2().uordblks + mallinfo2().hblkhd; }
+
 TEST_F(Reader, MemoryDoesNotGrowWithTheFile) {
-  const auto allocated = [] { return mallinfo2().uordblks + mallinfo2().hblkhd; };
   for (const Form form : all_forms()) {
     RecordingWriter writer = writer_of(path, form);
     // A plain file needs no rounds.
@@ -126,8 +129,23 @@ TEST_F(Reader, MemoryDoesNotGrowWithTheFile) {
     const size_t before = allocated();
     Recording recording = form.pipe ? Recording{in.get(), "pipe"} : Recording{path};
     EXPECT_EQ(times_in(recording).size(), 2000);
-    EXPECT_LT(allocated(), before + (8 << 20));  // of 32 MB; the reader frees no buffer meanwhile
+    EXPECT_LT(allocated(), before + (8 << 20));  // of 32 MB
   }
+}
+
+TEST_F(Reader, SortsCompressedRecordsWithoutRoundsInBoundedMemory) {
+  REQUIRE(LIBPROF_HAVE_ZSTD, "built without zstd");
+  RecordingWriter writer = writer_of(path, {.level = 1});
+  for (const uint64_t ring : {2, 1})
+    for (uint64_t step = 0; step < 700; step++)
+      writer.write(sample_at(ring + 2 * step, 1, Numbers(7000)));
+  writer.finish();
+  const size_t before = allocated();
+  Recording recording{path};
+  Numbers expected(1400);
+  std::iota(expected.begin(), expected.end(), 1);
+  EXPECT_TRUE(times_in(recording) == expected);
+  EXPECT_LT(allocated(), before + (40 << 20));  // of 78 MB
 }
 
 TEST_F(Reader, ReadsAFileThatComesThroughAPipe) {
