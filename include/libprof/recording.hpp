@@ -121,7 +121,8 @@ class LIBPROF_API Recording {
   /// Goes on from the last record that was read.
   Iterator begin() { return Iterator{*this}; }
   Iterator end() noexcept { return {}; }
-  /// Where the last record starts in the file, as if nothing before it were compressed.
+  /// Where the last record starts in the file, were each compressed record followed by its
+  /// contents.
   uint64_t offset() const noexcept;
 
   // What these refer to lasts as long as the recording does.

@@ -34,7 +34,8 @@ void RecordBlockPool::release(RecordBlock* block) {
 }
 
 void RecordBlockPool::set_aside(RecordBlock& block, bool is_in_source) {
-  if (is_in_source ? held_bytes_ > cached_bytes : held_bytes_ > bytes_before_spilling && spill(block))
+  if (is_in_source ? held_bytes_ > cached_bytes
+                   : held_bytes_ > bytes_before_spilling && spill(block))
     drop_bytes(block);
 }
 

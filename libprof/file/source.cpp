@@ -72,7 +72,8 @@ std::unique_ptr<ByteSource> pipe_source(int fd, std::string name) {
 
 Descriptor create_nameless_file() {
   const char* folder = secure_getenv("TMPDIR");
-  return Descriptor{open(folder && *folder ? folder : "/tmp", O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600)};
+  return Descriptor{
+      open(folder && *folder ? folder : "/tmp", O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600)};
 }
 
 size_t read_fully(ByteSource& source, std::span<std::byte> buffer) {

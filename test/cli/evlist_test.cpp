@@ -48,7 +48,8 @@ TEST_F(InputTools, ReadStandardInputWhenItIsAPipeOrNamed) {
 }
 
 TEST_F(InputTools, RefuseAnotherUsersFileUnlessForced) {
-  REQUIRE(geteuid() == 0 && chown(path.c_str(), 12345, 12345) == 0, "it takes root to give it away");
+  REQUIRE(geteuid() == 0 && chown(path.c_str(), 12345, 12345) == 0,
+          "it takes root to give it away");
   const Outcome refused = shell("$0");
   EXPECT_EQ(refused.status, 1);
   EXPECT_THAT(refused.err, HasSubstr("pass -f"));
