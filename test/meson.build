@@ -9,6 +9,7 @@ source_from_build = run_command('realpath', '--relative-to', meson.project_build
 test_support = static_library('test_support',
   'support/fixtures.cpp',
   'support/process.cpp',
+  'support/recorded.cpp',
   include_directories: [public_headers, project_root],
   cpp_args: '-DLIBPROF_SOURCE_FROM_BUILD="@0@"'.format(source_from_build),
   dependencies: gtest,

@@ -30,10 +30,13 @@ class BlockedSignals {
 std::thread start_thread(const char* name, std::function<void()> body) {
   const BlockedSignals blocked;  // a thread starts with its creator's mask
   try {
-    return std::thread{[name, run = std::move(body)] {
+    std::thread thread{[name, run = std::move(body)] {
       pthread_setname_np(pthread_self(), name);
       run();
     }};
+    // Events that are opened next leave it out by its name, and it may not have run by then.
+    pthread_setname_np(thread.native_handle(), name);
+    return thread;
   } catch (const std::system_error& error) {
     throw Error(error.code(), str_format("cannot start the thread {}: {}; check 'ulimit -u'", name,
                                          error.code().message()));

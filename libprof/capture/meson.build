@@ -1,8 +1,17 @@
 sources += files(
   'command.cpp',
+  'coverage.cpp',
   'diagnosis.cpp',
+  'merge_queue.cpp',
   'opener.cpp',
   'places.cpp',
+  'ring_buffer.cpp',
+  'ring_set.cpp',
+  'running.cpp',
+  'sampler.cpp',
+  'sampling_events.cpp',
+  'sampling_plan.cpp',
   'target.cpp',
   'target_user.cpp',
+  'task_ledger.cpp',
 )

@@ -114,6 +114,8 @@ Descriptor Opener::try_open(OpenRequest& request, const Place& place, int group_
       !happens_only_in_kernel(request.attr)) {
     trial = request;
     trial.attr->exclude_kernel = trial.attr->exclude_hv = 1;
+    // Recent kernels refuse the kernel's part of a call chain even where it would be empty.
+    if (trial.attr->sample_type & PERF_SAMPLE_CALLCHAIN) trial.attr->exclude_callchain_kernel = 1;
     trial.fell_back_to_user = true;
     fd = open_with_known_features(trial, place, group_fd);
     // Some PMUs, such as msr, cannot tell user from kernel: permission is then what is missing.

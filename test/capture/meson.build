@@ -1,1 +1,2 @@
 tests += {}
+tests += {'sampler': files('ring_buffer_test.cpp', 'sampler_test.cpp')}
