@@ -6,6 +6,7 @@ cli_shared = static_library('cli',
   'shared/help.cpp',
   'shared/input.cpp',
   'shared/options.cpp',
+  'shared/sampling_flags.cpp',
   'shared/supervisor.cpp',
   'shared/symbol_flags.cpp',
   'shared/target_flags.cpp',
@@ -16,6 +17,7 @@ cli_shared = static_library('cli',
 
 tool_names = [
   'evlist',
+  'record',
 ]
 foreach name : tool_names
   tools += executable('libprof-' + name, name.underscorify() + '.cpp',

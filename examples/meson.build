@@ -1,5 +1,7 @@
 example_names = [
   'read_recording',
+  'record_self',
+  'sample_command',
 ]
 examples = []
 foreach name : example_names

@@ -1,1 +1,5 @@
-sources += files()
+sources += files(
+  'hit_binaries.cpp',
+  'recorder.cpp',
+  'recorder_output.cpp',
+)

@@ -1,1 +1,2 @@
 tests += {}
+tests += {'record_tool': files('record_test.cpp')}

@@ -1,0 +1,213 @@
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <exception>
+
+#include <libprof/recorder.hpp>
+
+#include "libprof/base/descriptor.hpp"
+#include "libprof/base/fail.hpp"
+#include "libprof/base/text.hpp"
+#include "libprof/base/thread.hpp"
+#include "libprof/task/recorder_output.hpp"
+
+namespace libprof::inline v0 {
+namespace {
+
+/// A record may wait for two rounds, and must be in the file within a quarter of a second.
+constexpr int round_milliseconds = 80;
+
+Descriptor make_flag() {
+  Descriptor flag{eventfd(0, EFD_CLOEXEC)};
+  if (!flag) fail_errno(errno, "cannot make a descriptor for the recorder");
+  return flag;
+}
+
+}  // namespace
+
+class Recorder::State {
+ public:
+  State(const EventList& events, const Target& target, const RecorderOptions& options) {
+    RecorderOutput::check(options);
+    // The thread comes first, so that it does not inherit events that are opened on this process.
+    std::unique_lock lock{mutex_};
+    thread_ = start_thread("libprof-writer", [this] { run(); });
+    try {
+      sampler_.emplace(events, target, options.sampling);
+      output_.emplace(sampler_->events(), options);
+    } catch (...) {
+      ended_ = true;
+      lock.unlock();
+      thread_.join();
+      throw;
+    }
+  }
+
+  bool inherited() const { return getpid() != owner_; }
+  const std::vector<RecordedEvent>& events() const { return sampler_->events(); }
+  int fd() const { return ended_flag_.get(); }
+  bool ended() const { return ended_; }
+
+  void control(const std::function<void(Sampler&)>& action) {
+    const auto lock = locked();
+    if (!ended_) action(*sampler_);
+  }
+
+  void snapshot(bool switch_file) {
+    const auto lock = locked();
+    if (switch_file) output_->check_switchable();
+    attempt([&] {
+      write_round(true);
+      if (switch_file) output_->switch_file();
+    });
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+  RecorderSummary summary() const {
+    const auto lock = locked();
+    return final_summary_ ? *final_summary_ : summarise(nullptr);
+  }
+
+  RecorderSummary finish(const CommandResult* command) {
+    const auto lock = locked();
+    if (!final_summary_ && !failure_) {
+      end();
+      try {
+        write_round(true);
+        output_->finish();
+        final_summary_ = summarise(command);
+      } catch (const std::exception&) {
+        failure_ = std::current_exception();
+      }
+    }
+    if (failure_) std::rethrow_exception(failure_);
+    return *final_summary_;
+  }
+
+  void close() noexcept {
+    try {
+      finish(nullptr);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the file can still be read
+    }
+    thread_.join();
+  }
+
+ private:
+  std::unique_lock<std::mutex> locked() const {
+    if (inherited())
+      fail(std::errc::operation_not_permitted,
+           "a recorder cannot be used after a fork; make another in the child");
+    return std::unique_lock{mutex_};
+  }
+
+  void run() {
+    std::unique_lock lock{mutex_};
+    while (!ended_) {
+      pollfd fds[] = {{.fd = fd(), .events = POLLIN},
+                      {.fd = sampler_->ended() ? -1 : sampler_->fd(), .events = POLLIN}};
+      lock.unlock();
+      ::poll(fds, 2, round_milliseconds);
+      lock.lock();
+      attempt([this] {
+        const bool switch_file = output_->switch_is_due();
+        write_round(switch_file);
+        if (switch_file) output_->switch_file();
+      });
+    }
+  }
+
+  /// Every record goes from the sampler to the output here.
+  void write_round(bool everything) {
+    const auto write = [this](const Record& record) { output_->write(record); };
+    if (everything)
+      sampler_->flush(write);
+    else
+      sampler_->drain(write);
+    output_->end_round();
+  }
+
+  void attempt(const std::function<void()>& writing) {
+    if (ended_) return;
+    try {
+      writing();
+    } catch (const std::exception&) {
+      failure_ = std::current_exception();
+    }
+    if (failure_ || output_->full()) end();
+  }
+
+  void end() noexcept {
+    try {
+      sampler_->stop();
+    } catch (const Error&) {
+      if (!failure_) failure_ = std::current_exception();
+    }
+    ended_ = true;
+    eventfd_write(fd(), 1);
+  }
+
+  RecorderSummary summarise(const CommandResult* command) const {
+    RecorderSummary summary{command ? sampler_->summary(*command) : sampler_->summary()};
+    output_->report(summary);
+    return summary;
+  }
+
+  const pid_t owner_ = getpid();
+  const Descriptor ended_flag_ = make_flag();
+  std::atomic<bool> ended_ = false;
+  std::thread thread_;
+  mutable std::mutex mutex_;  // for all below
+  std::optional<Sampler> sampler_;
+  std::optional<RecorderOutput> output_;
+  std::exception_ptr failure_;
+  std::optional<RecorderSummary> final_summary_;
+};
+
+Recorder::Recorder(std::string_view events, const Target& target, const RecorderOptions& options)
+    : Recorder(trim(events).empty() ? EventList{} : parse_events(events), target, options) {}
+
+Recorder::Recorder(const EventList& events, const Target& target, const RecorderOptions& options)
+    : state_(std::make_unique<State>(events, target, options)) {}
+
+Recorder::Recorder(Recorder&& other) noexcept = default;
+
+Recorder& Recorder::operator=(Recorder&& other) noexcept {
+  Recorder taken{std::move(other)};
+  state_.swap(taken.state_);
+  return *this;
+}
+
+Recorder::~Recorder() {
+  // A forked child has none of the threads, and a copy of whatever lock they held.
+  if (state_ && state_->inherited())
+    state_.release();  // NOLINT(bugprone-unused-return-value)
+  else if (state_)
+    state_->close();
+}
+
+const std::vector<RecordedEvent>& Recorder::events() const noexcept { return state_->events(); }
+int Recorder::fd() const noexcept { return state_->fd(); }
+bool Recorder::ended() const noexcept { return state_->ended(); }
+
+void Recorder::start() {
+  state_->control([](Sampler& sampler) { sampler.start(); });
+}
+void Recorder::stop() {
+  state_->control([](Sampler& sampler) { sampler.stop(); });
+}
+void Recorder::start(std::string_view event) {
+  state_->control([event](Sampler& sampler) { sampler.start(event); });
+}
+void Recorder::stop(std::string_view event) {
+  state_->control([event](Sampler& sampler) { sampler.stop(event); });
+}
+
+void Recorder::snapshot() { state_->snapshot(false); }
+void Recorder::switch_output() { state_->snapshot(true); }
+RecorderSummary Recorder::summary() const { return state_->summary(); }
+RecorderSummary Recorder::finish() { return state_->finish(nullptr); }
+RecorderSummary Recorder::finish(const CommandResult& command) { return state_->finish(&command); }
+
+}  // namespace libprof::inline v0
