@@ -14,7 +14,7 @@ namespace {
 // their records costs some bytes, as its time is new.
 constexpr uint64_t free_bytes = 128 << 20;
 constexpr uint64_t most_bytes_per_byte = 4096;
-constexpr uint64_t free_records = 4 << 20;
+constexpr uint64_t free_records = 2 << 20;
 constexpr uint64_t most_records_per_byte = 2;
 
 /// A buffer that is filled at its end and used up from its start.

@@ -67,7 +67,8 @@ void append_fields(std::string& out, const Record& record) {
   } else if (const auto lost = record.lost()) {
     str_append(out, " lost {}", lost->count);
   } else if (const auto count = record.lost_samples()) {
-    str_append(out, ": id:{}: lost samples :{}", record.sample_id().id.value_or(UINT64_MAX), *count);
+    str_append(out, ": id:{}: lost samples :{}", record.sample_id().id.value_or(UINT64_MAX),
+               *count);
   } else if (const auto namespaces = record.namespaces()) {
     append_namespaces(out, *namespaces);
   } else if (const auto cgroup = record.cgroup()) {
