@@ -151,7 +151,7 @@ void read_build_ids(Cursor& in, std::vector<BuildIdEntry>& entries) {
 }
 
 /// A `bpf_prog_info` of any version, whose pointers are offsets into the data that follows it.
-void read_bpf_program(Cursor& in, HeaderFeatures::BpfProgram& program) {
+void read_bpf_program(Cursor& in, header::BpfProgram& program) {
   const uint32_t info_size = in.u32();
   const uint32_t data_size = in.u32();
   in.skip(8);
@@ -196,7 +196,7 @@ void write_groups(SectionWriter& out, std::span<const RecordedEvent> events) {
 }
 
 void write_capabilities(SectionWriter& out, Feature feature,
-                        std::vector<HeaderFeatures::PmuCapabilities> pmus) {
+                        std::vector<header::PmuCapabilities> pmus) {
   const bool of_cpu = feature == Feature::cpu_pmu_capabilities;
   std::erase_if(pmus, [&](const auto& pmu) { return (pmu.pmu == "cpu") != of_cpu; });
   if (pmus.empty()) return;
@@ -225,7 +225,7 @@ std::string_view name_of(Feature feature) {
 bool decode_feature(Feature feature, Bytes section, HeaderFeatures& features) {
   SectionReader in{section};
   Cursor& cursor = in.cursor();
-  std::vector<HeaderFeatures::PmuCapabilities> pmus;
+  std::vector<header::PmuCapabilities> pmus;
   switch (feature) {
     case Feature::tracing_data:
       features.tracing_data.assign(section.begin(), section.end());

@@ -50,7 +50,7 @@ void describe_cpus(HeaderFeatures& features, const std::string& folder) {
   const int last = std::max(online.end()[-1], present.empty() ? 0 : present.end()[-1]);
   features.cpu_counts = {static_cast<uint32_t>(last + 1), static_cast<uint32_t>(online.size())};
 
-  using Place = HeaderFeatures::CpuTopology::Place;
+  using Place = header::CpuTopology::Place;
   auto& topology = features.cpu_topology.emplace();
   topology.places.resize(last + 1);
   // Only the first CPU of each set is asked.
@@ -91,7 +91,7 @@ void describe_pmus(HeaderFeatures& features, const std::string& folder) {
     features.pmu_types.push_back({number_in<uint32_t>(prefix + "type", 0), name});
     if (name.starts_with("cpu_"))
       features.hybrid_pmus.push_back({name, read_value(prefix + "cpus").value_or("")});
-    HeaderFeatures::PmuCapabilities found{.pmu = name};
+    header::PmuCapabilities found{.pmu = name};
     for (const std::string& entry : list_folder(prefix + "caps"))
       found.entries.push_back(
           {entry, read_value(str_format("{}caps/{}", prefix, entry)).value_or("")});

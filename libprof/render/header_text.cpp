@@ -108,7 +108,7 @@ class HeaderPrinter {
       case Feature::kernel_release: return line("os release : {}", all_.kernel_release);
       case Feature::version: return line("perf version : {}", all_.version);
       case Feature::architecture: return line("arch : {}", all_.architecture);
-      case Feature::cpu_counts: return print_cpu_counts(all_.cpu_counts.value_or(HeaderFeatures::CpuCounts{}));
+      case Feature::cpu_counts: return print_cpu_counts(all_.cpu_counts.value_or(header::CpuCounts{}));
       case Feature::cpu_description: return line("cpudesc : {}", all_.cpu_description);
       case Feature::cpu_id: return line("cpuid : {}", all_.cpu_id);
       case Feature::memory: return line("total memory : {} kB", all_.memory_kilobytes.value_or(0));
@@ -133,7 +133,7 @@ class HeaderPrinter {
     // clang-format on
   }
 
-  void print_cpu_counts(HeaderFeatures::CpuCounts counts) {
+  void print_cpu_counts(header::CpuCounts counts) {
     line("nrcpus online : {}", counts.online);
     line("nrcpus avail : {}", counts.available);
   }
@@ -244,7 +244,7 @@ class HeaderPrinter {
     }
   }
 
-  void print_cpus(const HeaderFeatures::CpuTopology& topology) {
+  void print_cpus(const header::CpuTopology& topology) {
     for (const std::string& cpus : topology.sockets) line("sibling sockets : {}", cpus);
     for (const std::string& cpus : topology.dies) line("sibling dies    : {}", cpus);
     for (const std::string& cpus : topology.cores) line("sibling threads : {}", cpus);
@@ -255,7 +255,7 @@ class HeaderPrinter {
            topology.dies.empty() ? "" : str_format("Die ID {}, ", place.die), place.socket);
   }
 
-  void print_memory(const HeaderFeatures::MemoryTopology& topology) {
+  void print_memory(const header::MemoryTopology& topology) {
     line("memory nodes (nr {}, block size {:#x}):", topology.nodes.size(), topology.block_size);
     for (const auto& node : topology.nodes) {
       const auto blocks = set_bits(node.blocks);

@@ -129,6 +129,19 @@ TEST(PublicRecordings, CanBeCopiedThroughTheWriter) {
   }
 }
 
+TEST(PublicRecordings, NameTheirTracepointsWithoutEventDescriptions) {
+  const std::string path = public_data("perf-data/linuxtracepoints/perf.data");
+  REQUIRE(!path.empty(), "the public recordings are absent");
+  // The first feature is the tracing data.
+  const std::string file = contents_of(path);
+  FileHeader header = header_of(file);
+  header.feature_bits = {1U << static_cast<unsigned>(Feature::tracing_data)};
+  const ScratchFolder folder;
+  const Recording bare{folder.write("bare", patched(file, 0, header))};
+  const Recording whole{path};
+  EXPECT_TRUE(events_text(whole.events()).starts_with(events_text(bare.events().first(10))));
+}
+
 class PerfRecordings : public testing::Test {
  protected:
   Words command(const std::string& perf, const std::string& flags, const std::string& script) {
