@@ -72,6 +72,8 @@ class LIBPROF_API Command {
   std::optional<CommandResult> try_wait();
 
  private:
+  friend struct CommandProgress;
+
   struct State;
   std::unique_ptr<State> state_;
 };

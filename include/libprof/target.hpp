@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,7 @@
 namespace libprof::inline v0 {
 
 class Command;
+struct CommandProgress;
 
 /// Which of the tasks that a target starts later are observed with it.
 enum class Inherit {
@@ -71,6 +73,8 @@ class LIBPROF_API Target {
   std::string description() const;
 
  private:
+  friend struct CommandProgress;
+
   Target(Kind kind, Inherit inherit, std::vector<int> ids = {});
 
   Kind kind_;
@@ -79,6 +83,7 @@ class LIBPROF_API Target {
   CpuList cpus_;
   std::vector<std::string> cgroups_;
   std::optional<uint32_t> uid_;
+  std::shared_ptr<const CommandProgress> command_;
 };
 
 }  // namespace libprof::inline v0

@@ -15,6 +15,7 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/capture/command_progress.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -104,6 +105,7 @@ struct Command::State {
   pid_t pid = -1;
   Descriptor channel;
   Descriptor pidfd;
+  std::shared_ptr<CommandProgress> progress = std::make_shared<CommandProgress>();
   std::optional<Clock::time_point> start;
   std::optional<CommandResult> result;
   bool reaped = false;
@@ -132,8 +134,14 @@ struct Command::State {
               .user_time = duration_of(usage.ru_utime),
               .system_time = duration_of(usage.ru_stime),
               .peak_memory = static_cast<uint64_t>(usage.ru_maxrss) * 1024};
+    progress->result = *result;
+    progress->ended = true;
   }
 };
+
+std::shared_ptr<const CommandProgress> CommandProgress::of(const Command& command) {
+  return command.state_->progress;
+}
 
 Command::Command(std::vector<std::string> arguments, const CommandOptions& options)
     : state_(std::make_unique<State>()) {
@@ -183,6 +191,7 @@ void Command::start() {
   if (started()) return;
   const Descriptor channel = std::move(state_->channel);
   state_->start = Clock::now();
+  state_->progress->start_ns = std::chrono::nanoseconds{state_->start->time_since_epoch()}.count();
   send(channel.get(), "", 1, MSG_NOSIGNAL);
   int error = 0;
   if (retry_interrupted([&] { return read(channel.get(), &error, sizeof error); }) <= 0) return;

@@ -1,8 +1,17 @@
 sources += files(
   'command.cpp',
+  'counter_open.cpp',
+  'counter_parts.cpp',
+  'counter_plan.cpp',
+  'counter_set.cpp',
+  'counters.cpp',
+  'counts.cpp',
+  'counts_text.cpp',
   'coverage.cpp',
+  'default_events.cpp',
   'diagnosis.cpp',
   'merge_queue.cpp',
+  'number_text.cpp',
   'opener.cpp',
   'places.cpp',
   'ring_buffer.cpp',
@@ -14,4 +23,5 @@ sources += files(
   'target.cpp',
   'target_user.cpp',
   'task_ledger.cpp',
+  'task_times.cpp',
 )

@@ -7,6 +7,7 @@
 
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/capture/command_progress.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -52,7 +53,9 @@ Target Target::command(const Command& command) {
     fail(std::errc::invalid_argument,
          "'{}' is already running; open events before starting it, or use Target::process",
          printable(command.arguments().front()));
-  return {Kind::command, Inherit::all, {command.pid()}};
+  Target target{Kind::command, Inherit::all, {command.pid()}};
+  target.command_ = CommandProgress::of(command);
+  return target;
 }
 
 Target Target::cgroups(std::vector<std::string> names) {

@@ -1,0 +1,37 @@
+#include "libprof/capture/number_text.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "libprof/base/format.hpp"
+#include "libprof/base/text.hpp"
+
+namespace libprof::inline v0 {
+
+std::string fixed_text(double value, int decimals, bool group_digits) {
+  std::string text = str_format("{:.{}f}", value, decimals);
+  if (!group_digits || !std::isfinite(value)) return text;
+  const size_t first = text[0] == '-';
+  for (size_t at = std::min(text.find('.'), text.size()); at > first + 3;)
+    text.insert(at -= 3, ",");
+  return text;
+}
+
+std::string count_text(double value, bool has_unit, bool group_digits) {
+  const double size = std::abs(value);
+  int decimals = has_unit || (size < 1000 && value != std::round(value)) ? 2 : 0;
+  if (size > 0 && size < 0.1)
+    decimals = std::min(1 - static_cast<int>(std::floor(std::log10(size))), 9);
+  return fixed_text(value, decimals, group_digits);
+}
+
+std::string csv_field(std::string_view text, std::string_view separator) {
+  std::string plain = printable(text);
+  if (plain.find('"') == std::string::npos && plain.find(separator) == std::string::npos)
+    return plain;
+  std::string quoted = "\"";
+  for (const char c : plain) quoted.append(c == '"' ? 2 : 1, c);
+  return quoted + '"';
+}
+
+}  // namespace libprof::inline v0
