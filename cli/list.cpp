@@ -27,22 +27,31 @@ Manual manual() {
           "~/.local/share and /usr/share, or else from libpfm4. A table is Intel's perfmon "
           "repository, Linux's pmu-events folder, or the output of 'perf list -j' saved as "
           "CPUID.json.",
-      .examples = {{"libprof-list sw 'sched:*'", "List the software events and the scheduler's tracepoints."},
-                   {"libprof-list --details l3_miss", "Show how each event with that in its name is encoded."},
+      .examples = {{"libprof-list sw 'sched:*'",
+                    "List the software events and the scheduler's tracepoints."},
+                   {"libprof-list --details l3_miss",
+                    "Show how each event with that in its name is encoded."},
                    {"libprof-list --details TopdownL1", "Show the formulas of a group of metrics."},
-                   {"libprof-list -j --sysfs copy --cpu-id GenuineIntel-6-8F", "List another machine's events as JSON."}},
+                   {"libprof-list -j --sysfs copy --cpu-id GenuineIntel-6-8F",
+                    "List another machine's events as JSON."}},
   };
 }
 
 void add_operand(ListOptions& selection, const std::string& word, const Options& options) {
   using Kind = ListedKind;
   const std::map<std::string, std::vector<Kind>> kinds = {
-      {"hw", {Kind::hardware}},           {"hardware", {Kind::hardware}},
-      {"sw", {Kind::software, Kind::tool}}, {"software", {Kind::software, Kind::tool}},
-      {"cache", {Kind::cache}},           {"hwcache", {Kind::cache}},
-      {"tool", {Kind::tool}},             {"pmu", {Kind::pmu}},
-      {"tracepoint", {Kind::tracepoint}}, {"metric", {Kind::metric}},
-      {"metrics", {Kind::metric}},        {"metricgroup", {Kind::metric_group}},
+      {"hw", {Kind::hardware}},
+      {"hardware", {Kind::hardware}},
+      {"sw", {Kind::software, Kind::tool}},
+      {"software", {Kind::software, Kind::tool}},
+      {"cache", {Kind::cache}},
+      {"hwcache", {Kind::cache}},
+      {"tool", {Kind::tool}},
+      {"pmu", {Kind::pmu}},
+      {"tracepoint", {Kind::tracepoint}},
+      {"metric", {Kind::metric}},
+      {"metrics", {Kind::metric}},
+      {"metricgroup", {Kind::metric_group}},
       {"metricgroups", {Kind::metric_group}}};
   if (word == "sdt") options.refuse("listing 'sdt' markers is not supported");
   if (const auto found = kinds.find(word); found != kinds.end())
@@ -73,13 +82,16 @@ int list(const Arguments& arguments) {
                [&] { style.long_descriptions = selection.each_box = true; });
   options.flag("details", "Print each event's terms and each metric's formula.", style.details);
   options.flag("deprecated", "Include the deprecated events.", selection.deprecated);
-  options.value("unit", "PMU", "List only what belongs to this PMU, such as cpu_atom.", selection.pmu);
+  options.value("unit", "PMU", "List only what belongs to this PMU, such as cpu_atom.",
+                selection.pmu);
   options.flag("json,j", "Print JSON, as perf does.", json);
   options.flag("raw-dump", "Print only the names, on one line.", names_only);
   options.value("output,o", "FILE", "Write to this file.", output);
   options.value("sysfs", "DIR", "Read the PMUs from a copy of /sys.", sysfs);
-  options.value("tracefs", "DIR", "Read the tracepoints from this tracefs, or a copy.", selection.tracefs);
-  options.value("cpu-id", "ID", "Choose the tables of this CPU, such as GenuineIntel-6-8F.", catalog.cpu_id);
+  options.value("tracefs", "DIR", "Read the tracepoints from this tracefs, or a copy.",
+                selection.tracefs);
+  options.value("cpu-id", "ID", "Choose the tables of this CPU, such as GenuineIntel-6-8F.",
+                catalog.cpu_id);
 
   // As in perf, flags may also follow operands.
   for (Arguments rest = options.parse(arguments); !rest.empty();
@@ -88,7 +100,9 @@ int list(const Arguments& arguments) {
   if (json && names_only) options.refuse("-j cannot be combined with --raw-dump");
 
   const Listing listing = list_events(PmuCatalog::from_sysfs(sysfs, catalog), selection);
-  const std::string text = json ? listing_json(listing) : names_only ? listing_names(listing) : listing_text(listing, style);
+  const std::string text = json         ? listing_json(listing)
+                           : names_only ? listing_names(listing)
+                                        : listing_text(listing, style);
   if (output.empty() || output == "-")
     fmt::print("{}", text);
   else

@@ -17,6 +17,7 @@ cli_shared = static_library('cli',
 
 tool_names = [
   'evlist',
+  'list',
   'record',
 ]
 foreach name : tool_names

@@ -8,6 +8,7 @@ source_from_build = run_command('realpath', '--relative-to', meson.project_build
 
 test_support = static_library('test_support',
   'support/fixtures.cpp',
+  'support/machines.cpp',
   'support/process.cpp',
   'support/recorded.cpp',
   include_directories: [public_headers, project_root],

@@ -30,10 +30,11 @@ struct ListedEvent {
 };
 
 struct ListOptions {
-  /// What is of one of these kinds, or matches one of the patterns, is listed. With neither, all is.
+  /// What is of one of these kinds, or matches one of the patterns, is listed. With neither, all
+  /// is.
   std::set<ListedKind> kinds;
-  /// Globs for names and metric groups, ignoring letter case. One that matches nothing is looked for
-  /// inside the names.
+  /// Globs for names and metric groups, ignoring letter case. One that matches nothing is looked
+  /// for inside the names.
   std::vector<std::string> patterns;
   /// Only what belongs to the PMUs that this means.
   std::string pmu;

@@ -263,7 +263,10 @@ void refuse_unknown_name(const EventSyntax& syntax, const PmuCatalog& pmus, bool
   const std::string suggestion = did_you_mean(name, known_names(pmus, syntax.terms.has_value()));
   const bool is_vendor_like = name.find_first_of("._") != std::string_view::npos;
   std::string advice;
-  if (!syntax.terms && !pmus.match(name).empty())
+  if (syntax.terms && equal_ignoring_case(name, "cpu") && !pmus.cores().empty())
+    advice = str_format("\nThis machine's core PMU is named otherwise, such as '{}'; 'default_core' means any.",
+                        printable(pmus.cores()[0].name()));
+  else if (!syntax.terms && !pmus.match(name).empty())
     advice = str_format("\nIt is a PMU: put an event or terms between slashes, as in '{}/…/'.",
                         printable(name));
   else if (pmus.cores().empty() &&

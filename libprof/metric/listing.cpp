@@ -1,6 +1,6 @@
 #include <algorithm>
-#include <utility>
 #include <tuple>
+#include <utility>
 
 #include <libprof/listing.hpp>
 #include <libprof/metric.hpp>
@@ -21,12 +21,13 @@ void add_generic(Events& events, ListedKind kind, std::span<const GenericName> n
                  const std::string& pmu, std::string_view term) {
   for (size_t config = 0; config < names.size(); config++) {
     const GenericName& entry = names[config];
-    events.push_back({kind,
-                      {.name = std::string{entry.name},
-                       .terms = term.empty() ? std::string{entry.name} : str_format("{}={:#x}", term, config),
-                       .description = std::string{entry.description}},
-                      std::string{entry.alias},
-                      pmu});
+    events.push_back(
+        {kind,
+         {.name = std::string{entry.name},
+          .terms = term.empty() ? std::string{entry.name} : str_format("{}={:#x}", term, config),
+          .description = std::string{entry.description}},
+         std::string{entry.alias},
+         pmu});
   }
 }
 
@@ -61,12 +62,14 @@ void add_pmu(Events& events, const Pmu& pmu, const std::string& name) {
   if (pmu.is_selectable()) events.push_back({.event = {.name = name + "//"}, .pmu = name});
   std::vector<std::string> terms;
   for (const PmuFormat& format : pmu.formats())
-    terms.push_back(format.max_value() == 1 ? format.name
-                                            : str_format("{}=0..{:#x}", format.name, format.max_value()));
+    terms.push_back(format.max_value() == 1
+                        ? format.name
+                        : str_format("{}=0..{:#x}", format.name, format.max_value()));
   if (!terms.empty())
-    events.push_back({.kind = ListedKind::form,
-                      .event = {.name = name + "/TERM,.../MODIFIERS", .description = join(terms, ", ")},
-                      .pmu = name});
+    events.push_back(
+        {.kind = ListedKind::form,
+         .event = {.name = name + "/TERM,.../MODIFIERS", .description = join(terms, ", ")},
+         .pmu = name});
 }
 
 class Lister {
@@ -82,9 +85,10 @@ class Lister {
       return (listed.event.deprecated && !options_.deprecated) || !is_wanted_pmu(listed.pmu);
     });
     select();
-    std::stable_sort(all_.events.begin(), all_.events.end(), [](const ListedEvent& a, const ListedEvent& b) {
-      return std::tie(a.kind, a.pmu, a.event.topic) < std::tie(b.kind, b.pmu, b.event.topic);
-    });
+    std::stable_sort(
+        all_.events.begin(), all_.events.end(), [](const ListedEvent& a, const ListedEvent& b) {
+          return std::tie(a.kind, a.pmu, a.event.topic) < std::tie(b.kind, b.pmu, b.event.topic);
+        });
     return std::move(all_);
   }
 
@@ -100,11 +104,14 @@ class Lister {
     const std::vector<Pmu> cores = pmus_.cores();
     for (const Pmu& core : cores) {
       if (!is_wanted_pmu(core.name())) continue;
-      add_hardware(all_.events, options_.pmu.empty() && core.is_hybrid() ? "default_core" : core.name());
+      add_hardware(all_.events,
+                   options_.pmu.empty() && core.is_hybrid() ? "default_core" : core.name());
       break;
     }
     if (cores.empty() && (wants(ListedKind::hardware) || wants(ListedKind::cache)))
-      all_.notes.emplace_back("no hardware events: this machine shows no hardware PMU, as most virtual machines do not");
+      all_.notes.emplace_back(
+          "no hardware events: this machine shows no hardware PMU, as most virtual machines do "
+          "not");
     add_generic(all_.events, ListedKind::software, software_names(), "software", "config");
     add_generic(all_.events, ListedKind::tool, tool_names(), "tool", "");
   }
@@ -117,26 +124,34 @@ class Lister {
       if (seen.insert(name).second) add_pmu(all_.events, pmu, name);
     }
     const auto add_form = [&](std::string name, std::string description, std::string pmu) {
-      all_.events.push_back({.kind = ListedKind::form,
-                             .event = {.name = std::move(name), .description = std::move(description)},
-                             .pmu = std::move(pmu)});
+      all_.events.push_back(
+          {.kind = ListedKind::form,
+           .event = {.name = std::move(name), .description = std::move(description)},
+           .pmu = std::move(pmu)});
     };
     add_form("rNNN", "A raw event of the core PMU, in hexadecimal", "");
     add_form("mem:ADDRESS[/LENGTH][:rwx]", "A hardware breakpoint", "breakpoint");
   }
 
   void gather_tracepoints() {
-    const auto names_one = [](const std::string& pattern) { return pattern.find(':') != std::string::npos; };
-    const bool is_expected = wants(ListedKind::tracepoint) ||
-                             std::any_of(options_.patterns.begin(), options_.patterns.end(), names_one);
+    const auto names_one = [](const std::string& pattern) {
+      return pattern.find(':') != std::string::npos;
+    };
+    const bool is_expected =
+        wants(ListedKind::tracepoint) ||
+        std::any_of(options_.patterns.begin(), options_.patterns.end(), names_one);
     if (!is_wanted_pmu("tracepoint")) return;
     if (options_.tracefs.empty() && pmus_.sysfs_root() != "/sys") {
-      if (is_expected && !wants_all()) all_.notes.emplace_back("no tracepoints: a copy of sysfs has none; name a copy of tracefs too");
+      if (is_expected && !wants_all())
+        all_.notes.emplace_back(
+            "no tracepoints: a copy of sysfs has none; name a copy of tracefs too");
       return;
     }
     try {
       for (const TracepointName& tracepoint : Tracefs{options_.tracefs}.list())
-        all_.events.push_back({.kind = ListedKind::tracepoint, .event = {.name = tracepoint.to_string()}, .pmu = "tracepoint"});
+        all_.events.push_back({.kind = ListedKind::tracepoint,
+                               .event = {.name = tracepoint.to_string()},
+                               .pmu = "tracepoint"});
     } catch (const Error& error) {
       if (!options_.tracefs.empty()) throw;
       if (is_expected) all_.notes.push_back(str_format("no tracepoints: {}", error.what()));
@@ -145,19 +160,23 @@ class Lister {
 
   void gather_metrics() {
     const std::vector<Pmu> cores = pmus_.cores();
-    const bool wants_a_core = std::any_of(cores.begin(), cores.end(), [&](const Pmu& core) { return is_wanted_pmu(core.name()); });
+    const bool wants_a_core = std::any_of(
+        cores.begin(), cores.end(), [&](const Pmu& core) { return is_wanted_pmu(core.name()); });
     std::set<std::string> groups;
     for (MetricDefinition& metric : list_metrics(pmus_)) {
-      if (metric.pmu.empty() ? !options_.pmu.empty() && !wants_a_core : !is_wanted_pmu(metric.pmu)) continue;
+      if (metric.pmu.empty() ? !options_.pmu.empty() && !wants_a_core : !is_wanted_pmu(metric.pmu))
+        continue;
       groups.insert(metric.groups.begin(), metric.groups.end());
       all_.metrics.push_back(std::move(metric));
     }
-    if (options_.kinds.contains(ListedKind::metric_group)) all_.metric_groups.assign(groups.begin(), groups.end());
+    if (options_.kinds.contains(ListedKind::metric_group))
+      all_.metric_groups.assign(groups.begin(), groups.end());
   }
 
   static bool matches(const std::string& pattern, const ListedEvent& listed) {
     return listed.kind != ListedKind::form &&
-           (name_matches(pattern, listed.event.name) || (!listed.alias.empty() && name_matches(pattern, listed.alias)));
+           (name_matches(pattern, listed.event.name) ||
+            (!listed.alias.empty() && name_matches(pattern, listed.alias)));
   }
 
   static bool matches(const std::string& pattern, const MetricDefinition& metric) {
@@ -175,13 +194,18 @@ class Lister {
     std::vector<std::string> patterns;
     for (const std::string& typed : options_.patterns) {
       patterns.push_back(matches_any(typed) ? typed : "*" + typed + "*");
-      if (!matches_any(patterns.back())) all_.notes.push_back(str_format("nothing matches '{}'", printable(typed)));
+      if (!matches_any(patterns.back()))
+        all_.notes.push_back(str_format("nothing matches '{}'", printable(typed)));
     }
     const auto is_named = [&](const auto& item) {
-      return std::any_of(patterns.begin(), patterns.end(), [&](const std::string& each) { return matches(each, item); });
+      return std::any_of(patterns.begin(), patterns.end(),
+                         [&](const std::string& each) { return matches(each, item); });
     };
-    std::erase_if(all_.events, [&](const ListedEvent& each) { return !wants(each.kind) && !is_named(each); });
-    std::erase_if(all_.metrics, [&](const MetricDefinition& each) { return !wants(ListedKind::metric) && !is_named(each); });
+    std::erase_if(all_.events,
+                  [&](const ListedEvent& each) { return !wants(each.kind) && !is_named(each); });
+    std::erase_if(all_.metrics, [&](const MetricDefinition& each) {
+      return !wants(ListedKind::metric) && !is_named(each);
+    });
   }
 
   const PmuCatalog& pmus_;
@@ -192,9 +216,10 @@ class Lister {
 }  // namespace
 
 Listing list_events(const PmuCatalog& pmus, const ListOptions& options) {
-  if (!options.pmu.empty() && !equal_ignoring_case(options.pmu, "tool") && pmus.match(options.pmu).empty())
-    fail(std::errc::invalid_argument, "this machine has no PMU '{}'; it has {}", printable(options.pmu),
-         printable(join(pmus.state().names(), ", ")));
+  if (!options.pmu.empty() && !equal_ignoring_case(options.pmu, "tool") &&
+      pmus.match(options.pmu).empty())
+    fail(std::errc::invalid_argument, "this machine has no PMU '{}'; it has {}",
+         printable(options.pmu), printable(join(pmus.state().names(), ", ")));
   return Lister{pmus, options}.run();
 }
 

@@ -4,6 +4,7 @@ sources += files(
   'constants.cpp',
   'formula.cpp',
   'formula_parser.cpp',
+  'listing.cpp',
   'metric.cpp',
   'packer.cpp',
   'plan.cpp',

@@ -10,8 +10,9 @@ namespace {
 
 std::string_view type_of(const ListedEvent& listed) {
   // In the order of ListedKind.
-  constexpr std::string_view types[] = {"Hardware event",   "Hardware cache event", "Software event",      "Tool event",
-                                        "Kernel PMU event", "Tracepoint event",     "Raw event descriptor"};
+  constexpr std::string_view types[] = {
+      "Hardware event",   "Hardware cache event", "Software event",      "Tool event",
+      "Kernel PMU event", "Tracepoint event",     "Raw event descriptor"};
   if (listed.kind == ListedKind::form && listed.pmu == "breakpoint") return "Hardware breakpoint";
   return types[std::min(static_cast<size_t>(listed.kind), std::size(types) - 1)];
 }
@@ -60,7 +61,8 @@ std::string heading_of(const ListedEvent& listed) {
 
 void append_event(std::string& out, const ListedEvent& listed, const ListingStyle& style) {
   const NamedEvent& event = listed.event;
-  str_append(out, "  {:<50} [{}{}]\n", printable(event.name + (listed.alias.empty() ? "" : " OR " + listed.alias)),
+  str_append(out, "  {:<50} [{}{}]\n",
+             printable(event.name + (listed.alias.empty() ? "" : " OR " + listed.alias)),
              type_of(listed), event.deprecated ? ", deprecated" : "");
   append_description(out, event, style);
   if (!style.details || event.terms.empty()) return;
@@ -73,8 +75,9 @@ void append_event(std::string& out, const ListedEvent& listed, const ListingStyl
 }
 
 void append_metric(std::string& out, const MetricDefinition& metric, const ListingStyle& style) {
-  str_append(out, "  {:<50} [Metric{}{}{}{}]\n", printable(metric.name), metric.pmu.empty() ? "" : " of ",
-             printable(metric.pmu), metric.groups.empty() ? "" : " in ", printable(join(metric.groups, ", ")));
+  str_append(out, "  {:<50} [Metric{}{}{}{}]\n", printable(metric.name),
+             metric.pmu.empty() ? "" : " of ", printable(metric.pmu),
+             metric.groups.empty() ? "" : " in ", printable(join(metric.groups, ", ")));
   append_description(out, metric, style);
   if (!style.details) return;
   append_note(out, metric.expression);
@@ -82,7 +85,8 @@ void append_metric(std::string& out, const MetricDefinition& metric, const Listi
 }
 
 // Leaves out the members that are empty.
-void append_object(std::string& out, std::initializer_list<std::pair<std::string_view, std::string>> members) {
+void append_object(std::string& out,
+                   std::initializer_list<std::pair<std::string_view, std::string>> members) {
   out += out.size() > 1 ? ",\n{" : "\n{";
   std::string_view separator = "\n";
   for (const auto& [key, value] : members) {
@@ -106,7 +110,8 @@ std::string listing_text(const Listing& listing, const ListingStyle& style) {
   if (!listing.metrics.empty()) append_heading(out, "Metrics");
   for (const MetricDefinition& metric : listing.metrics) append_metric(out, metric, style);
   if (!listing.metric_groups.empty()) append_heading(out, "Metric groups");
-  for (const std::string& group : listing.metric_groups) str_append(out, "  {}\n", printable(group));
+  for (const std::string& group : listing.metric_groups)
+    str_append(out, "  {}\n", printable(group));
   return out;
 }
 
@@ -136,7 +141,8 @@ std::string listing_json(const Listing& listing) {
                         {"BriefDescription", metric.description},
                         {"PublicDescription", metric.long_description},
                         {"Unit", metric.pmu}});
-  for (const std::string& group : listing.metric_groups) append_object(out, {{"MetricGroup", group}});
+  for (const std::string& group : listing.metric_groups)
+    append_object(out, {{"MetricGroup", group}});
   return out + "\n]\n";
 }
 

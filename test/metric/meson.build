@@ -1,1 +1,1 @@
-tests += {}
+tests += {'metric': files('metric_test.cpp')}

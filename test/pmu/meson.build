@@ -1,1 +1,1 @@
-tests += {}
+tests += {'pmu': files('pmu_test.cpp')}
