@@ -12,10 +12,6 @@
 namespace libprof::inline v0 {
 namespace {
 
-Event share(Event::State state) {
-  return Event{std::make_shared<const Event::State>(std::move(state))};
-}
-
 GenericCode code_of(const perf_event_attr& attr) {
   return {attr.type, has_extended_type(attr.type) ? attr.config & UINT32_MAX : attr.config};
 }
@@ -71,7 +67,7 @@ Event from_attr(const Attr& attr, const Pmu& pmu, std::string name) {
     name_after_attr(event);
   else
     set_own_name(event, std::move(name));
-  return share(std::move(event));
+  return make_event(std::move(event));
 }
 
 std::string spell(const Event::State& event, const perf_event_attr& attr, bool with_name) {
@@ -99,6 +95,10 @@ std::string head_as_term(const Event::State& event, const Encoding& encoding) {
 }
 
 }  // namespace
+
+Event make_event(Event::State state) {
+  return Event{std::make_shared<const Event::State>(std::move(state))};
+}
 
 std::string breakpoint_name(const perf_event_attr& attr, bool with_length) {
   return str_format(
@@ -150,13 +150,13 @@ Event Event::user_only() const {
   event.name_ends_in_modifiers = true;
   event.modifiers.privilege_chosen = false;
   apply_modifiers(event, "u");
-  return share(std::move(event));
+  return make_event(std::move(event));
 }
 
 Event Event::renamed(std::string name) const {
   State event = *state_;
   set_own_name(event, std::move(name));
-  return share(std::move(event));
+  return make_event(std::move(event));
 }
 
 std::vector<Event> Event::unmerged() const {
@@ -172,7 +172,7 @@ std::vector<Event> Event::unmerged() const {
                                   : spell(part, *encoding.attr, false);
     part.name_ends_in_modifiers = !part.has_own_name;
     if (!state_->head_is_pmu) part.written_terms[0] = head_as_term(*state_, encoding);
-    parts.push_back(share(std::move(part)));
+    parts.push_back(make_event(std::move(part)));
   }
   return parts;
 }

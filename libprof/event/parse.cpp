@@ -90,7 +90,7 @@ void append_group(EventList& list, const GroupSyntax& group, EventResolver& reso
     for (Event::State& state : resolver.resolve(syntax)) {
       apply_modifiers(state, group.modifiers, events.empty());
       weak |= state.modifiers.weak;
-      Event event{std::make_shared<const Event::State>(std::move(state))};
+      Event event = make_event(std::move(state));
       if (merge)
         events.push_back(std::move(event));
       else

@@ -264,8 +264,9 @@ void refuse_unknown_name(const EventSyntax& syntax, const PmuCatalog& pmus, bool
   const bool is_vendor_like = name.find_first_of("._") != std::string_view::npos;
   std::string advice;
   if (syntax.terms && equal_ignoring_case(name, "cpu") && !pmus.cores().empty())
-    advice = str_format("\nThis machine's core PMU is named otherwise, such as '{}'; 'default_core' means any.",
-                        printable(pmus.cores()[0].name()));
+    advice = str_format(
+        "\nThis machine's core PMU is named otherwise, such as '{}'; 'default_core' means any.",
+        printable(pmus.cores()[0].name()));
   else if (!syntax.terms && !pmus.match(name).empty())
     advice = str_format("\nIt is a PMU: put an event or terms between slashes, as in '{}/…/'.",
                         printable(name));

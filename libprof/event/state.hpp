@@ -27,6 +27,8 @@ struct Event::State {
   void set_clock_unit();
 };
 
+Event make_event(Event::State state);
+
 /// "mem:0x1000/4:rw", or without the length.
 std::string breakpoint_name(const perf_event_attr& attr, bool with_length);
 

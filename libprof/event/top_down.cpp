@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "libprof/base/text.hpp"
 #include "libprof/event/modifiers.hpp"
 #include "libprof/pmu/state.hpp"
 
@@ -32,6 +33,20 @@ bool needs_leader(const Event& event) {
   return top_down_encoding(event) && !is_slots(event) && !event.modifiers().no_regroup;
 }
 
+// The kernel lets only a leader be pinned or exclusive, so the new one takes those over.
+void move_leadership(std::vector<Event>& events) {
+  Event::State leader = events[0].state();
+  for (Event& event : std::span{events}.subspan(1)) {
+    if (event.attr().pinned) apply_modifiers(leader, "D");
+    if (event.attr().exclusive) apply_modifiers(leader, "e");
+    Event::State member = event.state();
+    for (Encoding& encoding : member.encodings)
+      encoding.attr->pinned = encoding.attr->exclusive = 0;
+    event = make_event(std::move(member));
+  }
+  events[0] = make_event(std::move(leader));
+}
+
 std::vector<Event> led_by_slots(std::vector<Event> events) {
   const auto share = std::find_if(events.begin(), events.end(), needs_leader);
   if (share == events.end()) return events;
@@ -40,6 +55,7 @@ std::vector<Event> led_by_slots(std::vector<Event> events) {
     std::rotate(events.begin(), slots, slots + 1);
   else
     events.insert(events.begin(), *top_down_leader(*share));
+  move_leadership(events);
   return events;
 }
 
@@ -49,11 +65,14 @@ std::optional<Event> top_down_leader(const Event& event) {
   const Encoding* encoding = top_down_encoding(event);
   if (!encoding) return std::nullopt;
   Event::State slots{.encodings = {*encoding}, .modifiers = event.modifiers(), .head = "slots"};
-  slots.encodings[0].attr->config = slots_config;
+  for (unsigned index = 0; index <= 4; index++)
+    slots.encodings[0].attr.set_config(index, index == 0 ? slots_config : 0);
+  for (const std::string& term : event.state().written_terms)
+    if (to_lower(term).starts_with("cpu")) slots.written_terms.push_back(term);
   const std::string letters = modifier_letters(*encoding->attr, slots.modifiers);
   slots.name = letters.empty() ? "slots" : "slots:" + letters;
   slots.name_ends_in_modifiers = !letters.empty();
-  return Event{std::make_shared<const Event::State>(std::move(slots))};
+  return make_event(std::move(slots));
 }
 
 EventList regroup_top_down(const EventList& list) {

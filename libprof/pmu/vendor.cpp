@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <set>
 
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
@@ -97,11 +96,22 @@ std::vector<NamedEvent> VendorNames::events(const Pmu& pmu) const {
 const std::vector<MetricDefinition>& VendorNames::metrics() const {
   return metrics_.get([&] {
     std::vector<MetricDefinition> all;
-    std::set<std::string> seen;  // `perf list -j` repeats a metric for each of its groups
+    std::map<std::string, size_t> indexes;
     for (const Source& source : sources(cpu_id())) {
       if (!source.file.metrics) continue;
-      for (const MetricDefinition& metric : source.table().metrics)
-        if (seen.insert(metric.pmu + "/" + to_lower(metric.name)).second) all.push_back(metric);
+      for (const MetricDefinition& metric : source.table().metrics) {
+        const auto [place, is_new] =
+            indexes.try_emplace(metric.pmu + "/" + to_lower(metric.name), all.size());
+        if (is_new) all.push_back(metric);
+        // `perf list -j` repeats a metric for each of its groups.
+        std::vector<std::string>& groups = all[place->second].groups;
+        if (!is_new) groups.insert(groups.end(), metric.groups.begin(), metric.groups.end());
+      }
+    }
+    for (MetricDefinition& metric : all) {
+      std::sort(metric.groups.begin(), metric.groups.end());
+      metric.groups.erase(std::unique(metric.groups.begin(), metric.groups.end()),
+                          metric.groups.end());
     }
     return all;
   });

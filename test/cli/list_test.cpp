@@ -40,9 +40,11 @@ TEST_F(List, EveryNameOfThisMachineParses) {
 }
 
 TEST_F(List, SelectsByKindGlobAndPart) {
-  EXPECT_EQ(list({"--raw-dump", "tool", "*-CLOCK"}).out, "cpu-clock task-clock duration_time user_time system_time\n");
+  EXPECT_EQ(list({"--raw-dump", "tool", "*-CLOCK"}).out,
+            "cpu-clock task-clock duration_time user_time system_time\n");
   EXPECT_EQ(list({"--raw-dump", "cas_count"}).out, "uncore_imc/cas_count_read/\n");
-  EXPECT_EQ(list({"--raw-dump", "-v", "cas_count"}).out, "uncore_imc_10/cas_count_read/ uncore_imc_2/cas_count_read/\n");
+  EXPECT_EQ(list({"--raw-dump", "-v", "cas_count"}).out,
+            "uncore_imc_10/cas_count_read/ uncore_imc_2/cas_count_read/\n");
   EXPECT_EQ(list({"--raw-dump", "--unit", "hv"}).out, "hv/ticks,core=?/\n");
   EXPECT_EQ(list({"--raw-dump", "summary"}).out, "CPUs_utilized GHz IPC\n");
   EXPECT_THAT(list({"metricgroup"}).out, AllOf(HasSubstr("TopdownL1"), Not(HasSubstr("tma_"))));
@@ -62,12 +64,13 @@ TEST_F(List, ShowsDetails) {
 }
 
 TEST_F(List, RefusesWhatItCannotDo) {
-  const std::pair<Words, std::string> cases[] = {{{"no-such-thing"}, "nothing matches 'no-such-thing'"},
-                                                 {{"--unit", "gpu"}, "no PMU 'gpu'"},
-                                                 {{"tracepoint"}, "copy of tracefs"},
-                                                 {{"--colour"}, "--colour"},
-                                                 {{"sdt"}, "not supported"},
-                                                 {{"-o", "/dev/full"}, "cannot write /dev/full"}};
+  const std::pair<Words, std::string> cases[] = {
+      {{"no-such-thing"}, "nothing matches 'no-such-thing'"},
+      {{"--unit", "gpu"}, "no PMU 'gpu'"},
+      {{"tracepoint"}, "copy of tracefs"},
+      {{"--colour"}, "--colour"},
+      {{"sdt"}, "not supported"},
+      {{"-o", "/dev/full"}, "cannot write /dev/full"}};
   for (const auto& [arguments, message] : cases) {
     const Outcome outcome = list(arguments);
     EXPECT_NE(outcome.status, 0) << message;
@@ -81,12 +84,15 @@ TEST_F(List, ItsJsonIsATableAndItsTextIsSafe) {
     {"EventName":"A.NEW","EventCode":"0x12","BriefDescription":"a \"quote\" and \u001b[2J"},
     {"EventName":"A.OLD","EventCode":"0x13","Deprecated":"1"},
     {"MetricName":"m","MetricExpr":"a.new / cpu@a.old\\,inv@","ScaleUnit":"100%","MetricGroup":"G;H"}])");
-  EXPECT_THAT(list({"a.*"}, {"PERF_CPUID=Made-1-1-7"}).out, AllOf(HasSubstr("and \\x1b[2J"), Not(HasSubstr("a.old"))));
-  ASSERT_EQ(list({"--cpu-id", "Made-1-1", "--deprecated", "-j", "-o", tree / "all.json"}).status, 0);
+  EXPECT_THAT(list({"a.*"}, {"PERF_CPUID=Made-1-1-7"}).out,
+              AllOf(HasSubstr("and \\x1b[2J"), Not(HasSubstr("a.old"))));
+  ASSERT_EQ(list({"--cpu-id", "Made-1-1", "--deprecated", "-j", "-o", tree / "all.json"}).status,
+            0);
   const PmuCatalog again = tree.catalog("Other-1-1", tree / "all.json");
   EXPECT_EQ(parse_events("a.old", again)[0].attr().config, 0x13);
   const ListOptions some{.patterns = {"a.*", "G"}, .deprecated = true};
-  EXPECT_EQ(listing_json(list_events(again, some)), listing_json(list_events(tree.catalog("Made-1-1", tables.path()), some)));
+  EXPECT_EQ(listing_json(list_events(again, some)),
+            listing_json(list_events(tree.catalog("Made-1-1", tables.path()), some)));
 }
 
 TEST_F(List, TakesVendorNamesFromLibpfm) {

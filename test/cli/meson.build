@@ -1,2 +1,2 @@
-tests += {}
+tests += {'list': files('list_test.cpp')}
 tests += {'record_tool': files('record_test.cpp')}

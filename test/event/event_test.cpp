@@ -46,7 +46,9 @@ class Events : public testing::Test {
 
   EventList parse(std::string_view text) const { return parse_events(text, pmus, options); }
   Event one(std::string_view text) const { return parse(text)[0]; }
-  std::string error(std::string_view text) const { return error_of([&] { parse(text); }); }
+  std::string error(std::string_view text) const {
+    return error_of([&] { parse(text); });
+  }
 
   static inline std::shared_ptr<MadeSysfs> server;
   static inline std::shared_ptr<MadeSysfs> hybrid;
@@ -77,7 +79,8 @@ TEST_F(Events, AUsersTermReplacesTheNamedEvents) {
 
 TEST_F(Events, SamplingTermsStayOutOfTheAttr) {
   const Event event = one(
-      "cycles/period=9,freq=99,call-graph='dwarf,100',stack-size=4096,max-stack=5,time=0,no-inherit,"
+      "cycles/"
+      "period=9,freq=99,call-graph='dwarf,100',stack-size=4096,max-stack=5,time=0,no-inherit,"
       "overwrite,nr=3,percore,branch_type=any_call,aux-output,aux-action=pause,aux-sample-size=8,"
       "ratio-to-prev=0.5,@sink=x,metric-id=m,name='a,b:c=1/2'/");
   const EventTerms expected{.frequency = 99,
@@ -104,7 +107,8 @@ TEST_F(Events, SamplingTermsStayOutOfTheAttr) {
 }
 
 TEST_F(Events, UncoreBoxesMergeOrNot) {
-  for (const char* text : {"uncore_imc/cas_count_read/", "*imc*/cas_count_read/", "cas_count_read"}) {
+  for (const char* text :
+       {"uncore_imc/cas_count_read/", "*imc*/cas_count_read/", "cas_count_read"}) {
     const Event event = one(text);
     ASSERT_EQ(event.encodings().size(), 2) << text;
     EXPECT_EQ(event.encodings()[1].attr->type, 121);
@@ -112,7 +116,8 @@ TEST_F(Events, UncoreBoxesMergeOrNot) {
     EXPECT_TRUE(event.unit() == "MiB" && event.scale() == 0x1p-14);
   }
   options.merge = false;
-  EXPECT_EQ(names_of(parse("cas_count_read")), "uncore_imc_2/cas_count_read/ uncore_imc_10/cas_count_read/");
+  EXPECT_EQ(names_of(parse("cas_count_read")),
+            "uncore_imc_2/cas_count_read/ uncore_imc_10/cas_count_read/");
   EXPECT_EQ(names_of(parse("imc/event=1,name=x/")), "x [uncore_imc_2] x [uncore_imc_10]");
 }
 
@@ -131,7 +136,9 @@ TEST_F(Events, ExpandOverHybridCores) {
     std::string all;
     const Event event = one(text);
     for (const Encoding& each : event.encodings())
-      all += (testing::Message() << each.attr->type << ":" << std::hex << each.attr->config << "@" << each.cpus.to_string() << " ").GetString();
+      all += (testing::Message() << each.attr->type << ":" << std::hex << each.attr->config << "@"
+                                 << each.cpus.to_string() << " ")
+                 .GetString();
     return all;
   };
   // As in the recordings of a real Alder Lake, the PMU's type is the upper half of config.
@@ -149,8 +156,10 @@ TEST_F(Events, ExpandOverHybridCores) {
 TEST_F(Events, TopDownEventsFollowSlots) {
   EXPECT_EQ(parse("cs,topdown-retiring:u,cycles,topdown-be-bound:u").to_string(),
             "cs,{slots:u,topdown-retiring:u,topdown-be-bound:u},cycles");
-  EXPECT_EQ(parse("{topdown-retiring,cycles,slots}").to_string(), "{slots,topdown-retiring,cycles}");
+  EXPECT_EQ(parse("{topdown-retiring,cycles,slots}").to_string(),
+            "{slots,topdown-retiring,cycles}");
   EXPECT_EQ(parse("slots,topdown-retiring:X").to_string(), "slots,topdown-retiring:X");
+  EXPECT_EQ(parse("topdown-retiring:D").to_string(), "{slots:D,topdown-retiring}");
   pmus = hybrid->catalog();
   EXPECT_EQ(parse("cpu_atom/topdown-retiring/").size(), 1);
 }
@@ -178,9 +187,12 @@ TEST_F(Events, ThisKernelsTracepointsAreFoundOrExplained) {
 
 TEST_F(Events, ToolEventsAndResolvers) {
   const EventList times = parse("duration_time,USER_TIME:u,tool/system_time/");
-  EXPECT_TRUE(times[0].tool() == ToolEvent::duration_time && times[1].tool() == ToolEvent::user_time &&
+  EXPECT_TRUE(times[0].tool() == ToolEvent::duration_time &&
+              times[1].tool() == ToolEvent::user_time &&
               times[2].tool() == ToolEvent::system_time && times[0].encodings().empty());
-  options.resolvers["uprobe"] = [&](std::string_view text) { return std::vector{one("cs").renamed(std::string{text})}; };
+  options.resolvers["uprobe"] = [&](std::string_view text) {
+    return std::vector{one("cs").renamed(std::string{text})};
+  };
   const EventList events = parse("{uprobe:./app:parse,faults}:u");
   EXPECT_EQ(names_of(events), "./app:parse faults");
   EXPECT_TRUE(events[0].attr().exclude_kernel);
@@ -188,9 +200,11 @@ TEST_F(Events, ToolEventsAndResolvers) {
 
 TEST_F(Events, UserOnlyVariantsAreNamedAsInPerf) {
   EventList variants;
-  for (const Event& event : parse("cycles,cycles:p,cpu/event=1/,sched:sched_switch,cs/name=x/,cs:uk,user_time"))
+  for (const Event& event :
+       parse("cycles,cycles:p,cpu/event=1/,sched:sched_switch,cs/name=x/,cs:uk,user_time"))
     variants.append(event.user_only());
-  EXPECT_EQ(names_of(variants), "cycles:u cycles:pu cpu/event=1/u sched:sched_switch:u x:u cs:u user_time");
+  EXPECT_EQ(names_of(variants),
+            "cycles:u cycles:pu cpu/event=1/u sched:sched_switch:u x:u cs:u user_time");
   EXPECT_EQ(meaning_of(variants[1]), meaning_of(one("cycles:up")));
 }
 
@@ -235,7 +249,8 @@ TEST_F(Events, MistakesHaveAColumnAndACaret) {
       {"user_time/edge/", 11, "takes no term"},
       {"\x1b[2J", 1, "'\\x1b[2J'"}};
   for (const auto& [text, column, problem] : mistakes)
-    EXPECT_THAT(error(text), AllOf(StartsWith("column " + std::to_string(column) + " of"), HasSubstr(problem)));
+    EXPECT_THAT(error(text),
+                AllOf(StartsWith("column " + std::to_string(column) + " of"), HasSubstr(problem)));
   EXPECT_THAT(error(std::string(300000, 'x')), HasSubstr("the limit is 262144"));
   EXPECT_LT(error(std::string(200000, 'x')).size(), 1000);
 }
@@ -244,7 +259,8 @@ std::string random_events(std::mt19937& random, const Words& heads) {
   const auto pick = [&](const Words& words) { return words[random() % words.size()]; };
   const auto event = [&] {
     std::string text = pick(heads);
-    const std::string term = pick({"", "", "period=7", "name='x,y'", "call-graph=fp,config2=0x5", "cpu=1-6"});
+    const std::string term =
+        pick({"", "", "period=7", "name='x,y'", "call-graph=fp,config2=0x5", "cpu=1-6"});
     if (text.ends_with('/') && !term.empty())
       text.insert(text.size() - 1, "," + term);
     else if (!term.empty())
@@ -259,8 +275,19 @@ std::string random_events(std::mt19937& random, const Words& heads) {
 }
 
 TEST_F(Events, PrintBackToAStringThatMeansTheSame) {
-  Words heads = {"cycles", "instructions", "cs", "L1-dcache-load-misses", "r1a8", "mem-loads", "0:3",
-                 "1:2", "msr/tsc/", "sched:sched_w*", "mem:0x1000/2:w", "topdown-retiring", "user_time"};
+  Words heads = {"cycles",
+                 "instructions",
+                 "cs",
+                 "L1-dcache-load-misses",
+                 "r1a8",
+                 "mem-loads",
+                 "0:3",
+                 "1:2",
+                 "msr/tsc/",
+                 "sched:sched_w*",
+                 "mem:0x1000/2:w",
+                 "topdown-retiring",
+                 "user_time"};
   std::mt19937 random{3};
   for (const bool is_hybrid : {false, true}) {
     pmus = is_hybrid ? hybrid->catalog() : server->catalog();
@@ -277,12 +304,18 @@ TEST_F(Events, PrintBackToAStringThatMeansTheSame) {
       for (size_t i = 0; i < events.size(); i++) {
         ASSERT_EQ(meaning_of(again[i]), meaning_of(events[i])) << text;
         if (events[i].tool()) continue;
-        ASSERT_TRUE(again[i].terms() == events[i].terms() && again[i].modifiers() == events[i].modifiers()) << text;
-        const auto reparsed = [&](const Event& event) { return parse_events(event.to_string(), pmus, {.regroup = false, .tracefs = options.tracefs})[0]; };
+        ASSERT_TRUE(again[i].terms() == events[i].terms() &&
+                    again[i].modifiers() == events[i].modifiers())
+            << text;
+        const auto reparsed = [&](const Event& event) {
+          return parse_events(event.to_string(), pmus,
+                              {.regroup = false, .tracefs = options.tracefs})[0];
+        };
         for (const Event& part : events[i].unmerged()) {
           ASSERT_EQ(meaning_of(reparsed(part)), meaning_of(part)) << text;
           const Attr& attr = part.encodings()[0].attr;
-          ASSERT_EQ(to_string(reparsed(Event{attr, pmus}).encodings()[0].attr), to_string(attr)) << text;
+          ASSERT_EQ(to_string(reparsed(Event{attr, pmus}).encodings()[0].attr), to_string(attr))
+              << text;
         }
       }
     }
@@ -293,23 +326,27 @@ TEST_F(Events, DamagedStringsParseOrGiveAColumn) {
   std::mt19937 random{4};
   options.suggest = false;
   for (int round = 0; round < 3000; round++) {
-    std::string text = random_events(random, {"cycles", "cpu/event=1/", "mem:0x10/8:w", "sched:*", "4:5"});
+    std::string text =
+        random_events(random, {"cycles", "cpu/event=1/", "mem:0x10/8:w", "sched:*", "4:5"});
     for (int edit = 0; edit < 2; edit++)
-      text.replace(random() % text.size(), random() % 3, random() % 2, "/:,{}='@* \xff"[random() % 11]);
+      text.replace(random() % text.size(), random() % 3, random() % 2,
+                   "/:,{}='@* \xff"[random() % 11]);
     ASSERT_THAT(error(text), testing::AnyOf("nothing was thrown", StartsWith("column "))) << text;
   }
 }
 
 TEST(CallGraphs, ReadPerfsNotation) {
-  for (const char* text : {"no", "fp", "fp,32,defer", "dwarf,8192", "lbr", "unwind", "unwind,65528"})
+  for (const char* text :
+       {"no", "fp", "fp,32,defer", "dwarf,8192", "lbr", "unwind", "unwind,65528"})
     EXPECT_EQ(CallGraph::parse(text).to_string(), text);
   EXPECT_EQ(CallGraph::parse(" DWARF, 1001").stack_size, 1008);
   for (const char* text : {"", "frame", "dwarf,0", "dwarf,65529", "dwarf,defer", "lbr,8", "fp,1,2"})
     EXPECT_THROW(CallGraph::parse(text), Error) << text;
   EXPECT_EQ(parse_branch_filter("u"), PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_USER);
   EXPECT_EQ(parse_branch_filter("any_ret, K,ind_jmp,save_type,stack"),
-            PERF_SAMPLE_BRANCH_ANY_RETURN | PERF_SAMPLE_BRANCH_KERNEL | PERF_SAMPLE_BRANCH_IND_JUMP |
-                PERF_SAMPLE_BRANCH_TYPE_SAVE | PERF_SAMPLE_BRANCH_CALL_STACK);
+            PERF_SAMPLE_BRANCH_ANY_RETURN | PERF_SAMPLE_BRANCH_KERNEL |
+                PERF_SAMPLE_BRANCH_IND_JUMP | PERF_SAMPLE_BRANCH_TYPE_SAVE |
+                PERF_SAMPLE_BRANCH_CALL_STACK);
   EXPECT_THAT(error_of([] { parse_branch_filter("all"); }), HasSubstr("any_call"));
 }
 

@@ -28,7 +28,8 @@ std::optional<double> evaluate(std::string_view text, const Values& values = {})
 std::vector<std::optional<double>> counts_for(const EventList& events, const Values& by_name) {
   std::vector<std::optional<double>> counts;
   for (const Event& event : events)
-    counts.push_back(by_name.contains(event.name()) ? std::optional{by_name.at(event.name())} : std::nullopt);
+    counts.push_back(by_name.contains(event.name()) ? std::optional{by_name.at(event.name())}
+                                                    : std::nullopt);
   return counts;
 }
 
@@ -36,31 +37,45 @@ std::vector<std::optional<double>> counts_for(const EventList& events, const Val
 Values results(const MetricPlan& plan, const Values& by_name) {
   const auto counts = counts_for(plan.events, by_name);
   Values all;
-  for (const Metric& metric : plan.metrics) all[metric.name()] = metric.value({counts, 2}).value_or(-1);
+  for (const Metric& metric : plan.metrics)
+    all[metric.name()] = metric.value({counts, 2}).value_or(-1);
   return all;
 }
 
 auto is(const char* name, double value) { return Pair(name, DoubleNear(value, 1e-9)); }
 
 TEST(Formulas, FollowPerfsLanguage) {
-  const std::pair<const char*, double> cases[] = {
-      {"1 + 2 * 3 - 4 / 8", 6.5}, {"10 - 4 - 3", 3}, {"-2 * -(1 + .5e1)", 12}, {"7 % 4", 3},
-      {"min(a, 2) + MAX(a, 2)", 5}, {"d_ratio(1, 0) + d_ratio(1, 4)", 0.25},
-      {"1 if a > 5 else 2 if a > = 3 else 3", 2}, {"1 | 0 & 0", 1}, {"1 ^ 1", 0}, {"!a + (a <= 3)", 1},
-      {"1 + 1 < 3 & 2 > 1", 1}, {"gone if has_event(gone) else a", 3}, {"0 & gone", 0}, {"iffy\r\n+ a", 7}};
-  for (const auto& [text, value] : cases) EXPECT_EQ(evaluate(text, {{"a", 3}, {"iffy", 4}}), value) << text;
+  const std::pair<const char*, double> cases[] = {{"1 + 2 * 3 - 4 / 8", 6.5},
+                                                  {"10 - 4 - 3", 3},
+                                                  {"-2 * -(1 + .5e1)", 12},
+                                                  {"7 % 4", 3},
+                                                  {"min(a, 2) + MAX(a, 2)", 5},
+                                                  {"d_ratio(1, 0) + d_ratio(1, 4)", 0.25},
+                                                  {"1 if a > 5 else 2 if a > = 3 else 3", 2},
+                                                  {"1 | 0 & 0", 1},
+                                                  {"1 ^ 1", 0},
+                                                  {"!a + (a <= 3)", 1},
+                                                  {"1 + 1 < 3 & 2 > 1", 1},
+                                                  {"gone if has_event(gone) else a", 3},
+                                                  {"0 & gone", 0},
+                                                  {"iffy\r\n+ a", 7}};
+  for (const auto& [text, value] : cases)
+    EXPECT_EQ(evaluate(text, {{"a", 3}, {"iffy", 4}}), value) << text;
   for (const char* text : {"1 / 0", "1 % 0", "gone + 1", "max(gone, 1)", "1 if gone else 2", "NaN"})
     EXPECT_EQ(evaluate(text), std::nullopt) << text;
-  EXPECT_THAT(Formula{R"(cpu@event\=0x3c\,inv@k / task\-clock * #SMT_on - A.B:u / task\-clock)"}.names(),
-              ElementsAre("cpu/event=0x3c,inv/k", "task-clock", "#SMT_on", "A.B:u"));
+  EXPECT_THAT(
+      Formula{R"(cpu@event\=0x3c\,inv@k / task\-clock * #SMT_on - A.B:u / task\-clock)"}.names(),
+      ElementsAre("cpu/event=0x3c,inv/k", "task-clock", "#SMT_on", "A.B:u"));
 }
 
 TEST(Formulas, MistakesHaveAColumnAndLimitsAreStated) {
-  const std::pair<const char*, int> mistakes[] = {{"", 1},    {"a +", 4},    {"(a", 3},     {"a b", 3}, {"1 if a", 7},
-                                                  {"2x", 1},  {"min(1)", 6}, {"1+log(2)", 3}, {"a $ b", 3}, {"1e999", 1}};
+  const std::pair<const char*, int> mistakes[] = {
+      {"", 1},   {"a +", 4},    {"(a", 3},       {"a b", 3},   {"1 if a", 7},
+      {"2x", 1}, {"min(1)", 6}, {"1+log(2)", 3}, {"a $ b", 3}, {"1e999", 1}};
   for (const auto& mistake : mistakes)
     EXPECT_THAT(error_of([&] { Formula{mistake.first}; }),
-                StartsWith("column " + std::to_string(mistake.second) + " of the formula")) << mistake.first;
+                StartsWith("column " + std::to_string(mistake.second) + " of the formula"))
+        << mistake.first;
   for (const char opener : {'(', '-', '!'})
     EXPECT_THAT(error_of([&] { Formula{std::string(60000, opener)}; }), HasSubstr("128 deep"));
   EXPECT_THAT(error_of([] { Formula{std::string(70000, '1')}; }), HasSubstr("limit is 65536"));
@@ -87,7 +102,8 @@ TEST(Formulas, AgreeWithTheCompilerAndSurviveDamage) {
     std::string& text = formula.first;
     ASSERT_EQ(evaluate(text), formula.second) << text;
     text[random() % text.size()] = "(),\\@#e."[random() % 8];
-    ASSERT_THAT(error_of([&] { evaluate(text); }), testing::AnyOf("nothing was thrown", StartsWith("column ")));
+    ASSERT_THAT(error_of([&] { evaluate(text); }),
+                testing::AnyOf("nothing was thrown", StartsWith("column ")));
   }
 }
 
@@ -104,21 +120,31 @@ class Metrics : public testing::Test {
 
 TEST_F(Metrics, AreImpliedByEventsOfTheSameScope) {
   const EventList events = parse_events(
-      "task-clock,faults,cycles,instructions,branches:u,branch-misses:u,cache-misses:k,cache-references,duration_time", tree.catalog());
-  EXPECT_THAT(results({events, implied_metrics(events)},
-                      {{"task-clock", 1e9}, {"faults", 50}, {"cycles", 3e9}, {"instructions", 6e9},
-                       {"branches:u", 200}, {"branch-misses:u", 10}, {"cache-misses:k", 7}}),
-              ElementsAre(is("CPUs_utilized", 0.5), is("GHz", 3), is("IPC", 2), is("branch_miss_rate", 5),
-                          is("branches:u_per_second", 200), is("cache-misses:k_per_second", 7),
-                          is("cache-references_per_second", -1), is("faults_per_second", 50)));
+      "task-clock,faults,cycles,instructions,branches:u,branch-misses:u,cache-misses:k,cache-"
+      "references,duration_time",
+      tree.catalog());
+  EXPECT_THAT(
+      results({events, implied_metrics(events)}, {{"task-clock", 1e9},
+                                                  {"faults", 50},
+                                                  {"cycles", 3e9},
+                                                  {"instructions", 6e9},
+                                                  {"branches:u", 200},
+                                                  {"branch-misses:u", 10},
+                                                  {"cache-misses:k", 7}}),
+      ElementsAre(is("CPUs_utilized", 0.5), is("GHz", 3), is("IPC", 2), is("branch_miss_rate", 5),
+                  is("branches:u_per_second", 200), is("cache-misses:k_per_second", 7),
+                  is("cache-references_per_second", -1), is("faults_per_second", 50)));
 }
 
 TEST_F(Metrics, ShareGroupsThatFitThePmu) {
   EXPECT_EQ(plan("ipc, GHz,branch_miss_rate,l1d_miss_rate,CPI").events.to_string(),
-            "{instructions,cycles,branch-misses,branches}:W,task-clock,{L1-dcache-load-misses,L1-dcache-loads}:W");
-  EXPECT_EQ(plan("x=r1+r2+r3+cas_count_read", {.counters = 2}).events.to_string(), "{r1,r2}:W,r3,cas_count_read");
+            "{instructions,cycles,branch-misses,branches}:W,task-clock,{L1-dcache-load-misses,L1-"
+            "dcache-loads}:W");
+  EXPECT_EQ(plan("x=r1+r2+r3+cas_count_read", {.counters = 2}).events.to_string(),
+            "{r1,r2}:W,r3,cas_count_read");
   EXPECT_EQ(plan("IPC", {.group = false}).events.to_string(), "instructions,cycles");
-  const MetricPlan given = plan("IPC", {.events = parse_events("cs,{cpu-cycles,instructions}", tree.catalog())});
+  const MetricPlan given =
+      plan("IPC", {.events = parse_events("cs,{cpu-cycles,instructions}", tree.catalog())});
   EXPECT_EQ(given.events.size(), 3);
   EXPECT_THAT(given.metrics[0].events(), ElementsAre(2, 1));
 }
@@ -131,7 +157,8 @@ TEST_F(Metrics, UsersOwnReferToOthersAndToTheMachine) {
   // Within these formulas "cycles" is the user's metric, but for its own.
   EXPECT_THAT(results(own, {{"instructions", 30}, {"cycles", 10}, {"user_time", 5e8}}),
               ElementsAre(is("cycles", 5), is("shape", 244), is("twice", 12), is("u", 0.5)));
-  EXPECT_THAT(results(plan("k=#smt_on + #mine", {.constants = {{"smt_on", 0}, {"mine", 7}}}), {}), ElementsAre(is("k", 7)));
+  EXPECT_THAT(results(plan("k=#smt_on + #mine", {.constants = {{"smt_on", 0}, {"mine", 7}}}), {}),
+              ElementsAre(is("k", 7)));
 }
 
 TEST_F(Metrics, MistakesNameTheMetric) {
@@ -143,7 +170,8 @@ TEST_F(Metrics, MistakesNameTheMetric) {
       {"a=b,b=1 +", "the metric 'a', through 'b': column 4"},
       {"a=page-faults", "no event or metric 'page'"},
       {"a=#what", "constant '#what'"}};
-  for (const auto& mistake : mistakes) EXPECT_THAT(error_of([&] { plan(mistake.first); }), HasSubstr(mistake.second));
+  for (const auto& mistake : mistakes)
+    EXPECT_THAT(error_of([&] { plan(mistake.first); }), HasSubstr(mistake.second));
   std::string chain = "m0=1";
   for (int i = 1; i <= 100; i++) {
     const std::string last = "m" + std::to_string(i - 1);
@@ -153,22 +181,29 @@ TEST_F(Metrics, MistakesNameTheMetric) {
     }
   }
   EXPECT_THAT(error_of([&] { plan(chain); }), HasSubstr("64 deep"));
-  EXPECT_THAT(error_of([] { plan_metrics("TopdownL1", PmuCatalog::from_descriptions({})); }), HasSubstr("needs a hardware PMU"));
+  EXPECT_THAT(error_of([] { plan_metrics("TopdownL1", PmuCatalog::from_descriptions({})); }),
+              HasSubstr("needs a hardware PMU"));
 }
 
 TEST_F(Metrics, AGroupSaysWhatItLeftOut) {
-  const MetricPlan some = plan("g", {.definitions = {{.name = "a", .expression = "cs", .groups = {"G"}},
-                                                     {.name = "b", .expression = "gone", .groups = {"G"}}}});
+  const MetricPlan some =
+      plan("g", {.definitions = {{.name = "a", .expression = "cs", .groups = {"G"}},
+                                 {.name = "b", .expression = "gone", .groups = {"G"}}}});
   EXPECT_EQ(some.metrics.size(), 1);
   EXPECT_THAT(some.left_out, ElementsAre(AllOf(HasSubstr("'b'"), HasSubstr("'gone'"))));
 }
 
 TEST_F(Metrics, TopDownIsLedBySlots) {
   const MetricPlan top = plan("TopdownL1");
-  EXPECT_EQ(top.events.to_string(), "{slots,topdown-be-bound,topdown-retiring,topdown-bad-spec,topdown-fe-bound}");
-  const Values counts = {{"topdown-retiring", 40}, {"topdown-bad-spec", 10}, {"topdown-fe-bound", 20}, {"topdown-be-bound", 130}};
-  EXPECT_THAT(results(top, counts), ElementsAre(is("tma_backend_bound", 65), is("tma_bad_speculation", 5),
-                                                is("tma_frontend_bound", 10), is("tma_retiring", 20)));
+  EXPECT_EQ(top.events.to_string(),
+            "{slots,topdown-be-bound,topdown-retiring,topdown-bad-spec,topdown-fe-bound}");
+  const Values counts = {{"topdown-retiring", 40},
+                         {"topdown-bad-spec", 10},
+                         {"topdown-fe-bound", 20},
+                         {"topdown-be-bound", 130}};
+  EXPECT_THAT(results(top, counts),
+              ElementsAre(is("tma_backend_bound", 65), is("tma_bad_speculation", 5),
+                          is("tma_frontend_bound", 10), is("tma_retiring", 20)));
   EXPECT_EQ(top.metrics[0].passes_threshold({counts_for(top.events, counts)}), true);
   EXPECT_EQ(top.metrics[1].passes_threshold({counts_for(top.events, counts)}), false);
 
@@ -183,12 +218,14 @@ TEST_F(Metrics, TopDownIsLedBySlots) {
 }
 
 TEST(TopDown, SharesAddUpOnOtherCpus) {
-  const auto expect_shares = [](const std::string& pmu, const std::string& files, const std::string& cpu_id, const Values& counts) {
+  const auto expect_shares = [](const std::string& pmu, const std::string& files,
+                                const std::string& cpu_id, const Values& counts) {
     const MadeSysfs tree;
     tree.add_pmu(pmu, 4, "format/event=config:0-7,32-35 format/umask=config:8-15 " + files);
     EXPECT_THAT(results(plan_metrics("TopdownL1", tree.catalog(cpu_id)), counts),
                 ElementsAre(is("tma_backend_bound", 40), is("tma_bad_speculation", 10),
-                            is("tma_frontend_bound", 20), is("tma_retiring", 30))) << cpu_id;
+                            is("tma_frontend_bound", 20), is("tma_retiring", 30)))
+        << cpu_id;
   };
   expect_shares("cpu",
                 "events/topdown-total-slots=event=1 events/topdown-total-slots.scale=2 "
@@ -196,18 +233,29 @@ TEST(TopDown, SharesAddUpOnOtherCpus) {
                 "events/topdown-fetch-bubbles=event=4 events/topdown-recovery-bubbles=event=5 "
                 "events/topdown-recovery-bubbles.scale=2",
                 "GenuineIntel-6-4F-1",
-                {{"topdown-total-slots", 50}, {"topdown-slots-issued", 36}, {"topdown-slots-retired", 30},
-                 {"topdown-fetch-bubbles", 20}, {"topdown-recovery-bubbles", 2}});
-  expect_shares("armv8_pmuv3",
-                "cpus=0 caps/slots=0x00000005 events/cpu_cycles=event=0x11 events/op_retired=event=0x3a "
-                "events/op_spec=event=0x3b events/stall_slot=event=0x3f "
-                "events/stall_slot_frontend=event=0x3e events/stall_slot_backend=event=0x3d",
-                "0x00000000410fd4f0",
-                {{"cpu_cycles", 20}, {"op_retired", 30}, {"op_spec", 40}, {"stall_slot", 60},
-                 {"stall_slot_frontend", 20}, {"stall_slot_backend", 40}});
+                {{"topdown-total-slots", 50},
+                 {"topdown-slots-issued", 36},
+                 {"topdown-slots-retired", 30},
+                 {"topdown-fetch-bubbles", 20},
+                 {"topdown-recovery-bubbles", 2}});
+  expect_shares(
+      "armv8_pmuv3",
+      "cpus=0 caps/slots=0x00000005 events/cpu_cycles=event=0x11 events/op_retired=event=0x3a "
+      "events/op_spec=event=0x3b events/stall_slot=event=0x3f "
+      "events/stall_slot_frontend=event=0x3e events/stall_slot_backend=event=0x3d",
+      "0x00000000410fd4f0",
+      {{"cpu_cycles", 20},
+       {"op_retired", 30},
+       {"op_spec", 40},
+       {"stall_slot", 60},
+       {"stall_slot_frontend", 20},
+       {"stall_slot_backend", 40}});
   expect_shares("cpu", "", "AuthenticAMD-25-11-1",
-                {{"cpu/event=0x76,umask=0/", 100}, {"cpu/event=0xc1,umask=0/", 180}, {"cpu/event=0xaa,umask=0x7/", 240},
-                 {"cpu/event=0x1a0,umask=0x1/", 120}, {"cpu/event=0x1a0,umask=0x1e/", 240}});
+                {{"cpu/event=0x76,umask=0/", 100},
+                 {"cpu/event=0xc1,umask=0/", 180},
+                 {"cpu/event=0xaa,umask=0x7/", 240},
+                 {"cpu/event=0x1a0,umask=0x1/", 120},
+                 {"cpu/event=0x1a0,umask=0x1e/", 240}});
 }
 
 TEST_F(Metrics, EverySapphireRapidsMetricParses) {
@@ -217,10 +265,12 @@ TEST_F(Metrics, EverySapphireRapidsMetricParses) {
                                   tables + "/SPR/metrics/perf/sapphirerapids_metrics_perf.json"}) {
     const PmuCatalog pmus = tree.catalog("GenuineIntel-6-8F", file);
     size_t in_file = 0;
-    for (const std::string& word : words_of(contents_of(file))) in_file += word == "\"MetricName\":";
+    for (const std::string& word : words_of(contents_of(file)))
+      in_file += word == "\"MetricName\":";
     EXPECT_EQ(pmus.table_metrics().size(), in_file);
     for (const MetricDefinition& metric : pmus.table_metrics())
-      for (const std::string& formula : {metric.expression, metric.threshold.empty() ? "0" : metric.threshold})
+      for (const std::string& formula :
+           {metric.expression, metric.threshold.empty() ? "0" : metric.threshold})
         EXPECT_EQ(error_of([&] { Formula{formula}; }), "nothing was thrown") << metric.name;
   }
 
@@ -228,14 +278,19 @@ TEST_F(Metrics, EverySapphireRapidsMetricParses) {
   const PmuCatalog pmus = tree.catalog("GenuineIntel-6-8F", tables);
   std::string names;
   for (const MetricDefinition& metric : pmus.table_metrics())
-    if (metric.expression.find("UNC_") == std::string::npos && metric.expression.find("power@") == std::string::npos)
+    if (metric.expression.find("UNC_") == std::string::npos &&
+        metric.expression.find("power@") == std::string::npos)
       names += metric.name + ",";
   const MetricPlan all = plan_metrics(names, pmus);
-  std::cout << all.metrics.size() << " of " << pmus.table_metrics().size() << " metrics are bound\n";
+  std::cout << all.metrics.size() << " of " << pmus.table_metrics().size()
+            << " metrics are bound\n";
   EXPECT_GT(all.metrics.size(), 240);
   for (const EventGroup& group : all.events.groups())
     EXPECT_TRUE(group.events.size() <= 4 || group.events[0].name() == "slots");
-  EXPECT_THAT(results(plan_metrics("tma_retiring", pmus), {{"topdown-retiring", 25}, {"topdown-bad-spec", 25}, {"topdown-fe-bound", 20}, {"topdown-be-bound", 30}}),
+  EXPECT_THAT(results(plan_metrics("tma_retiring", pmus), {{"topdown-retiring", 25},
+                                                           {"topdown-bad-spec", 25},
+                                                           {"topdown-fe-bound", 20},
+                                                           {"topdown-be-bound", 30}}),
               ElementsAre(is("tma_retiring", 25)));
 }
 

@@ -29,14 +29,16 @@ TEST(Format, SpreadsAValueOverSplitRanges) {
   PmuFormat::parse("umask", " config: 8-15\r\n").encode(attr, 3);
   EXPECT_EQ(attr->config, 0x20000038f);
   EXPECT_THAT(error_of([&] { event.encode(attr, 0x1000); }), HasSubstr("maximum is 4095"));
-  for (const char* bad : {"", "config", "config:", "config5:0", "config:64", "config:7-0", "config:a"})
+  for (const char* bad :
+       {"", "config", "config:", "config5:0", "config:64", "config:7-0", "config:a"})
     EXPECT_THAT(error_of([&] { PmuFormat::parse("x", bad); }), HasSubstr("is not a format")) << bad;
 }
 
 TEST(Format, RoundTripsAnyMaskAndLeavesOtherBits) {
   std::mt19937_64 random{1};
   for (int round = 0; round < 2000; round++) {
-    const PmuFormat format{"x", static_cast<unsigned>(random() % 5), round ? random() | 2 : UINT64_MAX};
+    const PmuFormat format{"x", static_cast<unsigned>(random() % 5),
+                           round ? random() | 2 : UINT64_MAX};
     const uint64_t before = random();
     const uint64_t value = random() & format.max_value();
     Attr attr;
@@ -116,7 +118,9 @@ TEST(Catalog, SharesWhatWasLearnedBetweenThreads) {
   const PmuCatalog pmus = tree.catalog();
   std::vector<std::thread> threads;
   for (const PmuFeature feature : {PmuFeature::exclude_guest, PmuFeature::build_id})
-    threads.emplace_back([&, feature] { parse_events("mem-loads", pmus)[0].encodings()[1].pmu.note_missing(feature); });
+    threads.emplace_back([&, feature] {
+      parse_events("mem-loads", pmus)[0].encodings()[1].pmu.note_missing(feature);
+    });
   for (std::thread& thread : threads) thread.join();
   EXPECT_EQ(names_of(pmus.cores()), "cpu_core cpu_atom");
   EXPECT_TRUE(pmus.cores()[1].lacks(PmuFeature::exclude_guest));
@@ -138,7 +142,9 @@ TEST_F(Tables, LinuxLayoutIsChosenByTheCpu) {
                "Family-model,Version,Filename,EventType\r\n\r\nMade-6-55-[0-4],v1,old,core\r\n"
                "Made-6-(55|5[[:xdigit:]]),v1,new,core\r\n");
   tables.write("pmu-events/arch/x86/old/cache.json", R"([{"EventName":"A.B","EventCode":"0x1"}])");
-  tables.write("pmu-events/arch/x86/new/virtual-memory.json", "\xef\xbb\xbf" R"([
+  tables.write("pmu-events/arch/x86/new/virtual-memory.json",
+               "\xef\xbb\xbf"
+               R"([
     {"EventName":"A.B","EventCode":"0xB7, 0xBB","UMask":"0x1","CounterMask":2,"Invert":"1",
      "MSRIndex":"0x1a6,0x1a7","MSRValue":"0x10001","SampleAfterValue":"1003","Deprecated":"1",
      "BriefDescription":"short","PublicDescription":"long"}])");
@@ -161,7 +167,8 @@ TEST_F(Tables, LinuxLayoutIsChosenByTheCpu) {
   EXPECT_EQ(pmus.find("uncore_imc_2")->event("unc_m_x")->metric_name, "x_rate");
   EXPECT_EQ(pmus.table_metrics().at(0).name, "x_rate");
   EXPECT_THAT(error_of([&] { parse_events("a.b", tree.catalog("Made-6-66-1", tables.path())); }),
-              AllOf(HasSubstr("no table of the vendor's names for Made-6-66-1"), HasSubstr("To get a table")));
+              AllOf(HasSubstr("no table of the vendor's names for Made-6-66-1"),
+                    HasSubstr("To get a table")));
 }
 
 TEST_F(Tables, EachKindOfArmCoreHasItsOwn) {
@@ -171,11 +178,14 @@ TEST_F(Tables, EachKindOfArmCoreHasItsOwn) {
   tree.add_pmu("ddr1", 13, "cpumask=0 identifier=v3 format/event=config:0-7");
   tree.write("devices/system/cpu/cpu0/regs/identification/midr_el1", "0x00000000413fd0c1\n");
   tree.write("devices/system/cpu/cpu1/regs/identification/midr_el1", "0x00000000410fd050\n");
-  tables.write("arch/arm64/mapfile.csv", "# MIDR\n0x00000000410fd0c0,v1,arm/a,core\n0x00000000410fd050,v1,arm/b,core\n");
+  tables.write("arch/arm64/mapfile.csv",
+               "# MIDR\n0x00000000410fd0c0,v1,arm/a,core\n0x00000000410fd050,v1,arm/b,core\n");
   tables.write("arch/arm64/common.json", R"([{"EventName":"L1D_CACHE","EventCode":"0x04"}])");
   tables.write("arch/arm64/arm/a/cache.json", R"([{"ArchStdEvent":"L1D_CACHE"}])");
-  tables.write("arch/arm64/arm/b/cache.json", R"([{"ArchStdEvent":"L1D_CACHE","EventCode":"0x40"}])");
-  tables.write("arch/arm64/soc/x/sys/ddr.json", R"([{"EventName":"ddr.read","EventCode":"0x2a","Unit":"ddr","Compat":"v3"}])");
+  tables.write("arch/arm64/arm/b/cache.json",
+               R"([{"ArchStdEvent":"L1D_CACHE","EventCode":"0x40"}])");
+  tables.write("arch/arm64/soc/x/sys/ddr.json",
+               R"([{"EventName":"ddr.read","EventCode":"0x2a","Unit":"ddr","Compat":"v3"}])");
   const EventList events = parse_events("l1d_cache,ddr.read", tree.catalog("", tables.path()));
   ASSERT_EQ(events[0].encodings().size(), 2);
   EXPECT_EQ(events[0].encodings()[0].attr->config, 0x04);
@@ -201,11 +211,13 @@ TEST_F(Tables, AMalformedOneIsNamedWithThePlace) {
   for (const auto& [text, problem] : damages) {
     const std::string path = tables.write("Made-1-1.json", text);
     const PmuCatalog pmus = tree.catalog("Made-1-1-0", tables.path());
-    EXPECT_THAT(error_of([&] { parse_events("a.b", pmus); }), AllOf(HasSubstr(path), HasSubstr(problem)));
+    EXPECT_THAT(error_of([&] { parse_events("a.b", pmus); }),
+                AllOf(HasSubstr(path), HasSubstr(problem)));
   }
   for (const char* line : {"Made-1-1,v1", "Made-(,v1,x,core", "((a{99}){99}){99},v1,x,core"}) {
     const std::string path = tables.write("mapfile.csv", line);
-    EXPECT_THAT(error_of([&] { tree.catalog("Made-2-2", tables.path()).table_files(); }), HasSubstr(path));
+    EXPECT_THAT(error_of([&] { tree.catalog("Made-2-2", tables.path()).table_files(); }),
+                HasSubstr(path));
   }
 }
 
@@ -220,7 +232,8 @@ TEST_F(Tables, DamageAnywhereGivesAnErrorOrATable) {
     std::string text = good;
     text[random() % text.size()] = "\"{}[],:0x(?\xff"[random() % 12];
     try {
-      parse_events("a.b", tree.catalog("Made-1-1", tables.write("t.json", text)), {.suggest = false});
+      parse_events("a.b", tree.catalog("Made-1-1", tables.write("t.json", text)),
+                   {.suggest = false});
     } catch (const Error&) {
       refused++;
     }

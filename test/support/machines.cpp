@@ -16,7 +16,8 @@ const std::string big_core =
     "events/topdown-bad-spec=event=0x00,umask=0x81 events/topdown-fe-bound=event=0x00,umask=0x82 "
     "events/topdown-be-bound=event=0x00,umask=0x83 events/topdown-heavy-ops=event=0x00,umask=0x84 "
     "events/topdown-br-mispredict=event=0x00,umask=0x85 "
-    "events/topdown-fetch-lat=event=0x00,umask=0x86 events/topdown-mem-bound=event=0x00,umask=0x87 ";
+    "events/topdown-fetch-lat=event=0x00,umask=0x86 "
+    "events/topdown-mem-bound=event=0x00,umask=0x87 ";
 
 const std::string small_core =
     intel_core +
@@ -35,7 +36,8 @@ void add_common(const MadeSysfs& tree) {
   for (int cpu = 0; cpu < 8; cpu++) {
     const std::string folder = "devices/system/cpu/cpu" + std::to_string(cpu) + "/topology/";
     tree.write(folder + "physical_package_id", cpu < 4 ? "0\n" : "1\n");
-    tree.write(folder + "thread_siblings_list", std::to_string(cpu & ~1) + "-" + std::to_string(cpu | 1));
+    tree.write(folder + "thread_siblings_list",
+               std::to_string(cpu & ~1) + "-" + std::to_string(cpu | 1));
   }
 }
 
