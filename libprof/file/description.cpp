@@ -7,6 +7,7 @@
 
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/file/event_sections.hpp"
 #include "libprof/file/source.hpp"
 
 namespace libprof::inline v0 {

@@ -14,9 +14,6 @@ namespace libprof::inline v0 {
 
 /// Returns whether the section is sound. Not for those that describe the events.
 bool decode_feature(Feature feature, Bytes section, HeaderFeatures& features);
-/// Names those of the events that have no name yet.
-bool decode_event_names(Bytes section, std::span<RecordedEvent> events);
-bool decode_groups(Bytes section, std::span<RecordedEvent> events);
 
 /// Nothing if there is nothing to say. The events' attrs all have the same size.
 std::optional<ByteBuffer> encode_feature(Feature feature, const HeaderFeatures& features,

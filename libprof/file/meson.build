@@ -7,6 +7,7 @@ sources += files(
   'compression.cpp',
   'deferred.cpp',
   'description.cpp',
+  'event_sections.cpp',
   'expanding_source.cpp',
   'features.cpp',
   'header.cpp',

@@ -282,7 +282,7 @@ TEST(RecordingWriter, TheFileSurvivesAFullDisk) {
     signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &room);
     RecordingWriter writer = writer_of(folder / "data", {});
-    if (error_of([&] { write_rounds(writer, 5); }).find("cannot write") != 0) _exit(1);
+    if (!error_of([&] { write_rounds(writer, 5); }).starts_with("cannot write")) _exit(1);
     if (error_of([&] { writer.flush(); }).find("an earlier write failed") == std::string::npos)
       _exit(2);
     writer.finish();
