@@ -12,6 +12,7 @@ layers = [
   'binary',
   'tracepoint',
   'event',
+  'types',
   'unwind',
   'metric',
   'file',

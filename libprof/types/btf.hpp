@@ -1,0 +1,22 @@
+#pragma once
+
+#include "libprof/types/graph.hpp"
+
+namespace libprof::inline v0 {
+
+/// BTF's bytes, with their name for messages.
+struct BtfImage {
+  std::string bytes;
+  std::string name;
+};
+
+constexpr size_t most_btf_size = size_t{1} << 28;
+
+bool looks_like_btf(Bytes start);
+/// Whether it continues another's type ids and strings, as a module's does.
+bool is_split_btf(const BtfImage& image);
+
+/// Each image builds on those before it. Throws if one is damaged.
+std::shared_ptr<TypeGraph> open_btf(std::vector<BtfImage> images);
+
+}  // namespace libprof::inline v0
