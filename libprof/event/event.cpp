@@ -37,11 +37,10 @@ void name_after_attr(Event::State& event) {
 }
 
 void spell_attr(Event::State& event) {
-  const Encoding& encoding = event.encodings[0];
-  const Attr& attr = encoding.attr;
+  const Attr& attr = event.encodings[0].attr;
   const bool is_breakpoint = attr->type == PERF_TYPE_BREAKPOINT;
-  // On a hybrid machine a generic name would stand for every kind of core.
-  if (!encoding.pmu.is_hybrid()) event.head = generic_name({attr->type, attr->config});
+  // A hardware event's name may stand for a PMU's own code instead.
+  if (attr->type != PERF_TYPE_HARDWARE) event.head = generic_name({attr->type, attr->config});
   if (is_breakpoint) event.head = breakpoint_name(*attr, true);
   if (event.head.empty()) event.head = str_format("{}:{:#x}", attr->type, attr->config);
   for (unsigned index = is_breakpoint ? 3 : 1; index <= 4; index++)
@@ -61,7 +60,7 @@ Event from_attr(const Attr& attr, const Pmu& pmu, std::string name) {
   Event::State event{.encodings = {{attr, pmu, pmu.cpus()}}};
   event.modifiers.privilege_chosen = attr->exclude_user || attr->exclude_kernel || attr->exclude_hv;
   event.modifiers.guest_chosen = attr->exclude_guest || attr->exclude_host;
-  event.set_clock_unit();
+  event.recognise_attr();
   spell_attr(event);
   if (name.empty())
     name_after_attr(event);
@@ -107,9 +106,10 @@ std::string breakpoint_name(const perf_event_attr& attr, bool with_length) {
       attr.bp_type & HW_BREAKPOINT_X ? "x" : "");
 }
 
-void Event::State::set_clock_unit() {
+void Event::State::recognise_attr() {
   if (encodings.empty()) return;
   const Attr& attr = encodings[0].attr;
+  if (!generic_name(code_of(*attr)).empty()) generic = code_of(*attr);
   if (attr->type != PERF_TYPE_SOFTWARE || attr->config > PERF_COUNT_SW_TASK_CLOCK) return;
   unit = "msec";
   scale = 1e-6;

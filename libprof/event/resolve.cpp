@@ -32,6 +32,7 @@ class Builder {
   void add_named(const Pmu& pmu, const NamedEvent& named) {
     Encoding encoding = blank(pmu);
     apply_named_event(event_, encoding, named, syntax_.head, terms_.for_pmu);
+    if (terms_.for_pmu.empty()) event_.generic = find_generic(named.name);
     add(std::move(encoding), terms_.for_pmu);
   }
 
@@ -69,7 +70,7 @@ class Builder {
     if (event_.encodings.empty() && !event_.tool)
       refuse_at(syntax_.text, "its PMU serves none of the CPUs {}; change the term 'cpu'",
                 terms_.cpus->to_string());
-    event_.set_clock_unit();
+    event_.recognise_attr();
     apply_modifiers(event_, syntax_.modifiers);
     return std::move(event_);
   }
@@ -95,8 +96,7 @@ class Builder {
 
   // The word that may name an event: "cycles" in pmu/cycles/ or in pmu/event=cycles/.
   static std::optional<std::string_view> event_word(const Pmu& pmu, const TermSyntax& term) {
-    if (!term.value || term.value == "1")
-      return is_config_term(pmu, term.key) ? std::nullopt : std::optional{term.key};
+    if (!term.value) return is_config_term(pmu, term.key) ? std::nullopt : std::optional{term.key};
     const bool is_word =
         !term.value->empty() && (term.value->front() < '0' || term.value->front() > '9');
     return is_word && equal_ignoring_case(term.key, "event") ? term.value : std::nullopt;
@@ -114,6 +114,7 @@ class Builder {
     }
     if (!named && !raw_config(word)) named = pmu.event(word);
     if (named) apply_named_event(event_, encoding, *named, word, terms_.for_pmu);
+    if (named && pmu.is_core() && terms_.for_pmu.size() == 1) event_.generic = find_generic(word);
     return named.has_value();
   }
 
@@ -164,13 +165,19 @@ std::optional<GenericCode> code_of(std::string_view name) {
   return std::nullopt;
 }
 
-void add_on_cores(Builder& builder, Attr attr, const PmuCatalog& pmus) {
+// As in perf, a PMU's own event wins over the generic one of the same name.
+void add_on_cores(Builder& builder, Attr attr, std::string_view name, const PmuCatalog& pmus) {
   const std::vector<Pmu> cores = pmus.cores();
   if (cores.empty()) builder.add_attr(stand_in_pmu(attr->type), attr);
   const bool is_raw = attr->type == PERF_TYPE_RAW;
   for (const Pmu& core : cores) {
     if (is_raw && core.is_hybrid()) attr->type = core.type();
-    builder.add_attr(core, attr);
+    if (const auto own = attr->type == PERF_TYPE_HARDWARE && !name.empty()
+                             ? core.state().own_event(name)
+                             : std::nullopt)
+      builder.add_named(core, *own);
+    else
+      builder.add_attr(core, attr);
   }
 }
 
@@ -227,7 +234,7 @@ Event::State resolve_attr(const EventSyntax& syntax, const Attr& attr, std::stri
                           const PmuCatalog& pmus) {
   Builder builder{syntax, std::move(head), pmus};
   if (has_extended_type(attr->type) && attr->config >> 32 == 0)
-    add_on_cores(builder, attr, pmus);
+    add_on_cores(builder, attr, {}, pmus);
   else
     builder.add_attr(pmu_of(attr, pmus), attr);
   return builder.finish();
@@ -244,7 +251,7 @@ std::optional<Event::State> resolve_name(const EventSyntax& syntax, const PmuCat
     if (code->type == PERF_TYPE_SOFTWARE)
       builder.add_attr(stand_in_pmu(code->type), attr);
     else
-      add_on_cores(builder, attr, pmus);
+      add_on_cores(builder, attr, syntax.head, pmus);
   } else if (!syntax.terms || !add_as_pmu(builder, syntax, pmus)) {
     const std::vector<Found> found = find_named(syntax.head, pmus);
     if (found.empty()) return std::nullopt;

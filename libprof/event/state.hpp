@@ -2,6 +2,8 @@
 
 #include <libprof/event.hpp>
 
+#include "libprof/event/generic.hpp"
+
 namespace libprof::inline v0 {
 
 struct Event::State {
@@ -14,6 +16,8 @@ struct Event::State {
   bool snapshot = false;
   EventModifiers modifiers;
   EventTerms terms;
+  /// The generic event that it counts, also where the PMU's own code stands in for that.
+  std::optional<GenericCode> generic;
 
   // How an event string says it, apart from its modifiers and its own name.
   std::string head;
@@ -23,8 +27,8 @@ struct Event::State {
   /// Whether a modifier can follow the name without a colon.
   bool name_ends_in_modifiers = false;
 
-  /// Gives the software clocks their unit.
-  void set_clock_unit();
+  /// Sets what follows from the first attr: `generic`, and the software clocks' unit.
+  void recognise_attr();
 };
 
 Event make_event(Event::State state);

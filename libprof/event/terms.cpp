@@ -188,14 +188,15 @@ void apply_config_terms(Attr& attr, const Pmu& pmu, std::span<const TermSyntax> 
       attr.set_config(*field, number(term));
       if (equal_ignoring_case(term.key, "legacy-hardware-config")) attr->type = PERF_TYPE_HARDWARE;
       if (equal_ignoring_case(term.key, "legacy-cache-config")) attr->type = PERF_TYPE_HW_CACHE;
-    } else if (const auto format = pmu.format(term.key)) {
-      format->encode(attr, format->decode(attr) | number(term, format->max_value()));
-    } else if (const auto raw = raw_config(term.key); raw && !term.value) {
+    } else if (!pmu.format(term.key)) {
+      const auto raw = raw_config(term.key);
+      if (!raw || term.value) refuse_unknown_term(pmu, term);
       attr->config = *raw;
-    } else {
-      refuse_unknown_term(pmu, term);
     }
   }
+  for (const TermSyntax& term : terms)
+    if (const auto format = pmu.format(term.key))
+      format->encode(attr, format->decode(attr) | number(term, format->max_value()));
 }
 
 void apply_named_event(Event::State& event, Encoding& encoding, const NamedEvent& named,

@@ -4,6 +4,7 @@
 
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/event/state.hpp"
 #include "libprof/metric/bound.hpp"
 #include "libprof/metric/constants.hpp"
 #include "libprof/pmu/table.hpp"
@@ -18,9 +19,14 @@ constexpr size_t max_reference_depth = 64;
 // Equal for two events that count the same, whatever they are called.
 std::string identity_of(const Event& event) {
   std::string identity = event.tool() ? str_format("{}", static_cast<int>(*event.tool())) : "";
-  for (const Encoding& encoding : event.encodings())
+  for (Encoding encoding : event.encodings()) {
+    if (const std::optional<GenericCode>& code = event.state().generic) {
+      encoding.attr->type = code->type;
+      encoding.attr->config = code->config;
+    }
     str_append(identity, "{} {} {};", encoding.pmu.name(), encoding.cpus.to_string(),
                to_string(encoding.attr));
+  }
   return identity + (event.terms().percore ? "percore" : "");
 }
 

@@ -31,8 +31,10 @@ void add_generic(Events& events, ListedKind kind, std::span<const GenericName> n
   }
 }
 
-void add_hardware(Events& events, const std::string& pmu) {
+void add_hardware(Events& events, const Pmu& core, const std::string& pmu) {
   add_generic(events, ListedKind::hardware, hardware_names(), pmu, "legacy-hardware-config");
+  for (ListedEvent& listed : std::span{events}.last(hardware_names().size()))
+    if (const auto own = core.state().own_event(listed.event.name)) listed.event.terms = own->terms;
   for (const uint64_t config : cache_configs())
     events.push_back({.kind = ListedKind::cache,
                       .event = {.name = generic_name({PERF_TYPE_HW_CACHE, config}),
@@ -51,10 +53,11 @@ std::string without_box_number(const Pmu& pmu) {
 void add_pmu(Events& events, const Pmu& pmu, const std::string& name) {
   for (NamedEvent& event : pmu.events()) {
     const bool is_own = event.source == NamedEvent::Source::sysfs;
+    if (!is_own && find_generic(event.name)) continue;
     std::string terms = event.name;
     for (const std::string& parameter : event.parameters()) str_append(terms, ",{}=?", parameter);
     std::string alias = is_own ? str_format("{}/{}/", name, terms) : "";
-    // Alone, a generic name means the generic event.
+    // A generic name is listed already.
     if (is_own && (!pmu.is_core() || find_generic(event.name) || terms != event.name))
       event.name = std::exchange(alias, "");
     events.push_back({ListedKind::pmu, std::move(event), std::move(alias), name});
@@ -104,7 +107,7 @@ class Lister {
     const std::vector<Pmu> cores = pmus_.cores();
     for (const Pmu& core : cores) {
       if (!is_wanted_pmu(core.name())) continue;
-      add_hardware(all_.events,
+      add_hardware(all_.events, core,
                    options_.pmu.empty() && core.is_hybrid() ? "default_core" : core.name());
       break;
     }

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "libprof/base/format.hpp"
-#include "libprof/event/generic.hpp"
+#include "libprof/event/state.hpp"
 #include "libprof/metric/bound.hpp"
 
 namespace libprof::inline v0 {
@@ -19,10 +19,8 @@ std::optional<double> run(std::span<const FormulaStep> steps, const MetricInput&
 
 // The generic name of what it counts, or empty. Either clock serves as the other.
 std::string meaning_of(const Event& event) {
-  if (event.tool()) return {};
-  const perf_event_attr& attr = event.attr();
-  const std::string name = generic_name(
-      {attr.type, has_extended_type(attr.type) ? attr.config & UINT32_MAX : attr.config});
+  const std::optional<GenericCode>& code = event.state().generic;
+  const std::string name = code ? generic_name(*code) : "";
   return name == "cpu-clock" ? "task-clock" : name;
 }
 

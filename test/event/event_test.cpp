@@ -142,7 +142,8 @@ TEST_F(Events, ExpandOverHybridCores) {
     return all;
   };
   // As in the recordings of a real Alder Lake, the PMU's type is the upper half of config.
-  EXPECT_EQ(codes("instructions"), "0:400000001@0-3 0:a00000001@4-7 ");
+  EXPECT_EQ(codes("branches"), "0:400000004@0-3 0:a00000004@4-7 ");
+  EXPECT_EQ(codes("instructions"), "4:c0@0-3 10:c0@4-7 ");
   EXPECT_EQ(codes("LLC-load-misses"), "3:400010002@0-3 3:a00010002@4-7 ");
   EXPECT_EQ(codes("cpu_atom/cycles/"), "0:a00000000@4-7 ");
   EXPECT_EQ(codes("r1a8"), "4:1a8@0-3 10:1a8@4-7 ");

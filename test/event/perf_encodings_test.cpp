@@ -145,7 +145,7 @@ std::vector<uint64_t> encode_by_hand(const std::string& pmu_folder, std::string 
       for (int bit = std::stoi(range); bit <= std::stoi(range.substr(range.find('-') + 1));
            bit++, value >>= 1)
         word |= (value & 1) << bit;
-    if (value != 0) throw std::out_of_range{term};
+    EXPECT_EQ(value, 0) << term;
   }
   return words;
 }
@@ -189,7 +189,6 @@ TEST_F(PerfEncodings, OfEveryBroadwellEvent) {
   const PmuCatalog pmus = catalog(scratch.path());
   Words core_events;
   size_t others = 0;
-  Words unfit;
   for (const TableValue& entry : read_json_table(table).children) {
     const std::string& name = entry["EventName"].text;
     const std::string& unit = entry["Unit"].text;
@@ -204,14 +203,8 @@ TEST_F(PerfEncodings, OfEveryBroadwellEvent) {
     // perf would open these system-wide, so its Encoding is the oracle.
     const std::string terms = encoding.substr(unit.size() + 1, encoding.size() - unit.size() - 2);
     const std::vector<Pmu> boxes = pmus.match(unit);
-    std::vector<uint64_t> expected;
-    try {
-      expected = encode_by_hand(sysfs + "/bus/event_source/devices/" + boxes.at(0).name(), terms);
-    } catch (const std::out_of_range&) {
-      EXPECT_THROW(parse_events(name, pmus), Error) << encoding;
-      unfit.push_back(encoding);
-      continue;
-    }
+    const std::vector<uint64_t> expected =
+        encode_by_hand(sysfs + "/bus/event_source/devices/" + boxes.at(0).name(), terms);
     const Event event = parse_events(name, pmus)[0];
     ASSERT_EQ(event.encodings().size(), boxes.size()) << name;
     const Attr& attr = event.encodings().back().attr;
@@ -222,8 +215,6 @@ TEST_F(PerfEncodings, OfEveryBroadwellEvent) {
   for (const NamedEvent& event : pmus.cores()[0].events())
     if (event.source == NamedEvent::Source::sysfs) core_events.push_back("cpu/" + event.name + "/");
   expect_as_in_perf(core_events, pmus);
-  std::cout << core_events.size() << " core and " << others
-            << " other events; unfit: " << testing::PrintToString(unfit) << "\n";
   EXPECT_GT(core_events.size(), 400);
   EXPECT_GT(others, 1100);
 
@@ -240,7 +231,6 @@ TEST_F(PerfEncodings, OfEverySapphireRapidsEvent) {
   tree.make_server();
   cpu_id = "GenuineIntel-6-8F-4";
   const auto [all, compared] = compare_intels_table(tree);
-  std::cout << all << " events, of which perf has " << compared << "\n";
   EXPECT_EQ(all, count_events("SPR/events/sapphirerapids_core.json"));
   EXPECT_GT(compared, all * 9 / 10);
 }
@@ -252,7 +242,6 @@ TEST_F(PerfEncodings, OfEveryAlderLakeEvent) {
   tree.make_hybrid();
   cpu_id = "GenuineIntel-6-97-2";
   const auto [all, compared] = compare_intels_table(tree);
-  std::cout << all << " events, of which perf has " << compared << "\n";
   EXPECT_EQ(all, count_events("ADL/events/alderlake_goldencove_core.json") +
                      count_events("ADL/events/alderlake_gracemont_core.json"));
   EXPECT_GT(compared, all * 9 / 10);

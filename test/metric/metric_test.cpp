@@ -282,8 +282,6 @@ TEST_F(Metrics, EverySapphireRapidsMetricParses) {
         metric.expression.find("power@") == std::string::npos)
       names += metric.name + ",";
   const MetricPlan all = plan_metrics(names, pmus);
-  std::cout << all.metrics.size() << " of " << pmus.table_metrics().size()
-            << " metrics are bound\n";
   EXPECT_GT(all.metrics.size(), 240);
   for (const EventGroup& group : all.events.groups())
     EXPECT_TRUE(group.events.size() <= 4 || group.events[0].name() == "slots");
