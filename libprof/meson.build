@@ -34,6 +34,7 @@ libraries = both_libraries('prof', sources,
   include_directories: [public_headers, project_root],
   dependencies: dependencies + [fmt_headers],
   gnu_symbol_visibility: 'inlineshidden',
+  link_args: '-Wl,--exclude-libs,ALL',  # libiberty is static, and not ours to export
   version: meson.project_version(),
   install: true)
 

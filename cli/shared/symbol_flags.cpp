@@ -11,6 +11,8 @@ void add_symbol_flags(Options& options, SymbolOptions& symbols) {
                 symbols.vmlinux);
   options.flag("demangle", "Demangle C++ and Rust names (the default)", symbols.demangle);
   options.flag("no-demangle", "Show names as the linker has them", symbols.demangle, false);
+  options.flag("demangle-parameters", "Keep the parameter lists of C++ functions",
+               symbols.parameters);
   options.value("buildid-dir", "FOLDER", "The build-id cache (default: ~/.debug)",
                 symbols.cache_folder);
 }

@@ -6,7 +6,7 @@
 
 namespace libprof::cli {
 
-/// --symfs, --kallsyms, --vmlinux, --demangle, --no-demangle and --buildid-dir.
+/// --symfs, --kallsyms, --vmlinux (-k), --buildid-dir and the flags for demangling.
 void add_symbol_flags(Options& options, SymbolOptions& symbols);
 
 }  // namespace libprof::cli

@@ -20,6 +20,8 @@ struct SymbolOptions {
   std::string vmlinux;
   /// Whether C++ and Rust names are demangled.
   bool demangle = true;
+  /// Whether demangled names keep their parameter lists, which tell overloads apart.
+  bool parameters = false;
   /// The build-id cache. If absent, BuildIdCache::default_folder(); if empty, none.
   std::optional<std::string> cache_folder;
   /// The roots of separate debug files.

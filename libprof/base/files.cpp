@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
+#include <cstdlib>
 #include <memory>
 
 #include "libprof/base/fail.hpp"
@@ -52,6 +54,15 @@ std::optional<std::string> read_file(const std::string& path, size_t limit) {
   }
 }
 
+std::optional<std::string> try_read_file(const std::string& path, size_t limit) {
+  try {
+    return read_file(path, limit);
+  } catch (const Error&) {
+    errno = EFBIG;
+    return std::nullopt;
+  }
+}
+
 std::optional<std::string> read_value(const std::string& path) {
   const auto text = read_file(path);
   if (!text) return std::nullopt;
@@ -67,6 +78,12 @@ std::vector<std::string> list_folder(const std::string& path) {
       names.emplace_back(name);
   std::sort(names.begin(), names.end());
   return names;
+}
+
+std::optional<std::string> real_path(const std::string& path) {
+  char resolved[PATH_MAX];
+  if (!realpath(path.c_str(), resolved)) return std::nullopt;
+  return resolved;
 }
 
 size_t read_at(int fd, uint64_t offset, std::span<std::byte> buffer, std::string_view name) {

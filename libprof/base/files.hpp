@@ -25,11 +25,17 @@ Descriptor open_regular_file(const std::string& path);
 /// opened or read. Throws if it is longer than `limit`.
 std::optional<std::string> read_file(const std::string& path, size_t limit = size_t{1} << 20);
 
+/// The same, but a file past the limit is nothing too, with errno EFBIG.
+std::optional<std::string> try_read_file(const std::string& path, size_t limit);
+
 /// A one-value file of sysfs or procfs, trimmed.
 std::optional<std::string> read_value(const std::string& path);
 
 /// The names in a folder, sorted. Empty if it cannot be read.
 std::vector<std::string> list_folder(const std::string& path);
+
+/// The absolute path without links. Nothing if there is no such file.
+std::optional<std::string> real_path(const std::string& path);
 
 /// Fills `buffer` from `offset`, and returns how much the file had. `name` is for the error.
 size_t read_at(int fd, uint64_t offset, std::span<std::byte> buffer, std::string_view name);

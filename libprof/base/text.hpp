@@ -16,6 +16,19 @@ std::string_view trim(std::string_view text);
 /// a file, however it was saved.
 std::vector<std::string_view> split(std::string_view text, char separator);
 
+/// Removes the first word, and the spaces, tabs and line ends around it, from `text`.
+inline std::string_view take_word(std::string_view& text) {
+  size_t at = 0;
+  const auto skip = [&](bool blanks) {
+    while (at < text.size() && (static_cast<unsigned char>(text[at]) <= ' ') == blanks) ++at;
+    return at;
+  };
+  const size_t start = skip(true);
+  const std::string_view word = text.substr(start, skip(false) - start);
+  text.remove_prefix(skip(true));
+  return word;
+}
+
 std::string join(std::span<const std::string> pieces, std::string_view separator);
 
 /// ASCII only, so that the host's locale has no say.

@@ -71,9 +71,11 @@ class Binary {
   virtual void prefetch_symbols() = 0;
   virtual void prefetch_source() {}
 
-  /// The file that ran, checked to be that one; null if it is not to be had. The first call opens
-  /// it and keeps it open: make that call while the process lives, and the file may then be
-  /// deleted.
+  /// Takes hold of the files that can only be found through a live process. After this call the
+  /// process may end, and its files may be deleted.
+  virtual void hold() { elf(); }
+
+  /// The file that ran, checked to be that one; null if it is not to be had.
   virtual const ElfFile* elf() { return nullptr; }
   /// Its separate debug file, or null. Only its sections mean anything, not its segments.
   virtual const ElfFile* debug_elf() { return nullptr; }

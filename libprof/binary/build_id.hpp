@@ -18,6 +18,9 @@ BuildIdBytes from_hex(std::string_view text);
 /// bytes, and old ones pad them to 20 with zeros.
 bool same_build_id(Bytes recorded, Bytes actual);
 
+/// Without that padding and excess, as the cache names it. All zeros are no id.
+Bytes canonical_build_id(Bytes id);
+
 /// The GNU build id among ELF notes.
 BuildIdBytes build_id_in_notes(Bytes notes, size_t alignment = 4);
 

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -11,7 +12,14 @@
 #include "libprof/base/descriptor.hpp"
 #include "libprof/binary/build_id.hpp"
 
+struct Elf;
+
 namespace libprof::inline v0 {
+
+inline int64_t nanoseconds_of(const timespec& time) {
+  return std::clamp<int64_t>(time.tv_sec, -9'000'000'000, 9'000'000'000) * 1'000'000'000 +
+         time.tv_nsec;
+}
 
 /// A PT_LOAD program header.
 struct ElfSegment {
@@ -41,6 +49,14 @@ struct SectionBytes {
   uint64_t address = 0;
 };
 
+/// Zeroed memory for bulk contents, whose pages cost nothing until they are written. Throws if
+/// there is not that much.
+MemoryMap allocate_pages(uint64_t size);
+
+/// libelf's handle for an image in memory or, if that is empty, for a descriptor. Null on failure.
+using ElfHandle = std::unique_ptr<Elf, int (*)(Elf*)>;
+ElfHandle begin_elf(std::span<std::byte> image, int fd = -1);
+
 /// A little-endian ELF file of either word size, for any machine. It is read and never mapped, so
 /// one that shrinks cannot raise SIGBUS. Any number of threads may use it at once.
 class ElfFile {
@@ -49,6 +65,7 @@ class ElfFile {
   /// finding the files beside this one.
   ElfFile(Descriptor file, std::string path);
   ElfFile(std::string image, std::string path);
+  static std::unique_ptr<ElfFile> open(const std::string& path);
   /// Null if it cannot be opened or is no ELF file.
   static std::unique_ptr<ElfFile> try_open(const std::string& path);
   /// This process's vdso, or null.
@@ -83,6 +100,7 @@ class ElfFile {
   /// `out` has the decompressed size.
   void read_section(const ElfSection& section, std::span<std::byte> out) const;
   void read(uint64_t offset, std::span<std::byte> out) const;
+  void check_unchanged() const;
 
   uint64_t size() const { return size_; }
   /// -1 for an image in memory.
@@ -92,6 +110,7 @@ class ElfFile {
 
   /// The first failure that `section` or `contents` met, or empty.
   std::string damage() const;
+  void note_damage(const std::string& message) const;
 
  private:
   struct Loaded {
@@ -99,8 +118,14 @@ class ElfFile {
     MemoryMap bytes;
   };
 
+  struct Packing;
+
   void read_headers();
-  void add_sections_from_segments(const ElfSegment& eh_frame_hdr, const ElfSegment& dynamic);
+  void read_segments(Elf* elf);
+  void read_sections(Elf* elf);
+  void find_build_id(uint64_t offset, uint64_t size, uint64_t alignment);
+  void add_unwind_sections(const ElfSegment& eh_frame_hdr);
+  Packing packing_of(const ElfSection& section) const;
 
   Descriptor file_;
   std::string image_;

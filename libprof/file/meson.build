@@ -1,7 +1,3 @@
-zstd = dependency('libzstd', required: get_option('zstd'), include_type: 'system')
-config.set10('LIBPROF_HAVE_ZSTD', zstd.found())
-dependencies += zstd
-
 sources += files(
   'blocks.cpp',
   'compression.cpp',

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "libprof/binary/kernel_binary.hpp"
+
+namespace libprof::inline v0 {
+
+/// A kernel module, as it was loaded once.
+class ModuleBinary final : public Binary {
+ public:
+  ModuleBinary(const BinaryContext& context, KernelBinary& kernel, const MmapRecord& mapping);
+
+  const Symbol* symbol_at(uint64_t position, uint64_t time) override;
+  SymbolProblem problem() override;
+  void prefetch_symbols() override { names(); }
+  std::vector<const Symbol*> symbols_named(std::string_view name) override;
+  BuildIdBytes build_id() override;
+  bool keep_in(const BuildIdCache& cache) override;
+
+ private:
+  struct Names {
+    const SymbolTable* table = nullptr;
+    /// Where the module starts, among the table's addresses.
+    uint64_t base = 0;
+    Kallsyms cached;
+    std::unique_ptr<ElfBinary> file;
+  };
+
+  const Names& names();
+  void use_running(Names& names);
+  void use_file(Names& names);
+
+  const BinaryContext& context_;
+  KernelBinary& kernel_;
+  std::string module_;  // as in /proc/modules
+  uint64_t start_;
+  uint64_t length_;
+  BuildIdBytes recorded_id_;
+  Lazy<Names> names_;
+  SymbolPool pool_;
+};
+
+}  // namespace libprof::inline v0

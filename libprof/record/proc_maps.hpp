@@ -1,0 +1,20 @@
+#pragma once
+
+// procfs's lists of what is mapped, as the records that the kernel would have written.
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include <libprof/side_band.hpp>
+
+namespace libprof::inline v0 {
+
+/// A line of /proc/PID/maps. The path is a view of the line.
+std::optional<MmapRecord> parse_mapping(std::string_view line);
+
+/// The loaded modules, as "[name]", without those whose address is hidden from this user.
+void for_each_module(const std::string& procfs,
+                     const std::function<void(const MmapRecord&)>& visit);
+
+}  // namespace libprof::inline v0
