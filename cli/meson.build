@@ -16,12 +16,15 @@ cli_shared = static_library('cli',
   dependencies: [program_options, fmt])
 
 tool_names = [
+  'check',
   'evlist',
   'list',
   'record',
+  'stat',
 ]
+more_sources = {'stat': files('stat/comparison.cpp', 'stat/output.cpp', 'stat/settings.cpp')}
 foreach name : tool_names
-  tools += executable('libprof-' + name, name.underscorify() + '.cpp',
+  tools += executable('libprof-' + name, name.underscorify() + '.cpp', more_sources.get(name, []),
     include_directories: project_root,
     link_with: cli_shared,
     dependencies: [libprof_static_dep, fmt],

@@ -1,9 +1,17 @@
 example_names = [
+  'counting',
   'read_recording',
   'record_self',
   'sample_command',
+  'service',
 ]
 examples = []
 foreach name : example_names
-  examples += executable(name, name + '.cpp', dependencies: libprof_dep)
+  examples += executable(name, name + '.cpp', dependencies: [libprof_dep, threads])
 endforeach
+
+google_benchmark = dependency('benchmark', required: false, include_type: 'system')
+if google_benchmark.found()
+  examples += executable('google_benchmark', 'google_benchmark.cpp',
+    dependencies: [libprof_dep, google_benchmark])
+endif

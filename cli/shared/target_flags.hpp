@@ -19,6 +19,7 @@ class TargetFlags {
 
   /// Whether the flags name a target. A command then only sets how long it is observed.
   bool given() const;
+  bool inherits() const { return inherit_; }
   /// Refuses flags that contradict each other. Call it before anything is started or written.
   void check(const Options& options) const;
   /// What the flags name; otherwise the command, which may be null; otherwise all CPUs.

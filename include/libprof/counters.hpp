@@ -96,6 +96,8 @@ class LIBPROF_API Counters {
   bool reads_in_user_space() const noexcept;
 
  private:
+  friend class Regions;
+
   struct State;
   struct Measurement {
     explicit Measurement(Counters& owner) : counters(owner) { counters.begin_measurement(); }

@@ -1,5 +1,8 @@
 sources += files(
+  'check.cpp',
   'command.cpp',
+  'compare.cpp',
+  'compare_text.cpp',
   'counter_open.cpp',
   'counter_parts.cpp',
   'counter_plan.cpp',
@@ -14,6 +17,8 @@ sources += files(
   'number_text.cpp',
   'opener.cpp',
   'places.cpp',
+  'regions.cpp',
+  'regions_text.cpp',
   'ring_buffer.cpp',
   'ring_set.cpp',
   'running.cpp',

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "libprof/base/format.hpp"
-#include "libprof/base/text.hpp"
 
 namespace libprof::inline v0 {
 
@@ -23,15 +22,6 @@ std::string count_text(double value, bool has_unit, bool group_digits) {
   if (size > 0 && size < 0.1)
     decimals = std::min(1 - static_cast<int>(std::floor(std::log10(size))), 9);
   return fixed_text(value, decimals, group_digits);
-}
-
-std::string csv_field(std::string_view text, std::string_view separator) {
-  std::string plain = printable(text);
-  if (plain.find('"') == std::string::npos && plain.find(separator) == std::string::npos)
-    return plain;
-  std::string quoted = "\"";
-  for (const char c : plain) quoted.append(c == '"' ? 2 : 1, c);
-  return quoted + '"';
 }
 
 }  // namespace libprof::inline v0

@@ -8,4 +8,5 @@ sources += files(
   'metric.cpp',
   'packer.cpp',
   'plan.cpp',
+  'statistics.cpp',
 )

@@ -1,2 +1,3 @@
 tests += {'list': files('list_test.cpp')}
 tests += {'record_tool': files('record_test.cpp')}
+tests += {'stat': files('stat_test.cpp')}

@@ -1,0 +1,213 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include <libprof/counters.hpp>
+#include <libprof/metric.hpp>
+
+#include "cli/shared/supervisor.hpp"
+#include "cli/stat/settings.hpp"
+
+namespace libprof::cli {
+namespace {
+
+using Clock = Supervisor::Clock;
+using Parts = std::vector<CountsPart>;  // a single one without a label, unless the counts are split
+using std::chrono::milliseconds;
+
+bool needs_whole_cpus(const EventList& events) {
+  const auto uncore = [](const Event& event) {
+    return !event.tool() && event.encodings().front().pmu.is_uncore();
+  };
+  return std::any_of(events.begin(), events.end(), uncore) &&
+         std::all_of(events.begin(), events.end(),
+                     [&](const Event& event) { return event.tool() || uncore(event); });
+}
+
+Parts mean_of(const std::vector<Parts>& runs) {
+  Parts parts = runs.front();
+  for (CountsPart& part : parts) {
+    std::vector<Counts> counts;
+    for (const Parts& run : runs)
+      for (const CountsPart& other : run)
+        if (other.label == part.label) counts.push_back(other.counts);
+    part.counts = Counts::mean(counts);
+  }
+  return parts;
+}
+
+class Stat {
+ public:
+  explicit Stat(StatSettings& settings) : settings_(settings), output_(settings) {}
+
+  int run() {
+    const uint32_t repeat = settings_.repeat.value_or(1);
+    std::vector<Parts> runs;
+    int status = 0;
+    for (uint32_t done = 0; (repeat == 0 || done < repeat) && !supervisor_.interrupted(); done++) {
+      StatSettings::run_hook(settings_.pre, supervisor_.command_options());
+      Parts parts = run_once(status);
+      // A run that was cut short would spoil the mean.
+      if (repeat == 0)
+        print(parts);
+      else if (runs.empty() || !supervisor_.interrupted())
+        runs.push_back(std::move(parts));
+      StatSettings::run_hook(settings_.post, supervisor_.command_options());
+    }
+    if (!runs.empty() && (!settings_.interval_ms || settings_.summary)) print(mean_of(runs));
+    return status;
+  }
+
+ private:
+  void tell(const std::string& message) {
+    if (!settings_.quiet && told_.insert(message).second) warn(message);
+  }
+
+  void make_plan(bool system_wide) {
+    const PmuCatalog pmus = PmuCatalog::from_sysfs();
+    MetricOptions options{.group = settings_.group_metrics, .system_wide = system_wide};
+    if (const std::string events = settings_.event_string(); !events.empty())
+      options.events = parse_events(events, pmus, {.merge = settings_.merge});
+    if (settings_.detail && pmus.cores().empty())
+      tell("-d adds nothing: this machine has no hardware PMU");
+    plan_ = settings_.metrics.empty() ? MetricPlan{.events = options.events}
+                                      : plan_metrics(settings_.metrics, pmus, options);
+    if (settings_.verbose)
+      for (const Event& event : plan_->events)
+        for (const Encoding& encoding : event.encodings())
+          tell(fmt::format("{}: {}", event.name(), to_string(encoding.attr)));
+  }
+
+  Counters open(const Target& target) {
+    Counters counters{
+        *plan_, target, {.allow_missing = true, .start_on_exec = !settings_.delay_ms}};
+    const Counts counts = counters.read();
+    const auto timed = [](const Event& event) { return event.tool().has_value(); };
+    if (counters.descriptors().empty() && !counts.empty() &&
+        std::none_of(plan_->events.begin(), plan_->events.end(), timed) &&
+        (counts[0].status() != CountStatus::not_counted || target.kind() != Target::Kind::command))
+      throw Error{std::errc::not_supported, counts[0].reason()};
+    for (const std::string& note : counters.notes()) tell(note);
+    breakdown_ = settings_.breakdown;
+    if (target.kind() == Target::Kind::cgroups && !breakdown_) breakdown_ = Breakdown::cgroup;
+    if (breakdown_) counters.read_by(*breakdown_);  // refuses parts that the target lacks
+    return counters;
+  }
+
+  Parts read(Counters& counters) const {
+    return breakdown_ ? counters.read_by(*breakdown_) : Parts{{.counts = counters.read()}};
+  }
+
+  Parts run_once(int& status) {
+    std::optional<Command> held;
+    if (!settings_.command.empty()) held.emplace(settings_.command, supervisor_.command_options());
+    Command* command = held ? &*held : nullptr;
+    Target target = settings_.target.target(command);
+    if (!plan_) make_plan(target.system_wide());
+    if (!settings_.target.given() && needs_whole_cpus(plan_->events)) target = Target::all_cpus();
+    Counters counters = open(target);
+    output_.open();
+
+    title_ = target.kind() == Target::Kind::command ? "" : target.description();
+    for (size_t i = 0; target.kind() == Target::Kind::command && i < settings_.command.size(); i++)
+      title_ += (i ? " " : "") + settings_.command[i];
+    supervisor_.watch(command, target);
+    if (!settings_.delay_ms) counters.start();
+    if (command) command->start();
+    Parts parts = observe(counters);
+    if (const auto result = command ? command->try_wait() : std::nullopt;
+        result && result->signal && !supervisor_.interrupted())
+      tell(fmt::format("'{}' was killed by signal {}", settings_.command[0], result->signal));
+    if (const int last = supervisor_.finish()) status = last;
+    supervisor_.watch(nullptr, Target::all_cpus());
+    return parts;
+  }
+
+  Parts observe(Counters& counters) {
+    const Clock::time_point start = Clock::now(), never = Clock::time_point::max();
+    const auto after = [&](int64_t ms) { return ms > 0 ? start + milliseconds{ms} : never; };
+    const int64_t delay = std::max(settings_.delay_ms, 0);
+    const Clock::time_point end =
+        settings_.timeout_ms ? after(delay + settings_.timeout_ms) : never;
+    Clock::time_point enable = after(delay);
+    Clock::time_point tick = settings_.interval_ms ? after(delay + settings_.interval_ms) : never;
+    Parts latest;
+    bool done = false;
+    for (uint32_t intervals = 0; !done;) {
+      const Clock::time_point next = std::min({end, enable, tick});
+      done = supervisor_
+                 .wait({settings_.control.fd()}, next == never ? std::nullopt : std::optional{next})
+                 .finished;
+      settings_.control.serve([&](std::string_view order) {
+        if (order == "enable") counters.start();
+        if (order == "disable") counters.stop();
+        done |= order == "stop";
+        return order == "enable" || order == "disable" || order == "stop";
+      });
+      const Clock::time_point now = Clock::now();
+      done |= now >= end;
+      if (now >= enable && !done) {
+        counters.start();
+        enable = never;
+      }
+      if (done) counters.stop();
+      if (!done && now < tick) continue;
+      const Parts earlier = std::exchange(latest, read(counters));
+      if (!settings_.interval_ms) continue;
+      print_interval(earlier, latest, now - start);
+      while (tick <= now) tick += milliseconds{settings_.interval_ms};
+      done |= ++intervals == settings_.interval_count;
+    }
+    return latest;
+  }
+
+  void print_interval(const Parts& earlier, Parts parts, std::chrono::nanoseconds time) {
+    if (earlier.empty() && settings_.format.style == CountsFormat::Style::table)
+      output_.write(
+          fmt::format("#{:>15} {:<{}}{:>18} unit events\n", "time", "", label_width(), "counts"));
+    for (size_t i = 0; i < earlier.size(); i++)
+      parts[i].counts = parts[i].counts.since(earlier[i].counts);
+    print(parts, time);
+  }
+
+  size_t label_width() const {
+    if (!breakdown_ || breakdown_ == Breakdown::cgroup) return 0;
+    return breakdown_ == Breakdown::thread ? 25 : breakdown_ == Breakdown::cpu ? 11 : 15;
+  }
+
+  void print(const Parts& parts, std::optional<std::chrono::nanoseconds> time = {}) {
+    CountsFormat format = settings_.format;
+    format.title = "'" + title_ + "'";
+    format.time = time;
+    format.reasons = false;
+    output_.write(breakdown_ ? to_string(parts, format) : to_string(parts[0].counts, format));
+    for (const CountsPart& part : parts)
+      for (const Count& count : part.counts) {
+        if (!count.has_value() && !(time && settings_.delay_ms < 0)) tell(count.reason());
+        if (settings_.verbose && count.has_value())
+          tell(fmt::format("{}{}{}: {} in {} of {} ns", part.label, part.label.empty() ? "" : " ",
+                           count.label(), count.raw(), count.time_running().count(),
+                           count.time_enabled().count()));
+      }
+  }
+
+  Supervisor supervisor_;
+  StatSettings& settings_;
+  StatOutput output_;
+  std::optional<MetricPlan> plan_;
+  std::optional<Breakdown> breakdown_;
+  std::string title_;
+  std::set<std::string> told_;
+};
+
+int body(const Arguments& arguments) {
+  StatSettings settings{arguments};
+  return settings.compare ? run_comparison(settings) : Stat{settings}.run();
+}
+
+}  // namespace
+}  // namespace libprof::cli
+
+int main(int argc, char** argv) { return libprof::cli::run_tool(argc, argv, libprof::cli::body); }

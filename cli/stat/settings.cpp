@@ -1,0 +1,201 @@
+#include "cli/stat/settings.hpp"
+
+#include <fmt/core.h>
+
+#include <libprof/counters.hpp>
+
+namespace libprof::cli {
+namespace {
+
+Manual manual() {
+  return {
+      .tool = "libprof-stat",
+      .summary = "Count events while a command, a process or the machine runs",
+      .usage = {"[OPTION...] [--] COMMAND [ARGUMENT...]", "[OPTION...] -p PID | -a [COMMAND...]",
+                "[OPTION...] --compare 'COMMAND A' 'COMMAND B'..."},
+      .description =
+          "Prints the counts on standard error, and ends with the command's status. Without -e it "
+          "counts the best events that this machine and this user can have. An event that cannot "
+          "be counted is shown with the reason. A percentage in parentheses is the share of the "
+          "time that an event had a counter; its value is scaled up from that.\n\n"
+          "With a target such as -p or -a, a command only sets how long to count. With neither, "
+          "all CPUs are counted until Ctrl-C.",
+      .examples = {{"libprof-stat -- make", "Count a command and its children."},
+                   {"libprof-stat -r 10 -e cycles,instructions ./app", "Average ten runs."},
+                   {"libprof-stat -p 1234 -I 1000 -x,", "Print CSV for a process every second."},
+                   {"libprof-stat --fail-above 2% --compare './old input' './new input'",
+                    "Fail if the second command is surely more than 2% slower."}},
+  };
+}
+
+auto adding_to(std::string& list) {
+  return [&list](const std::string& text) {
+    if (to_list(text).empty()) refuse_value("the list is empty");
+    list += (list.empty() ? "" : ",") + text;
+  };
+}
+
+auto positive(uint32_t& target) {
+  return [&target](const std::string& text) { target = to_integer(text, 1, INT32_MAX); };
+}
+
+void declare_events(Options& options, StatSettings& s) {
+  options.value("event,e", "EVENTS", "Count these events; see libprof-list. May be repeated.",
+                adding_to(s.events));
+  options.value("metrics,M", "METRICS",
+                "Count what these metrics, metric groups or NAME=FORMULA need, and show them.",
+                adding_to(s.metrics));
+  options.flag("topdown", "Show level 1 of the top-down analysis.",
+               [&s] { adding_to(s.metrics)("TopdownL1"); });
+  options.flag("metric-no-group", "Do not count the events of a metric as a group.",
+               s.group_metrics, false);
+  options.flag("detailed,d", "Add cache events; twice, TLB events; three times, prefetches.",
+               [&s] { s.detail++; });
+  options.flag("null,n", "Count nothing; only measure the time.", s.null);
+}
+
+void declare_timing(Options& options, StatSettings& s) {
+  options.value("repeat,r", "N",
+                "Run the command N times, and show means with their standard errors. 0 repeats "
+                "until Ctrl-C, and shows each run.",
+                s.repeat);
+  options.value("interval-print,I", "MS", "Print what was counted every MS milliseconds.",
+                positive(s.interval_ms));
+  options.value("interval-count", "N", "With -I, stop after N intervals.",
+                positive(s.interval_count));
+  options.flag("summary", "With -I, also print the totals at the end.", s.summary);
+  options.value("timeout", "MS", "Stop, and end the command, after MS milliseconds.",
+                positive(s.timeout_ms));
+  options.value("delay,D", "MS", "Start counting after MS milliseconds; with -1, on --control.",
+                [&s](const std::string& text) { s.delay_ms = to_integer(text, -1, INT32_MAX); });
+  s.control.declare(options, "enable, disable, stop");
+  options.value("pre", "SCRIPT", "Run this with sh before each run.", s.pre);
+  options.value("post", "SCRIPT", "Run this with sh after each run.", s.post);
+}
+
+void declare_output(Options& options, StatSettings& s) {
+  const auto split_flag = [&](std::string_view names, std::string help, Breakdown breakdown) {
+    options.flag(names, std::move(help), [&s, breakdown] {
+      if (s.breakdown && s.breakdown != breakdown) refuse_value("the counts are already split");
+      s.breakdown = breakdown;
+    });
+  };
+  split_flag("no-aggr,A", "Show each CPU and each PMU apart.", Breakdown::cpu);
+  split_flag("per-core", "Add up the CPUs of each core.", Breakdown::core);
+  split_flag("per-die", "Add up the CPUs of each die.", Breakdown::die);
+  split_flag("per-socket", "Add up the CPUs of each socket.", Breakdown::socket);
+  split_flag("per-thread", "Show each thread of -p, -t or -u apart.", Breakdown::thread);
+  options.flag("no-merge", "Show each PMU of an event apart.", s.merge, false);
+
+  const auto choose = [&s](CountsFormat::Style style) {
+    if (s.format.style != CountsFormat::Style::table && s.format.style != style)
+      refuse_value("-x and -j are different formats");
+    s.format.style = style;
+  };
+  options.value("field-separator,x", "SEP", "Print CSV with this separator.",
+                [&s, choose](const std::string& text) {
+                  if (text.empty()) refuse_value("the separator is empty");
+                  choose(CountsFormat::Style::csv);
+                  s.format.separator = text == "\\t" ? "\t" : text;
+                });
+  options.flag("json-output,j", "Print one JSON object per line.",
+               [choose] { choose(CountsFormat::Style::json); });
+  options.flag("json", "", [choose] { choose(CountsFormat::Style::json); });
+  options.flag("big-num,B", "Separate thousands with commas, as by default.",
+               s.format.group_digits);
+  options.flag("no-big-num", "Do not separate thousands.", s.format.group_digits, false);
+  options.value("output,o", "FILE", "Print to a file.", s.output);
+  options.flag("append", "Add to the file of -o.", s.append);
+  options.value("log-fd", "FD", "Print to an open descriptor.", s.log_fd);
+  options.flag("quiet,q", "Print no warnings, and no counts but to -o or --log-fd.", s.quiet);
+  options.flag("verbose,v", "Also show each event's attr, raw count and times.", s.verbose);
+}
+
+StatSettings::Gate to_gate(const std::string& text) {
+  const size_t equals = text.rfind('=');
+  const bool named = equals != std::string::npos;
+  std::string percent = text.substr(named ? equals + 1 : 0);
+  if (percent.ends_with('%')) percent.pop_back();
+  StatSettings::Gate gate{named ? text.substr(0, equals) : ""};
+  assign(gate.share, percent);
+  if (!(gate.share >= 0)) refuse_value("give a percentage from 0 up, such as 2%");
+  gate.share /= 100;
+  return gate;
+}
+
+void declare_comparison(Options& options, StatSettings& s) {
+  options.flag("compare",
+               "Take each operand as a command, and compare them with the first in interleaved "
+               "runs (20, or -r). Their output is discarded, unless -v is given.",
+               s.compare);
+  options.value("warmup", "N", "With --compare, run each command N times first (2).", s.warm_up);
+  options.value("fail-above", "[NAME=]PERCENT",
+                "With --compare, end with status 1 if the whole 95% interval of a change is above "
+                "PERCENT. It applies to NAME, or else to wall-time and the events of -e. May be "
+                "repeated.",
+                [&s](const std::string& text) { s.gates.push_back(to_gate(text)); });
+}
+
+void check(const Options& options, const StatSettings& s) {
+  const auto refuse_if = [&](bool condition, const char* message) {
+    if (condition) options.refuse(message);
+  };
+  s.target.check(options);
+  refuse_if(!s.output.empty() && s.log_fd,
+            "--output and --log-fd both say where to print; give one");
+  refuse_if(s.interval_count && !s.interval_ms, "--interval-count needs -I");
+  refuse_if(s.summary && !s.interval_ms, "--summary needs -I");
+  refuse_if(s.timeout_ms && s.interval_ms, "--timeout does not go with -I; use --interval-count");
+  refuse_if(s.repeat.value_or(1) != 1 && s.interval_ms, "--repeat does not go with -I; give one");
+  refuse_if(s.repeat.value_or(1) != 1 && s.command.empty() && !s.timeout_ms,
+            "--repeat needs a command to repeat");
+  refuse_if(s.delay_ms < 0 && s.control.fd() < 0,
+            "with -D -1 nothing would be counted; add --control");
+  refuse_if(s.null && (!s.events.empty() || !s.metrics.empty() || s.detail),
+            "--null counts nothing; drop it, or -e, -M and -d");
+  refuse_if(!s.compare && (s.warm_up || !s.gates.empty()),
+            "--warmup and --fail-above need --compare");
+  refuse_if(s.compare &&
+                (s.target.given() || !s.target.inherits() || s.interval_ms || s.timeout_ms ||
+                 s.delay_ms || s.breakdown || !s.merge || !s.group_metrics || s.control.fd() >= 0),
+            "--compare counts whole commands; drop the flags for targets, intervals and splitting");
+  refuse_if(s.compare && s.command.size() < 2, "--compare needs two commands, each in quotes");
+}
+
+}  // namespace
+
+StatSettings::StatSettings(const Arguments& arguments) {
+  Options options{manual()};
+  declare_events(options, *this);
+  target.declare(options);
+  declare_timing(options, *this);
+  declare_output(options, *this);
+  declare_comparison(options, *this);
+  command = options.parse(arguments);
+  // The commands of --compare are single words, so flags may stand among them.
+  for (size_t i = 0; compare && i < command.size(); i++) {
+    if (!command[i].starts_with('-')) continue;
+    const Arguments rest = options.parse({command.begin() + i, command.end()});
+    command.resize(i);
+    command.insert(command.end(), rest.begin(), rest.end());
+  }
+  check(options, *this);
+  if (breakdown == Breakdown::cpu) merge = false;
+}
+
+std::string StatSettings::event_string() const {
+  if (null) return {};
+  if (events.empty() && metrics.empty()) return default_counter_events(detail);
+  if (!detail) return events;
+  const std::string more = default_counter_events(detail).substr(default_counter_events().size());
+  return events.empty() && !more.empty() ? more.substr(1) : events + more;
+}
+
+void StatSettings::run_hook(const std::string& script, const CommandOptions& options) {
+  if (script.empty()) return;
+  if (const int status = Command{{"/bin/sh", "-c", script}, options}.wait().status)
+    throw Error{std::errc::operation_canceled,
+                fmt::format("'{}' ended with status {}; fix it, or add '|| true'", script, status)};
+}
+
+}  // namespace libprof::cli

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <libprof/counts.hpp>
+
+#include "cli/shared/control.hpp"
+#include "cli/shared/target_flags.hpp"
+#include "cli/shared/tool.hpp"
+
+namespace libprof::cli {
+
+/// libprof-stat's command line.
+struct StatSettings {
+  struct Gate {
+    std::string quantity;  // empty for the wall time and the named events
+    double share = 0;
+  };
+
+  /// Throws for a mistake, and for flags that contradict each other.
+  explicit StatSettings(const Arguments& arguments);
+
+  /// What to count, as an event string. Empty with only -M, or with -n.
+  std::string event_string() const;
+  /// Runs --pre or --post, and throws if it fails.
+  static void run_hook(const std::string& script, const CommandOptions& options);
+
+  Arguments command;
+  TargetFlags target;
+  Control control;
+
+  std::string events;
+  std::string metrics;
+  unsigned detail = 0;
+  bool null = false;
+  bool merge = true;
+  bool group_metrics = true;
+
+  std::optional<uint32_t> repeat;
+  uint32_t interval_ms = 0;
+  uint32_t interval_count = 0;
+  uint32_t timeout_ms = 0;
+  int32_t delay_ms = 0;
+  std::string pre;
+  std::string post;
+
+  std::optional<Breakdown> breakdown;
+  CountsFormat format;
+  std::string output;
+  bool append = false;
+  std::optional<int> log_fd;
+  bool summary = false;
+  bool quiet = false;
+  bool verbose = false;
+
+  bool compare = false;
+  std::optional<uint32_t> warm_up;
+  std::vector<Gate> gates;
+};
+
+/// Where the counts go: standard error, -o or --log-fd. A file is not touched before `open`.
+class StatOutput {
+ public:
+  explicit StatOutput(const StatSettings& settings) : settings_(settings) {}
+  StatOutput(const StatOutput&) = delete;
+  StatOutput& operator=(const StatOutput&) = delete;
+  ~StatOutput();
+
+  /// Later calls do nothing.
+  void open();
+  /// Does nothing with -q, unless there is a file to write.
+  void write(std::string_view text);
+
+ private:
+  const StatSettings& settings_;
+  int fd_ = -1;
+};
+
+/// --compare. Gives the exit status.
+int run_comparison(const StatSettings& settings);
+
+}  // namespace libprof::cli

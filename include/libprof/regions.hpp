@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <libprof/counters.hpp>
+
+namespace libprof::inline v0 {
+
+/// What the finished scopes of one name add up to. A plain value.
+struct RegionCounts {
+  std::string name;
+  /// The thread's id. 0 for all threads, and in `by_thread` for those that have ended.
+  int thread = 0;
+  uint64_t calls = 0;
+  /// Those of the calls whose thread could not count every event, and that the counts leave out.
+  uint64_t uncounted_calls = 0;
+  /// With the regions inside it. A region inside one of its own name counts once.
+  Counts total;
+  /// Without the regions inside it.
+  Counts self;
+};
+
+/// Regions, sorted by name and then by thread. A plain value.
+struct LIBPROF_API RegionTable {
+  std::vector<RegionCounts> regions;
+
+  /// The first of that name. Throws if there is none.
+  const RegionCounts& operator[](std::string_view name) const;
+};
+
+/// Counts named parts of an application, on every thread that enters one. Each thread opens its own
+/// counters at its first scope, and closes them when it ends; what it counted stays.
+///
+/// Any thread may call any member at any time. The object must outlive its scopes.
+class LIBPROF_API Regions {
+  struct Thread;
+
+ public:
+  /// Counts until it is destroyed, which must happen on its thread, the innermost scope first.
+  class LIBPROF_API Scope {
+   public:
+    /// Never fails. It takes a lock, and allocates, only the first time that a thread uses a name
+    /// or a depth of nesting. Each distinct name keeps its memory, so use a bounded set.
+    Scope(Regions& regions, std::string_view name) noexcept;
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+
+   private:
+    Thread* thread_;
+  };
+
+  /// Throws as Counters does. With `allow_missing` it never fails, as `Counters::try_open`.
+  explicit Regions(std::string events, const CounterOptions& options = {});
+  Regions(Regions&& other) noexcept;
+  Regions& operator=(Regions&& other) noexcept;
+  ~Regions();
+
+  [[nodiscard]] Scope enter(std::string_view name) noexcept { return {*this, name}; }
+
+  /// One entry for each name, over all threads. It holds up no thread inside a scope.
+  RegionTable table() const;
+  /// One entry for each name and running thread, and one for all threads that have ended.
+  RegionTable by_thread() const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+/// A row for each region and a column for each event's total. CSV and JSON have a line for each
+/// region and event, with its total and its own share.
+LIBPROF_API std::string to_string(const RegionTable& table, const CountsFormat& format = {});
+LIBPROF_API std::ostream& operator<<(std::ostream& stream, const RegionTable& table);
+
+}  // namespace libprof::inline v0
