@@ -191,9 +191,9 @@ void EventList::append(Event event) {
 }
 
 void EventList::append(const EventList& other) {
-  // By index and by value, as `other` may be this list.
-  for (size_t index = 0, count = other.groups_.size(); index < count; index++) {
-    EventGroup group = other.groups_[index];
+  // A copy, as `other` may be this list.
+  std::vector<EventGroup> groups = other.groups_;
+  for (EventGroup& group : groups) {
     group.first = events_.size();
     events_.insert(events_.end(), group.events.begin(), group.events.end());
     groups_.push_back(std::move(group));

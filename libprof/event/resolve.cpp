@@ -3,6 +3,7 @@
 #include "libprof/event/resolve.hpp"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "libprof/base/pattern.hpp"
@@ -207,8 +208,10 @@ std::vector<std::string> known_names(const PmuCatalog& pmus, bool with_pmus) {
   }
   for (const uint64_t config : cache_configs())
     names.push_back(generic_name({PERF_TYPE_HW_CACHE, config}));
+  std::set<std::string> families;
   for (const Pmu& pmu : pmus.all()) {
     if (with_pmus) names.push_back(pmu.name());
+    if (!families.insert(without_box_number(pmu)).second) continue;
     for (NamedEvent& event : pmu.events()) names.push_back(std::move(event.name));
   }
   return names;

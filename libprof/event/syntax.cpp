@@ -7,6 +7,8 @@
 namespace libprof::inline v0 {
 namespace {
 
+constexpr size_t max_terms = 256;
+
 bool is_blank(char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; }
 
 class Scanner {
@@ -135,8 +137,12 @@ class Scanner {
   std::vector<TermSyntax> term_list() {
     std::vector<TermSyntax> all;
     if (next_is('/') || rest_.empty()) return all;
-    do all.push_back(term());
-    while (take(','));
+    do {
+      if (all.size() == max_terms)
+        throw Mistake{rest_, str_format("this passes the limit of {} terms; give fewer", max_terms),
+                      std::make_error_code(std::errc::value_too_large)};
+      all.push_back(term());
+    } while (take(','));
     return all;
   }
 

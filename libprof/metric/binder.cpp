@@ -15,6 +15,7 @@ namespace {
 using Kind = FormulaStep::Kind;
 
 constexpr size_t max_reference_depth = 64;
+constexpr size_t max_steps = 1'000'000;
 
 // Equal for two events that count the same, whatever they are called.
 std::string identity_of(const Event& event) {
@@ -78,7 +79,11 @@ const MetricBinder::Lookup& MetricBinder::look_up(const std::string& name) {
   try {
     const EventList list = parse_events(name, pmus_, {.regroup = false, .suggest = false});
     if (list.size() == 1) lookup.event = restricted_to(list[0], pmu_);
-    if (list.size() > 1) lookup.problem = "it stands for several";
+    if (list.size() > 1) lookup.problem = "it stands for several; name one";
+    if (list[0].modifiers().retire_latency) {
+      lookup.event.reset();
+      lookup.problem = "libprof does not measure retire latencies; choose another metric";
+    }
   } catch (const Error& error) {
     if (error.code() != std::errc::invalid_argument) lookup.problem = error.what();
   }
@@ -165,6 +170,10 @@ size_t MetricBinder::emit_name(const std::string& name) {
 
 size_t MetricBinder::emit_formula(const std::string& expression) {
   const Formula::Tree tree = parse_formula(expression);
+  steps_read_ += tree.steps.size();
+  if (steps_read_ > max_steps)
+    fail(std::errc::value_too_large,
+         "written out, these metrics pass the limit of {} operations; ask for fewer", max_steps);
   const std::vector<bool> live = live_steps(tree);
   std::vector<size_t> places(tree.steps.size());
   for (size_t index = 0; index < places.size(); index++) {

@@ -46,6 +46,7 @@ class MetricBinder {
   std::map<std::string, double> constants_;
   std::map<std::string, size_t> event_indexes_;
   std::vector<Event> events_;
+  size_t steps_read_ = 0;
 
   // Of the formula that is being bound.
   std::string pmu_;

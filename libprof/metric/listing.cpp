@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <tuple>
 #include <utility>
 
@@ -43,13 +44,6 @@ void add_hardware(Events& events, const Pmu& core, const std::string& pmu) {
                       .pmu = pmu});
 }
 
-std::string without_box_number(const Pmu& pmu) {
-  const std::string& name = pmu.name();
-  const size_t last = name.find_last_not_of("0123456789");
-  const bool is_numbered = last != std::string::npos && last + 1 < name.size() && name[last] == '_';
-  return is_numbered && pmu.is_uncore() ? name.substr(0, last) : name;
-}
-
 void add_pmu(Events& events, const Pmu& pmu, const std::string& name) {
   for (NamedEvent& event : pmu.events()) {
     const bool is_own = event.source == NamedEvent::Source::sysfs;
@@ -88,10 +82,12 @@ class Lister {
       return (listed.event.deprecated && !options_.deprecated) || !is_wanted_pmu(listed.pmu);
     });
     select();
-    std::stable_sort(
-        all_.events.begin(), all_.events.end(), [](const ListedEvent& a, const ListedEvent& b) {
-          return std::tie(a.kind, a.pmu, a.event.topic) < std::tie(b.kind, b.pmu, b.event.topic);
-        });
+    // Within a topic they keep their order, which for the generic events is the kernel's.
+    std::map<std::tuple<ListedKind, std::string, std::string>, Events> topics;
+    for (ListedEvent& listed : std::exchange(all_.events, {}))
+      topics[{listed.kind, listed.pmu, listed.event.topic}].push_back(std::move(listed));
+    for (auto& topic : topics)
+      std::move(topic.second.begin(), topic.second.end(), std::back_inserter(all_.events));
     return std::move(all_);
   }
 

@@ -85,6 +85,13 @@ bool is_auxtrace_name(std::string_view name) {
          name.starts_with("arm_spe") || name.starts_with("hisi_ptt");
 }
 
+std::string without_box_number(const Pmu& pmu) {
+  const std::string& name = pmu.name();
+  const size_t last = name.find_last_not_of("0123456789");
+  const bool is_numbered = last != std::string::npos && last + 1 < name.size() && name[last] == '_';
+  return is_numbered && pmu.is_uncore() ? name.substr(0, last) : name;
+}
+
 bool pmu_name_matches(std::string_view pattern, std::string_view name) {
   constexpr std::string_view prefix = "uncore_";
   return matches_with_suffix(pattern, name) ||

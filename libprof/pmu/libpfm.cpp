@@ -7,6 +7,7 @@
 #include <perfmon/pfmlib.h>
 
 #include <bit>
+#include <climits>
 #include <mutex>
 
 #include "libprof/base/format.hpp"
@@ -61,10 +62,15 @@ class Libpfm {
   std::vector<NamedEvent> list(const Pmu& pmu) const {
     const std::lock_guard lock{mutex_};
     std::vector<NamedEvent> events;
-    for (const pfm_pmu_info_t& model : models_)
-      if (may_serve(model, pmu))
-        for (int index = model.first_event; index != -1; index = next_event_(index))
-          add_variants(events, model, pmu, index);
+    for (const pfm_pmu_info_t& model : models_) {
+      if (!may_serve(model, pmu)) continue;
+      // A server has a model for each of a hundred boxes: its first events tell whether it is ours.
+      const size_t earlier = events.size();
+      int patience = pmu.is_core() ? INT_MAX : 4;
+      for (int index = model.first_event;
+           index != -1 && (patience-- > 0 || events.size() > earlier); index = next_event_(index))
+        add_variants(events, model, pmu, index);
+    }
     return events;
   }
 
@@ -114,6 +120,8 @@ class Libpfm {
     if (encode_(qualified.c_str(), PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &arguments) !=
         PFM_SUCCESS)
       return std::nullopt;
+    // libpfm4 reads "name.u" as a modifier, which terms cannot carry.
+    if (attr->exclude_user || attr->exclude_kernel) return std::nullopt;
     const bool is_sole_core = pmu.is_core() && !pmu.is_hybrid() && attr->type == PERF_TYPE_RAW;
     if (attr->type != pmu.type() && !is_sole_core) return std::nullopt;
     return NamedEvent{.name = to_lower(name),

@@ -55,6 +55,9 @@ std::shared_ptr<Pmu::State> describe_pmu(PmuDescription description);
 
 bool is_auxtrace_name(std::string_view name);
 
+/// "uncore_imc" for uncore_imc_3: the name that its like share.
+std::string without_box_number(const Pmu& pmu);
+
 /// Whether `pattern` means the PMU `name`: see PmuCatalog::match.
 bool pmu_name_matches(std::string_view pattern, std::string_view name);
 

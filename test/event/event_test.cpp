@@ -254,6 +254,9 @@ TEST_F(Events, MistakesHaveAColumnAndACaret) {
                 AllOf(StartsWith("column " + std::to_string(column) + " of"), HasSubstr(problem)));
   EXPECT_THAT(error(std::string(300000, 'x')), HasSubstr("the limit is 262144"));
   EXPECT_LT(error(std::string(200000, 'x')).size(), 1000);
+  std::string terms = "cpu/edge";
+  for (int i = 0; i < 256; i++) terms += ",inv";
+  EXPECT_THAT(error(terms + "/"), HasSubstr("limit of 256 terms"));
 }
 
 std::string random_events(std::mt19937& random, const Words& heads) {

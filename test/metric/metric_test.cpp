@@ -169,6 +169,7 @@ TEST_F(Metrics, MistakesNameTheMetric) {
       {"a=1,A=2", "defined twice"},
       {"a=b,b=1 +", "the metric 'a', through 'b': column 4"},
       {"a=page-faults", "no event or metric 'page'"},
+      {"a=cycles:R", "retire latencies"},
       {"a=#what", "constant '#what'"}};
   for (const auto& mistake : mistakes)
     EXPECT_THAT(error_of([&] { plan(mistake.first); }), HasSubstr(mistake.second));
@@ -181,6 +182,10 @@ TEST_F(Metrics, MistakesNameTheMetric) {
     }
   }
   EXPECT_THAT(error_of([&] { plan(chain); }), HasSubstr("64 deep"));
+  std::string wide = "w=0";
+  for (int i = 0; i < 30000; i++) wide += "+1";
+  for (int i = 0; i < 20; i++) wide += ",w" + std::to_string(i) + "=w";
+  EXPECT_THAT(error_of([&] { plan(wide); }), HasSubstr("limit of 1000000 operations"));
   EXPECT_THAT(error_of([] { plan_metrics("TopdownL1", PmuCatalog::from_descriptions({})); }),
               HasSubstr("needs a hardware PMU"));
 }

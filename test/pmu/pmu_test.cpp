@@ -128,6 +128,26 @@ TEST(Catalog, SharesWhatWasLearnedBetweenThreads) {
   EXPECT_FALSE(pmus.cores()[0].lacks(PmuFeature::build_id));
 }
 
+#ifdef __x86_64__
+TEST(Libpfm, SuppliesTheVendorsNames) {
+  REQUIRE(LIBPROF_HAVE_LIBPFM, "built without libpfm4");
+  const MadeSysfs tree;
+  tree.make_server();
+  setenv("LIBPFM_FORCE_PMU", "skl", 1);
+  const PmuCatalog pmus =
+      PmuCatalog::from_sysfs(tree.path(), {.table_path = std::vector<std::string>{}});
+  // The codes are those of Intel's manual for Skylake.
+  const EventList events =
+      parse_events("mem_load_retired.l3_miss:pp,cpu/CYCLE_ACTIVITY.STALLS_TOTAL,cmask=1/", pmus);
+  EXPECT_EQ(events[0].attr().config, 0x20d1);
+  EXPECT_EQ(events[1].attr().config, 0x010004a3);
+  EXPECT_THAT(error_of([&] { parse_events("mem_load_retired.l3_mis", pmus); }),
+              HasSubstr("did you mean 'mem_load_retired.l3_miss'"));
+  EXPECT_THROW(parse_events("mem_load_retired.l3_miss.u", pmus), Error);
+  unsetenv("LIBPFM_FORCE_PMU");
+}
+#endif
+
 class Tables : public testing::Test {
  protected:
   void SetUp() override { REQUIRE(LIBPROF_HAVE_EVENT_TABLES, "built without nlohmann-json"); }
