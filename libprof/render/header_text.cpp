@@ -6,6 +6,7 @@
 
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/binary/build_id.hpp"
 #include "libprof/file/format.hpp"
 #include "libprof/render/record_text.hpp"
 
@@ -206,9 +207,7 @@ class HeaderPrinter {
   void print_bpf_programs() {
     if (all_.bpf_programs.empty()) line("bpf_prog_info empty");
     for (const auto& program : all_.bpf_programs) {
-      std::string name = "bpf_prog_";
-      for (const std::byte byte : program.tag)
-        str_append(name, "{:02x}", static_cast<uint8_t>(byte));
+      std::string name = "bpf_prog_" + to_hex(program.tag);
       if (!program.name.empty()) name += "_" + program.name;
       for (const auto& function : program.functions)
         line("bpf_prog_info {}: {} addr {:#x} size {}", program.id, name, function.address,

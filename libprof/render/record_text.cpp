@@ -5,6 +5,7 @@
 #include <libprof/recording_text.hpp>
 
 #include "libprof/base/text.hpp"
+#include "libprof/binary/build_id.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -18,9 +19,7 @@ void append_mapping(std::string& out, const MmapRecord& map, bool detailed) {
     str_append(out, " {:02x}:{:02x} {} {}", map.device_major, map.device_minor, map.inode,
                map.inode_generation);
   else
-    out += " <";
-  for (const std::byte byte : map.build_id) str_append(out, "{:02x}", static_cast<uint8_t>(byte));
-  if (!map.build_id.empty()) out += '>';
+    str_append(out, " <{}>", to_hex(map.build_id));
   str_append(out, "]: {}{}{}{} {}", map.protection & PROT_READ ? 'r' : '-',
              map.protection & PROT_WRITE ? 'w' : '-', map.protection & PROT_EXEC ? 'x' : '-',
              map.flags & MAP_SHARED ? 's' : 'p', printable(map.path));
