@@ -2,6 +2,7 @@ program_options = dependency('boost', modules: 'program_options', include_type: 
 
 # The tools link the static library: each then loads only the shared libraries that it calls.
 cli_shared = static_library('cli',
+  'shared/analysis_flags.cpp',
   'shared/control.cpp',
   'shared/help.cpp',
   'shared/input.cpp',
@@ -10,6 +11,7 @@ cli_shared = static_library('cli',
   'shared/supervisor.cpp',
   'shared/symbol_flags.cpp',
   'shared/target_flags.cpp',
+  'shared/terminal.cpp',
   'shared/tool.cpp',
   'shared/values.cpp',
   include_directories: [public_headers, project_root],
@@ -21,6 +23,8 @@ tool_names = [
   'list',
   'record',
   'stat',
+  'report',
+  'script',
 ]
 more_sources = {'stat': files('stat/comparison.cpp', 'stat/output.cpp', 'stat/settings.cpp')}
 foreach name : tool_names
@@ -29,4 +33,33 @@ foreach name : tool_names
     link_with: cli_shared,
     dependencies: [libprof_static_dep, fmt],
     install: true)
+endforeach
+
+tools += executable('libprof', 'libprof.cpp',
+  cpp_args: '-DLIBPROF_TOOLS="@0@"'.format(','.join(tool_names)),
+  include_directories: project_root,
+  link_with: cli_shared,
+  dependencies: [libprof_static_dep, fmt],
+  install: true)
+
+# Each tool writes its own manual page. The dispatcher's lists the others.
+commands = []
+foreach tool : tools
+  commands += tool.name()
+  if meson.can_run_host_binaries()
+    custom_target(output: tool.name() + '.1',
+      command: [tool, '--help-man'],
+      depends: tool.name() == 'libprof' ? tools : [],
+      capture: true,
+      install: true,
+      install_dir: get_option('mandir') / 'man1')
+  endif
+endforeach
+
+completions = get_option('datadir') / 'bash-completion/completions'
+configure_file(input: 'completion.bash', output: 'libprof.bash',
+  configuration: {'COMMANDS': ' '.join(commands)},
+  install_dir: completions)
+foreach name : tool_names
+  install_symlink('libprof-' + name, pointing_to: 'libprof.bash', install_dir: completions)
 endforeach

@@ -1,5 +1,6 @@
 example_names = [
   'counting',
+  'hot_functions',
   'read_recording',
   'record_self',
   'sample_command',

@@ -1,1 +1,8 @@
-sources += files()
+sources += files(
+  'accumulator.cpp',
+  'call_tree.cpp',
+  'filter.cpp',
+  'keys.cpp',
+  'profile.cpp',
+  'table.cpp',
+)

@@ -58,7 +58,11 @@ class FlatMap {
       if (slot.used) visit(slot.key, slot.value);
   }
 
-  void clear() { *this = {}; }
+  /// Keeps its memory.
+  void clear() {
+    slots_.assign(slots_.size(), Slot{});
+    size_ = 0;
+  }
 
  private:
   struct Slot {

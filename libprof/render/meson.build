@@ -1,7 +1,15 @@
 sources += files(
+  'call_graph_text.cpp',
+  'hardware_text.cpp',
   'header_text.cpp',
   'listing_text.cpp',
   'record_counts.cpp',
   'record_dump.cpp',
   'record_text.cpp',
+  'report.cpp',
+  'script.cpp',
+  'script_fields.cpp',
+  'script_frames.cpp',
+  'script_json.cpp',
+  'script_text.cpp',
 )

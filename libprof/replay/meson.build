@@ -1,1 +1,9 @@
-sources += files()
+sources += files(
+  'address_space.cpp',
+  'frames.cpp',
+  'machine.cpp',
+  'replay.cpp',
+  'shortfalls.cpp',
+  'stack_builder.cpp',
+  'threads.cpp',
+)

@@ -1,5 +1,3 @@
-#include <sys/utsname.h>
-
 #include <algorithm>
 #include <ctime>
 
@@ -32,14 +30,6 @@ RecordingOrigin origin_of(std::span<const RecordedEvent> events, const Recording
     if (entry.cpu_mode == CpuMode::kernel && entry.path.starts_with("[kernel.kallsyms]"))
       origin.kernel_build_id = entry.build_id;
   return origin;
-}
-
-std::string architecture_of(const Recording* recording) {
-  if (recording && !recording->features().architecture.empty())
-    return recording->features().architecture;
-  utsname host{};
-  uname(&host);
-  return host.machine;
 }
 
 }  // namespace

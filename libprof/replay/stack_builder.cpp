@@ -1,5 +1,9 @@
 #include "libprof/replay/stack_builder.hpp"
 
+#include <sys/utsname.h>
+
+#include <libprof/recording.hpp>
+
 #include "libprof/record/layout.hpp"
 
 namespace libprof::inline v0 {
@@ -41,6 +45,14 @@ StackEnd stack_end_of(UnwindEnd end) {
 }
 
 }  // namespace
+
+std::string architecture_of(const Recording* recording) {
+  if (recording && !recording->features().architecture.empty())
+    return recording->features().architecture;
+  utsname host{};
+  uname(&host);
+  return host.machine;
+}
 
 std::optional<UnwindMachine> unwind_machine_of(std::string_view architecture) {
   if (architecture == "x86_64") return UnwindMachine::x86_64;

@@ -8,6 +8,8 @@
 
 namespace libprof::inline v0 {
 
+/// As `uname -m` prints it. It is the host's without a recording, or if that does not say.
+std::string architecture_of(const Recording* recording);
 /// The unwinder's name for what `uname -m` prints, if it knows that architecture.
 std::optional<UnwindMachine> unwind_machine_of(std::string_view architecture);
 

@@ -1,1 +1,1 @@
-tests += {}
+tests += {'analysis': files('profile_test.cpp')}

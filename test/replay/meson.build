@@ -1,1 +1,1 @@
-tests += {}
+tests += {'replay': files('replay_test.cpp')}

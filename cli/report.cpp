@@ -1,0 +1,155 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include <libprof/report.hpp>
+
+#include "cli/shared/analysis_flags.hpp"
+#include "cli/shared/terminal.hpp"
+#include "cli/shared/tool.hpp"
+
+namespace libprof::cli {
+namespace {
+
+Manual manual() {
+  return {
+      .tool = "libprof-report",
+      .summary = "show where a recording's samples fell",
+      .usage = {"[FLAGS]"},
+      .description =
+          "Sums the samples by the sort keys, with a section for each event or group, and with "
+          "each row's call graph if stacks were recorded. What could not be named or unwound is "
+          "summed up on standard error.\n\n"
+          "The keys are comm, pid (a thread, as in perf), tid, tgid (a process), dso, sym, "
+          "srcline, "
+          "srcfile, cpu and time; for branch stacks also dso_from, dso_to, symbol_from, symbol_to, "
+          "mispredict, in_tx, abort and cycles.",
+      .examples = {{"libprof-report --no-children -g none", "list the hottest functions"},
+                   {"libprof-report --sort srcline --percent-limit 1", "list the hottest lines"},
+                   {"libprof-report --no-children -g folded,0,caller,count", "print whole stacks"},
+                   {"libprof-report -S parse -g callee", "show who calls parse"}}};
+}
+
+std::chrono::nanoseconds to_duration(const std::string& text) {
+  constexpr std::pair<std::string_view, double> units[] = {
+      {"ns", 1}, {"us", 1e3}, {"ms", 1e6}, {"s", 1e9}, {"", 1}};
+  const auto& [unit, scale] = *std::find_if(std::begin(units), std::end(units),
+                                            [&](const auto& u) { return text.ends_with(u.first); });
+  double number = 0;
+  assign(number, text.substr(0, text.size() - unit.size()));
+  return std::chrono::nanoseconds{static_cast<int64_t>(std::clamp(number * scale, 0.0, 1e18))};
+}
+
+bool is_one_of(const std::string& text, const std::string& yes, const std::string& no) {
+  if (text != yes && text != no) refuse_value("'" + text + "' is neither " + yes + " nor " + no);
+  return text == yes;
+}
+
+bool has_taken_branches(const Recording& recording) {
+  return std::any_of(recording.events().begin(), recording.events().end(), [](const auto& event) {
+    return (event.attr->sample_type & PERF_SAMPLE_BRANCH_STACK) &&
+           !(event.attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK);
+  });
+}
+
+struct ReportFlags {
+  AnalysisFlags analysis;
+  ProfileOptions profile;
+  ReportOptions report{.colour = wants_colour(STDOUT_FILENO)};
+  std::optional<bool> branches;
+  bool stats = false;
+  bool paged = true;
+
+  void declare(Options& options) {
+    options.flag("stdio", "print text (the default)", [] {});
+    options.value("sort,s", "KEYS", "the columns that samples are summed by (comm,dso,sym)",
+                  [this](const std::string& list) { profile.keys = to_list(list); });
+    options.flag("children", "credit callers with their callees (the default)", report.children);
+    options.flag("no-children", "credit only the function that ran", report.children, false);
+    options.add("call-graph,g", Option::Value::next_if_any, "STYLE",
+                "a list of: graph, fractal, flat, folded or none; a threshold in percent, and then "
+                "a limit on chains; caller or callee; percent, period or count (graph,0.5)",
+                [this](const auto& list) { report.call_graph.apply(list.value_or("")); });
+    options.flag("inverted,G", "the same as -g caller",
+                 [this] { report.call_graph.top_down = true; });
+    options.flag("show-nr-samples,n", "add a column of samples", report.show_samples);
+    options.flag("show-total-period", "add a column of summed periods", report.show_period);
+    options.flag("group", "put all events side by side", [this] { report.group = true; });
+    options.flag("no-group", "give each event a section", [this] { report.group = false; });
+    options.value("percent-limit", "PERCENT", "hide what is below this", report.percent_limit);
+    options.value("percentage", "relative|absolute",
+                  "take percentages of the filtered samples, or of all (the default)",
+                  [this](const std::string& text) {
+                    report.relative = is_one_of(text, "relative", "absolute");
+                  });
+    options.value("field-separator,t", "TEXT", "separate columns with this, unpadded",
+                  report.separator);
+    options.value("time-quantum", "TIME", "the width of the key time (100ms)",
+                  [this](const std::string& text) { profile.time_quantum = to_duration(text); });
+    options.flag("branch-stack,b", "count taken branches (the default, if they were recorded)",
+                 [this] { branches = true; });
+    options.flag("no-branch-stack", "count samples", [this] { branches = false; });
+    options.flag("stats", "count the records of each type instead", stats);
+    options.flag("quiet,q", "print no comments and no warnings", report.comments, false);
+    options.add("stdio-color", Option::Value::next_if_any, "always|never|auto",
+                "when to use colour (auto)", [this](const auto& when) {
+                  report.colour = when == "auto"
+                                      ? wants_colour(STDOUT_FILENO)
+                                      : is_one_of(when.value_or("always"), "always", "never");
+                });
+    options.flag("no-pager", "on a terminal, print without a pager", paged, false);
+    analysis.declare(options);
+  }
+};
+
+Profile read_profile(Recording& recording, ProfileOptions options) {
+  Progress progress{"Reading samples"};
+  options.progress = [&](double done) { progress.update(done); };
+  return Profile{recording, options};
+}
+
+int report(const Arguments& arguments) {
+  ReportFlags flags;
+  Options options{manual()};
+  flags.declare(options);
+  options.parse_flags_only(arguments);
+
+  Recording recording = flags.analysis.input.open();
+  if (flags.analysis.header_only() || flags.stats) {
+    if (!flags.analysis.print_header(recording)) return 0;
+    std::cout << record_counts_text(recording);
+    print_warnings(recording);
+    return 0;
+  }
+
+  flags.analysis.apply(flags.profile, recording);
+  flags.profile.branches = flags.branches.value_or(has_taken_branches(recording));
+  if (!flags.profile.keys.empty())
+    flags.report.keys = flags.profile.keys;
+  else if (flags.profile.branches)
+    flags.report.keys = {"comm", "dso_from", "symbol_from", "symbol_to", "cycles"};
+  // Inlined calls show only among the children and in call graphs.
+  if (!flags.report.children && flags.report.call_graph.layout == CallGraphStyle::Layout::none)
+    flags.profile.inlined_calls = false;
+
+  const Profile profile = read_profile(recording, flags.profile);
+  {
+    const Pager pager{flags.paged};
+    flags.analysis.print_header(recording);
+    write_report(std::cout, profile, flags.report);
+  }
+  if (!flags.report.comments) return 0;
+  print_warnings(recording);
+  for (const std::string& warning : profile.warnings()) warn(warning);
+  if (std::none_of(profile.events().begin(), profile.events().end(),
+                   [](const ProfileEvent& event) { return event.total.samples; }))
+    warn(recording.name() +
+         " has no samples to show; record for longer or with a higher -F, or widen the filters");
+  return 0;
+}
+
+}  // namespace
+}  // namespace libprof::cli
+
+int main(int argc, char** argv) { return libprof::cli::run_tool(argc, argv, libprof::cli::report); }

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <libprof/recording_text.hpp>
+#include <libprof/sample_filter.hpp>
+
+#include "cli/shared/input.hpp"
+#include "cli/shared/symbol_flags.hpp"
+
+namespace libprof::cli {
+
+/// What the tools that resolve a recording's samples have in common: the input, its header, where
+/// symbols are, how stacks are made, and the filters. It must stay where it is until the flags are
+/// parsed.
+class AnalysisFlags {
+ public:
+  void declare(Options& options);
+
+  /// Prints the header if that was asked for, and returns whether anything else was.
+  bool print_header(const Recording& recording) const;
+
+  bool header_only() const { return header_only_; }
+
+  /// Fills the members that ScriptOptions and ProfileOptions share.
+  template <class Settings>
+  void apply(Settings& settings, const Recording& recording) const {
+    settings.symbols = symbols_;
+    settings.filter = filter_;
+    if (times_) settings.filter.times = parse_time_ranges(*times_, recording);
+    settings.inlined_calls = inlined_calls_;
+    settings.max_stack = max_stack_;
+    settings.background_threads = background_threads_;
+  }
+
+  Input input;
+
+ private:
+  SymbolOptions symbols_;
+  SampleFilter filter_;
+  std::optional<std::string> times_;
+  bool inlined_calls_ = true;
+  std::optional<size_t> max_stack_;
+  bool background_threads_ = true;
+  bool header_ = false;
+  bool header_only_ = false;
+  bool full_header_ = false;
+};
+
+}  // namespace libprof::cli

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include <libprof/command.hpp>
+
+namespace libprof::cli {
+
+/// While it lives, standard output goes through $PERF_PAGER, $PAGER or less, if it is a terminal.
+class Pager {
+ public:
+  explicit Pager(bool wanted);
+  Pager(const Pager&) = delete;
+  Pager& operator=(const Pager&) = delete;
+  /// Waits until the user has left the pager.
+  ~Pager();
+
+ private:
+  std::optional<Command> pager_;
+  int terminal_ = -1;
+};
+
+/// A line on standard error, if that is a terminal, for work that turns out to be long.
+class Progress {
+ public:
+  explicit Progress(std::string what);
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  /// Erases the line.
+  ~Progress();
+
+  /// `done` is from 0 to 1.
+  void update(double done);
+
+ private:
+  std::string what_;
+  std::chrono::steady_clock::time_point next_;
+  bool on_terminal_;
+  bool shown_ = false;
+};
+
+}  // namespace libprof::cli

@@ -1,0 +1,184 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <libprof/export.hpp>
+#include <libprof/header_features.hpp>
+#include <libprof/record.hpp>
+#include <libprof/sample_filter.hpp>
+#include <libprof/symbolizer.hpp>
+
+// Samples are told apart by keys, which have the names that `perf report --sort` gives them:
+//
+//   comm  pid  tid  tgid  dso  sym    always kept. As in perf, pid is the thread and tgid its
+//   process. srcline  srcfile  cpu  time       kept if ProfileOptions::keys has them dso_from
+//   dso_to  symbol_from  symbol_to  mispredict  in_tx  abort  cycles      for branches
+
+namespace libprof::inline v0 {
+
+class Recording;
+struct ProfileData;
+
+/// How much of an event some samples stand for.
+struct Weight {
+  uint64_t samples = 0;
+  /// The sum of their periods, which is what shares are taken of.
+  uint64_t period = 0;
+
+  Weight& operator+=(const Weight& other) noexcept {
+    samples += other.samples;
+    period += other.period;
+    return *this;
+  }
+  bool operator==(const Weight&) const = default;
+};
+
+struct ProfileOptions {
+  SymbolOptions symbols;
+  /// Samples at other times or on other CPUs are left out. The other parts hide rows of tables, and
+  /// leave the events' totals as they are.
+  SampleFilter filter;
+  /// The keys that tables will use.
+  std::vector<std::string> keys;
+  /// The width of one value of the key `time`.
+  std::chrono::nanoseconds time_quantum = std::chrono::milliseconds{100};
+  /// Whether stacks have a frame for each inlined call, which takes the debug information.
+  bool inlined_calls = true;
+  /// Counts each entry of the samples' branch stacks once, instead of the samples.
+  bool branches = false;
+  /// As in ReplayOptions.
+  std::optional<size_t> max_stack;
+  bool background_threads = true;
+  /// Called now and then while a recording is read, with the share that is done, from 0 to 1.
+  std::function<void(double)> progress;
+};
+
+struct ProfileEvent {
+  std::string name;
+  Weight total;
+  bool has_stacks = false;
+  /// As in RecordedEvent.
+  size_t group_size = 0;
+  std::string group_name;
+};
+
+/// One function of a call tree.
+struct CallNode {
+  /// Untrusted text, which lasts as long as the table. An address, if there is no name.
+  std::string_view function;
+  bool inlined = false;
+  /// 0 for a root. A node's children follow it, the heaviest first.
+  size_t depth = 0;
+  /// The stacks that pass through it, and those that end in it.
+  Weight total;
+  Weight self;
+};
+
+struct CallTreeOptions {
+  /// Whether a node's children are what it calls, or else its callers.
+  bool top_down = true;
+  /// Leaves out the nodes below this share, from 0 to 1, of the event's total.
+  double least_share = 0;
+  /// And those below this share of their parent's total.
+  double least_share_of_parent = 0;
+};
+
+struct TableOptions {
+  std::vector<std::string> keys = {"comm", "dso", "sym"};
+  /// Indexes of the events that get a column. The first orders the rows, and gives the call trees.
+  std::vector<size_t> events = {0};
+  /// Whether callers get rows too, and rows are ordered by their totals.
+  bool children = false;
+};
+
+/// A profile's samples, summed by keys. An immutable value that keeps its profile alive: any thread
+/// may read it.
+class LIBPROF_API ProfileTable {
+ public:
+  struct Key {
+    /// Untrusted text, which lasts as long as the table.
+    std::string_view text;
+    /// For a symbol.
+    bool in_kernel = false;
+  };
+  /// Its spans last as long as the table.
+  struct Row {
+    /// One for each of the options' keys.
+    std::span<const Key> keys;
+    /// One for each of the options' events: the samples that were taken here.
+    std::span<const Weight> self;
+    /// With `children`, also those that were taken in what it calls, each counted once however deep
+    /// the recursion.
+    std::span<const Weight> total;
+  };
+
+  /// The heaviest first.
+  std::span<const Row> rows() const noexcept;
+
+  /// The stacks of a row, in depth-first order. Samples that were taken in it give their whole
+  /// stack, and the others the part that leads on from it. Throws if there is no such row.
+  std::vector<CallNode> call_tree(size_t row, const CallTreeOptions& options = {}) const;
+
+ private:
+  friend class Profile;
+  class State;
+  explicit ProfileTable(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  std::shared_ptr<const State> state_;
+};
+
+/// Samples, summed by thread and stack. Its memory follows the distinct stacks, not the samples. An
+/// immutable value that is cheap to copy: any thread may read it.
+class LIBPROF_API Profile {
+ public:
+  /// Reads the rest of a recording. Throws for an unknown key, for a filter or branches that the
+  /// samples cannot serve, and as Recording and Replay do.
+  explicit Profile(Recording& recording, const ProfileOptions& options = {});
+
+  std::span<const ProfileEvent> events() const noexcept;
+  /// The samples that the kernel could not record.
+  uint64_t lost() const noexcept;
+  /// What is missing from the profile, as Replay::warnings gives it.
+  std::span<const std::string> warnings() const noexcept;
+
+  /// Throws for an event or a key that the profile does not have.
+  ProfileTable table(const TableOptions& options = {}) const;
+
+ private:
+  friend class ProfileBuilder;
+  friend struct ProfileData;
+  explicit Profile(std::shared_ptr<const ProfileData> data) : data_(std::move(data)) {}
+  std::shared_ptr<const ProfileData> data_;
+};
+
+/// Makes a Profile of records as they come, as from a Sampler. Use it from one thread at a time.
+class LIBPROF_API ProfileBuilder {
+ public:
+  /// For these events of this machine as it runs. Throws as Profile's constructor does.
+  explicit ProfileBuilder(std::span<const RecordedEvent> events,
+                          const ProfileOptions& options = {});
+  /// For the records of a recording, which must outlive it.
+  explicit ProfileBuilder(const Recording& recording, const ProfileOptions& options = {});
+  ProfileBuilder(ProfileBuilder&& other) noexcept;
+  ProfileBuilder& operator=(ProfileBuilder&& other) noexcept;
+  ~ProfileBuilder();
+
+  /// Takes every record, in time order. Throws as Replay::apply does.
+  void add(const Record& record);
+  /// What has been added so far. More may be added afterwards.
+  Profile snapshot();
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace libprof::inline v0

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <iosfwd>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <libprof/export.hpp>
+#include <libprof/profile.hpp>
+
+namespace libprof::inline v0 {
+
+/// How a report shows each row's stacks.
+struct LIBPROF_API CallGraphStyle {
+  enum class Layout { none, graph, fractal, flat, folded };
+  enum class Value { percent, period, count };
+
+  /// Applies `perf report -g`'s list, such as "folded,0.1,caller", to this style. Throws for an
+  /// item that it does not know.
+  void apply(std::string_view list);
+
+  Layout layout = Layout::graph;
+  /// In percent: of the event, or in a fractal of the parent. If absent, the report's
+  /// `percent_limit`, or 0.5 without one.
+  std::optional<double> threshold;
+  /// How many chains a row shows at most; 0 for all.
+  size_t most_chains = 0;
+  /// perf's `caller` order. If absent, it holds where children are shown.
+  std::optional<bool> top_down;
+  Value value = Value::percent;
+};
+
+struct ReportOptions {
+  /// The columns after the numbers; see profile.hpp.
+  std::vector<std::string> keys = {"comm", "dso", "sym"};
+  /// For events with stacks: whether callers are credited with their callees.
+  bool children = true;
+  /// Orders the rows by their own samples even so.
+  bool order_by_self = false;
+  CallGraphStyle call_graph;
+  bool show_samples = false;
+  bool show_period = false;
+  /// Whether all events stand side by side, or none. If absent, those recorded as a group do.
+  std::optional<bool> group;
+  /// Hides the rows below this percentage.
+  std::optional<double> percent_limit;
+  /// Shows only this many rows of each section.
+  std::optional<size_t> most_rows;
+  /// Takes percentages of the samples that the filter lets through, not of all.
+  bool relative = false;
+  /// Separates columns instead of padding them. Within a name it becomes '.'.
+  std::optional<std::string> separator;
+  /// Whether the lines that start with '#' are printed.
+  bool comments = true;
+  bool colour = false;
+};
+
+/// Prints a profile as `perf report --stdio` does, with a section for each event or group that has
+/// samples. Throws, before it prints, as Profile::table does.
+LIBPROF_API void write_report(std::ostream& out, const Profile& profile,
+                              const ReportOptions& options = {});
+
+}  // namespace libprof::inline v0

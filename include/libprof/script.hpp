@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <iosfwd>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <libprof/export.hpp>
+#include <libprof/sample_filter.hpp>
+#include <libprof/symbolizer.hpp>
+
+namespace libprof::inline v0 {
+
+class Recording;
+
+struct ScriptOptions {
+  enum class Time { absolute, since_first, since_previous };
+
+  SymbolOptions symbols;
+  SampleFilter filter;
+  /// Each is one `perf script -F`, such as "comm,tid,ip" or "trace:+period,-cpu", applied in order.
+  std::vector<std::string> fields;
+  /// One JSON object per sample and line, instead of perf's text.
+  bool json = false;
+  Time time = Time::absolute;
+  bool nanoseconds = false;
+  bool call_graphs = true;
+  bool inlined_calls = true;
+  bool full_source_paths = false;
+  /// As in ReplayOptions.
+  std::optional<size_t> max_stack;
+  bool background_threads = true;
+
+  // Records other than samples, for the text.
+  bool task_events = false;
+  bool mmap_events = false;
+  bool switch_events = false;
+  bool lost_events = false;
+  bool namespace_events = false;
+  bool cgroup_events = false;
+  bool round_events = false;
+  /// Every record's bytes and fields, as `perf script -D` prints them.
+  bool raw_records = false;
+};
+
+/// Prints the rest of a recording as `perf script` does, and returns what the user should be told,
+/// as Replay::warnings does. It stops early if the stream fails. Until it returns, another thread
+/// may write to `out`.
+///
+/// Throws, before it prints, for a field that is unknown or that an event lacks, and as Recording
+/// and Replay do.
+LIBPROF_API std::vector<std::string> write_script(std::ostream& out, Recording& recording,
+                                                  const ScriptOptions& options = {});
+
+}  // namespace libprof::inline v0

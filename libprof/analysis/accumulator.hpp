@@ -1,0 +1,63 @@
+#pragma once
+
+#include "libprof/analysis/interning.hpp"
+#include "libprof/replay/frames.hpp"
+
+namespace libprof::inline v0 {
+
+/// Sums samples into a ProfileData, in two steps. First they are summed by their frames, which
+/// takes no names, so reading goes on while symbols load. Now and then those sums are folded into
+/// the profile's, by function, of which there are far fewer.
+class Accumulator {
+ public:
+  Accumulator(ProfileData& data, bool inlined_calls);
+
+  uint32_t context_index(const ProfileData::Context& context) {
+    if (context != last_context_ || data_.contexts.empty()) [[unlikely]]
+      last_context_index_ = intern(last_context_ = context, data_.contexts, context_indexes_);
+    return last_context_index_;
+  }
+  /// For a string that lasts as long as the replay.
+  uint32_t string_index(std::string_view text) { return strings_.index_of(text); }
+
+  void add(uint32_t context, const Frame& sampled, std::span<const ResolvedAddress> stack,
+           const Frame* target, uint64_t period);
+  void fold();
+
+ private:
+  /// The sites of one frame.
+  struct Expansion {
+    uint32_t sampled = 0;
+    /// A run of `expanded_`: its real function, and the calls inlined in it.
+    uint32_t first = 0;
+    uint32_t count = 0;
+  };
+
+  uint32_t note(const Frame& frame);
+  uint32_t stage(std::span<const ResolvedAddress> stack);
+  const Expansion& expand(uint32_t frame_id);
+  ProfileData::Site site_of(const InternedFrame& frame, const SourceFrame* source);
+
+  ProfileData& data_;
+  bool inlined_calls_;
+  ProfileData::Context last_context_;
+  uint32_t last_context_index_ = 0;
+  FlatMap<ProfileData::Context, uint32_t, ProfileHash> context_indexes_;
+
+  std::vector<const InternedFrame*> frames_;  // by id
+  std::vector<StackNode> staged_nodes_{1};
+  std::vector<ProfileData::Cell> staged_cells_;
+  StackInterner staged_stacks_{staged_nodes_};
+  CellInterner staged_sums_{staged_cells_};
+  /// The last stack, the outermost first. The next one mostly starts the same.
+  std::vector<std::pair<const Frame*, uint32_t>> last_path_;
+
+  std::vector<Expansion> expansions_;  // by frame id
+  std::vector<uint32_t> expanded_;
+  FlatMap<ProfileData::Site, uint32_t, ProfileHash> site_indexes_;
+  StringInterner strings_{data_.strings};
+  StackInterner stacks_{data_.stacks};
+  CellInterner sums_{data_.cells};
+};
+
+}  // namespace libprof::inline v0

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <libprof/replay.hpp>
+#include <libprof/sample_filter.hpp>
+
+namespace libprof::inline v0 {
+
+/// The last part of a binary's path, by which reports show it.
+std::string_view short_binary_name(std::string_view path);
+
+/// Throws if the filter asks for what the samples of these events lack.
+void check_filter(const SampleFilter& filter, std::span<const RecordedEvent> events);
+
+// A filter has three parts, because a report applies them at different times.
+
+bool matches_moment(const SampleFilter& filter, std::optional<uint64_t> time,
+                    std::optional<uint32_t> cpu);
+bool matches_thread(const SampleFilter& filter, int32_t pid, int32_t tid, std::string_view comm);
+bool matches_code(const SampleFilter& filter, std::string_view binary, std::string_view symbol);
+
+}  // namespace libprof::inline v0

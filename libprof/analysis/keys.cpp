@@ -1,0 +1,125 @@
+#include "libprof/analysis/keys.hpp"
+
+#include "libprof/analysis/filter.hpp"
+#include "libprof/base/fail.hpp"
+#include "libprof/base/text.hpp"
+
+namespace libprof::inline v0 {
+namespace {
+
+using Data = const ProfileData&;
+using Subject = KeyDefinition::Subject;
+
+KeyValue comm_of(Data data, uint32_t index) { return {0, data.strings[data.contexts[index].comm]}; }
+
+KeyValue task_value(Data data, uint32_t index, int32_t id) {
+  return {id, str_format("{}:{}", id, data.strings[data.contexts[index].comm])};
+}
+
+KeyValue thread_of(Data data, uint32_t index) {
+  return task_value(data, index, data.contexts[index].tid);
+}
+
+KeyValue process_of(Data data, uint32_t index) {
+  return task_value(data, index, data.contexts[index].pid);
+}
+
+KeyValue cpu_of(Data data, uint32_t index) {
+  return {data.contexts[index].cpu, str_format("{:03}", data.contexts[index].cpu)};
+}
+
+KeyValue time_of(Data data, uint32_t index) {
+  const uint64_t microseconds = data.contexts[index].time / 1000;
+  return {static_cast<int64_t>(microseconds),
+          str_format("{}.{:06}", microseconds / 1'000'000, microseconds % 1'000'000)};
+}
+
+Branch branch_of(Data data, uint32_t index) { return {0, 0, data.contexts[index].branch_flags}; }
+
+KeyValue mispredict_of(Data data, uint32_t index) {
+  return {0, branch_of(data, index).mispredicted() ? "Y" : "N"};
+}
+
+KeyValue transaction_of(Data data, uint32_t index) {
+  return {0, branch_of(data, index).in_transaction() ? "T" : "."};
+}
+
+KeyValue abort_of(Data data, uint32_t index) {
+  return {0, branch_of(data, index).aborted() ? "A" : "."};
+}
+
+KeyValue cycles_of(Data data, uint32_t index) {
+  const unsigned cycles = branch_of(data, index).cycles();
+  return {cycles, cycles ? std::to_string(cycles) : "-"};
+}
+
+KeyValue binary_of(Data data, uint32_t index) {
+  const std::string& path = data.strings[data.sites[index].binary];
+  if (path.starts_with("/tmp/perf-") && path.ends_with(".map"))
+    return {0, "[JIT] tid " + path.substr(10, path.size() - 14)};
+  return {0, path.empty() ? "[unknown]" : std::string{short_binary_name(path)}};
+}
+
+KeyValue symbol_of(Data data, uint32_t index) {
+  const ProfileData::Site& site = data.sites[index];
+  KeyValue value{0, data.strings[site.function], site.in_kernel, {site.binary, site.position}};
+  if (site.inlined) value.text += " (inlined)";
+  if (!site.function)
+    value.text = site.position ? str_format("{:#018x}", site.position) : std::string(16, '0');
+  return value;
+}
+
+std::string file_name(Data data, const ProfileData::Site& site) {
+  const std::string& path = data.strings[site.file];
+  return path.substr(path.rfind('/') + 1);
+}
+
+KeyValue line_of(Data data, uint32_t index) {
+  const ProfileData::Site& site = data.sites[index];
+  if (site.file) return {0, str_format("{}:{}", file_name(data, site), site.line)};
+  if (site.function) return {0, str_format("{}+{}", data.strings[site.function], site.offset)};
+  return {0, str_format("{}[{:x}]", binary_of(data, index).text, site.position)};
+}
+
+KeyValue file_of(Data data, uint32_t index) { return {0, file_name(data, data.sites[index])}; }
+
+constexpr KeyDefinition definitions[] = {
+    {"comm", "Command", Subject::context, 0, comm_of},
+    {"pid", "Pid:Command", Subject::context, 0, thread_of},
+    {"tid", "Tid:Command", Subject::context, 0, thread_of},
+    {"tgid", "Tgid:Command", Subject::context, 0, process_of},
+    {"dso", "Shared Object", Subject::site, 0, binary_of},
+    {"sym", "Symbol", Subject::site, 0, symbol_of},
+    {"srcline", "Source:Line", Subject::site, kept_lines, line_of},
+    {"srcfile", "Source File", Subject::site, kept_lines, file_of},
+    {"cpu", "CPU", Subject::context, kept_cpus, cpu_of},
+    {"time", "Time", Subject::context, kept_times, time_of},
+    {"dso_from", "Source Shared Object", Subject::site, kept_branches, binary_of},
+    {"dso_to", "Target Shared Object", Subject::target, kept_branches, binary_of},
+    {"symbol_from", "Source Symbol", Subject::site, kept_branches, symbol_of},
+    {"symbol_to", "Target Symbol", Subject::target, kept_branches, symbol_of},
+    {"mispredict", "Branch Mispredicted", Subject::context, kept_branches, mispredict_of},
+    {"in_tx", "Branch in transaction", Subject::context, kept_branches, transaction_of},
+    {"abort", "Transaction abort", Subject::context, kept_branches, abort_of},
+    {"cycles", "Basic Block Cycles", Subject::context, kept_branches, cycles_of},
+};
+
+}  // namespace
+
+const KeyDefinition& find_key(std::string_view name) {
+  const std::string typed = to_lower(trim(name));
+  std::vector<std::string> names;
+  for (const KeyDefinition& key : definitions) {
+    if (key.name == (typed == "symbol" ? "sym" : typed)) return key;
+    names.emplace_back(key.name);
+  }
+  fail(std::errc::invalid_argument, "'{}' is not a sort key that libprof has; use {}",
+       printable(name), join(names, ", "));
+}
+
+std::string site_label(const ProfileData& data, const ProfileData::Site& site) {
+  if (site.function) return data.strings[site.function];
+  return site.position ? str_format("{:#x}", site.position) : "0";
+}
+
+}  // namespace libprof::inline v0

@@ -1,0 +1,42 @@
+#pragma once
+
+// The keys that samples are told apart by.
+
+#include "libprof/analysis/profile_data.hpp"
+
+namespace libprof::inline v0 {
+
+/// What a profile has only on request.
+enum Kept : unsigned { kept_lines = 1, kept_cpus = 2, kept_times = 4, kept_branches = 8 };
+
+/// One value of a key.
+struct KeyValue {
+  /// Orders the rows that weigh the same, before `text` does.
+  int64_t rank = 0;
+  std::string text;
+  bool in_kernel = false;
+  /// Keeps values apart that read the same, such as two static functions.
+  std::pair<uint64_t, uint64_t> identity;
+};
+
+struct KeyDefinition {
+  enum class Subject { context, site, target };
+
+  std::string_view name;
+  /// The column's heading in a report.
+  std::string_view heading;
+  Subject subject;
+  unsigned needs;
+  /// `index` is that of a context or of a site.
+  KeyValue (*value_of)(const ProfileData& data, uint32_t index);
+
+  bool is_symbol() const { return name.starts_with("sym"); }
+};
+
+/// Whatever its letter case, and by perf's other spellings. Throws if there is no such key.
+const KeyDefinition& find_key(std::string_view name);
+
+/// A site's function or, if it has no name, its address.
+std::string site_label(const ProfileData& data, const ProfileData::Site& site);
+
+}  // namespace libprof::inline v0

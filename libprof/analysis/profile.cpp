@@ -1,0 +1,152 @@
+#include <algorithm>
+
+#include <libprof/profile.hpp>
+#include <libprof/recording.hpp>
+
+#include "libprof/analysis/accumulator.hpp"
+#include "libprof/analysis/filter.hpp"
+#include "libprof/analysis/keys.hpp"
+#include "libprof/base/fail.hpp"
+
+namespace libprof::inline v0 {
+namespace {
+
+constexpr uint64_t records_per_progress_call = 4096;
+constexpr uint32_t branch_outcome_and_cycles = 0xfffff;
+
+ProfileData empty_profile(std::span<const RecordedEvent> events, const ProfileOptions& options) {
+  check_filter(options.filter, events);
+  ProfileData data{.filter = options.filter, .kept = options.branches ? kept_branches : 0U};
+  for (const std::string& key : options.keys) data.kept |= find_key(key).needs;
+  if (options.time_quantum.count() <= 0)
+    fail(std::errc::invalid_argument, "the time quantum must be above zero, such as 100ms");
+
+  const bool branches = data.kept & kept_branches;
+  if (branches && std::none_of(events.begin(), events.end(), [](const RecordedEvent& event) {
+        return event.attr->sample_type & PERF_SAMPLE_BRANCH_STACK;
+      }))
+    fail(std::errc::invalid_argument, "the samples have no branch stacks; record with -b or -j");
+  for (const RecordedEvent& event : events)
+    data.events.push_back({.name = event.name,
+                           .has_stacks = !branches && has_call_graph(*event.attr),
+                           .group_size = event.group_size,
+                           .group_name = event.group_name});
+  return data;
+}
+
+bool has_inlined_calls(const ProfileData& data, const ProfileOptions& options) {
+  return options.inlined_calls &&
+         std::any_of(data.events.begin(), data.events.end(),
+                     [](const ProfileEvent& event) { return event.has_stacks; });
+}
+
+ReplayOptions replay_options(const ProfileData& data, const ProfileOptions& options) {
+  using Detail = ReplayOptions::Detail;
+  return {.symbols = options.symbols,
+          .detail = data.kept & kept_lines             ? Detail::lines
+                    : has_inlined_calls(data, options) ? Detail::inlined_calls
+                                                       : Detail::symbols,
+          .background_threads = options.background_threads,
+          .max_stack = options.max_stack};
+}
+
+Profile read_profile(Recording& recording, const ProfileOptions& options) {
+  ProfileBuilder builder{recording, options};
+  const RecordingLayout& layout = recording.layout();
+  const bool reports_progress = options.progress && layout.data_size;
+  uint64_t records = 0;
+  double done = 0;
+  for (const Record& record : recording) {
+    builder.add(record);
+    if (!reports_progress || ++records % records_per_progress_call) continue;
+    done = std::clamp(static_cast<double>(recording.offset() - layout.data_offset) /
+                          static_cast<double>(layout.data_size),
+                      done, 1.0);
+    options.progress(done);
+  }
+  return builder.snapshot();
+}
+
+}  // namespace
+
+class ProfileBuilder::State {
+ public:
+  template <class Source>
+  State(const Source& source, std::span<const RecordedEvent> events, const ProfileOptions& options)
+      : data_(empty_profile(events, options)),
+        replay_(source, replay_options(data_, options)),
+        sums_(data_, has_inlined_calls(data_, options)),
+        quantum_(options.time_quantum.count()),
+        filters_moments_(!options.filter.cpus.empty() || !options.filter.times.empty()) {}
+
+  void add(const Record& record) {
+    replay_.apply(record, [this](const ResolvedSample& sample) { add(sample); });
+    if (record.type() == RecordType::sample) return;
+    if (record.type() == RecordType::lost && record.bytes().size() >= 24)
+      loss_.records += record.lost()->count;
+    else if (record.type() == RecordType::lost_samples && record.bytes().size() >= 16)
+      loss_.samples += *record.lost_samples();
+  }
+
+  std::shared_ptr<const ProfileData> snapshot() {
+    sums_.fold();
+    data_.lost = loss_.total();
+    data_.warnings = replay_.warnings();
+    return std::make_shared<ProfileData>(data_);
+  }
+
+ private:
+  void add(const ResolvedSample& sample) {
+    const Sample& fields = *sample.fields;
+    if (filters_moments_ && !matches_moment(data_.filter, fields.time(), fields.cpu())) return;
+    if (sample.comm.data() != last_comm_.data()) [[unlikely]]
+      last_comm_index_ = sums_.string_index(last_comm_ = sample.comm);
+    ProfileData::Context context{static_cast<uint32_t>(sample.event_index), last_comm_index_,
+                                 sample.pid, sample.tid};
+    if (data_.kept & kept_cpus) context.cpu = static_cast<int32_t>(fields.cpu().value_or(-1));
+    if (data_.kept & kept_times) context.time = fields.time().value_or(0) / quantum_ * quantum_;
+
+    if (!(data_.kept & kept_branches)) {
+      sums_.add(sums_.context_index(context), *sample.ip.frame, sample.stack, nullptr,
+                sample.period);
+    } else if (const auto stack = fields.branch_stack()) {
+      for (const Branch branch : stack->branches) {
+        context.branch_flags = branch.flags & branch_outcome_and_cycles;
+        const Frame& from = *replay_.resolve(sample.pid, branch.from).frame;
+        sums_.add(sums_.context_index(context), from, {},
+                  replay_.resolve(sample.pid, branch.to).frame, 1);
+      }
+    }
+  }
+
+  ProfileData data_;
+  Replay replay_;
+  Accumulator sums_;
+  uint64_t quantum_;
+  bool filters_moments_;
+  std::string_view last_comm_;
+  uint32_t last_comm_index_ = 0;
+  RecordingLoss loss_;
+};
+
+ProfileBuilder::ProfileBuilder(std::span<const RecordedEvent> events, const ProfileOptions& options)
+    : state_(std::make_unique<State>(events, events, options)) {}
+
+ProfileBuilder::ProfileBuilder(const Recording& recording, const ProfileOptions& options)
+    : state_(std::make_unique<State>(recording, recording.events(), options)) {}
+
+ProfileBuilder::ProfileBuilder(ProfileBuilder&& other) noexcept = default;
+ProfileBuilder& ProfileBuilder::operator=(ProfileBuilder&& other) noexcept = default;
+ProfileBuilder::~ProfileBuilder() = default;
+
+void ProfileBuilder::add(const Record& record) { state_->add(record); }
+Profile ProfileBuilder::snapshot() { return Profile{state_->snapshot()}; }
+
+Profile::Profile(Recording& recording, const ProfileOptions& options)
+    : Profile(read_profile(recording, options)) {}
+
+std::span<const ProfileEvent> Profile::events() const noexcept { return data_->events; }
+uint64_t Profile::lost() const noexcept { return data_->lost; }
+std::span<const std::string> Profile::warnings() const noexcept { return data_->warnings; }
+
+}  // namespace libprof::inline v0

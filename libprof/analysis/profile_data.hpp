@@ -1,0 +1,80 @@
+#pragma once
+
+#include <deque>
+
+#include <libprof/profile.hpp>
+
+namespace libprof::inline v0 {
+
+/// Stacks that share their outer frames share nodes. Node 0 is the empty stack.
+struct StackNode {
+  uint32_t parent = 0;
+  /// What identifies the innermost frame.
+  uint32_t frame = 0;
+};
+
+/// What a Profile holds. Everything refers to everything else by its index.
+struct ProfileData {
+  static const ProfileData& of(const Profile& profile) { return *profile.data_; }
+
+  /// A function or, if lines are kept, one of its lines. Its strings are indexes of `strings`.
+  struct Site {
+    uint32_t binary = 0;
+    uint32_t function = 0;
+    uint32_t file = 0;
+    uint32_t line = 0;
+    /// The function's start, which tells equal names apart; without a name, the place itself.
+    uint64_t position = 0;
+    /// Where a line is unknown, how far into the function.
+    uint32_t offset = 0;
+    bool in_kernel = false;
+    bool inlined = false;
+
+    bool operator==(const Site&) const = default;
+  };
+
+  /// What a sample has besides its code. What is not kept is as here.
+  struct Context {
+    uint32_t event = 0;
+    uint32_t comm = 0;
+    int32_t pid = -1;
+    int32_t tid = -1;
+    int32_t cpu = -1;
+    uint32_t branch_flags = 0;
+    uint64_t time = 0;
+
+    bool operator==(const Context&) const = default;
+  };
+
+  /// Samples that are alike in all that is kept.
+  struct CellKey {
+    uint32_t context = 0;
+    /// The real function that was sampled, or that a branch left.
+    uint32_t site = 0;
+    uint32_t stack = 0;
+    /// Where a branch went.
+    uint32_t target = 0;
+
+    bool operator==(const CellKey&) const = default;
+  };
+  struct Cell {
+    CellKey key;
+    Weight weight;
+  };
+
+  /// The first is empty. A deque, since views of them are kept.
+  std::deque<std::string> strings{1};
+  std::vector<Site> sites;
+  std::vector<StackNode> stacks{1};
+  std::vector<Context> contexts;
+  std::vector<Cell> cells;
+
+  std::vector<ProfileEvent> events;
+  uint64_t lost = 0;
+  std::vector<std::string> warnings;
+  SampleFilter filter;
+  /// A bit for each Kept that it has.
+  unsigned kept = 0;
+};
+
+}  // namespace libprof::inline v0

@@ -1,0 +1,265 @@
+#include <numeric>
+#include <ostream>
+
+#include <libprof/report.hpp>
+
+#include "libprof/analysis/keys.hpp"
+#include "libprof/base/format.hpp"
+#include "libprof/base/text.hpp"
+#include "libprof/render/call_graph_text.hpp"
+
+namespace libprof::inline v0 {
+namespace {
+
+constexpr size_t write_size = 64 * 1024;
+constexpr size_t percent_width = 8;
+constexpr size_t count_width = 12;
+constexpr size_t id_width = 7;
+
+using Events = std::vector<size_t>;
+
+/// The events of each section.
+std::vector<Events> sections_of(std::span<const ProfileEvent> events, std::optional<bool> group) {
+  std::vector<Events> sections;
+  for (size_t first = 0; first < events.size();) {
+    const size_t wanted = !group ? events[first].group_size : *group ? events.size() : 1;
+    Events section(std::clamp<size_t>(wanted, 1, events.size() - first));
+    std::iota(section.begin(), section.end(), first);
+    first += section.size();
+    // Unless it is in a real group, an event without samples only records what happens around them.
+    if (group)
+      std::erase_if(section, [&](size_t event) { return events[event].total.samples == 0; });
+    if (std::any_of(section.begin(), section.end(),
+                    [&](size_t event) { return events[event].total.samples; }))
+      sections.push_back(std::move(section));
+  }
+  return sections;
+}
+
+/// The one value that the filter leaves a key, which then needs no column.
+const std::string* sole_value(const SampleFilter& filter, const KeyDefinition& key) {
+  const std::vector<std::string>* values = key.name == "comm"  ? &filter.comms
+                                           : key.name == "dso" ? &filter.binaries
+                                           : key.name == "sym" ? &filter.symbols
+                                                               : nullptr;
+  return values && values->size() == 1 ? values->data() : nullptr;
+}
+
+std::string rounded_count(uint64_t count) {
+  size_t unit = 0;
+  for (; unit < 3 && count > 1000; unit++) count /= 1000;
+  return str_format("{}{}", count, " KMG"[unit]);
+}
+
+class Section {
+ public:
+  Section(const Profile& profile, const Events& events, const ReportOptions& options)
+      : profile_(profile),
+        events_(events),
+        options_(options),
+        has_stacks_(std::any_of(events.begin(), events.end(),
+                                [&](size_t event) { return profile.events()[event].has_stacks; })),
+        children_(options.children && has_stacks_),
+        table_(profile.table({options.keys, events, children_})) {
+    for (const size_t event : events)
+      totals_.push_back(options.relative ? Weight{} : profile.events()[event].total);
+    if (options.relative)
+      for (const ProfileTable::Row& row : table_.rows())
+        for (size_t column = 0; column < events.size(); column++)
+          totals_[column] += row.self[column];
+    choose_rows();
+    choose_columns();
+  }
+
+  void write(std::ostream& out) {
+    if (options_.comments) append_comments();
+    CallGraphStyle style = options_.call_graph;
+    style.threshold = style.threshold.value_or(options_.percent_limit.value_or(0.5));
+    CallGraphPrinter graphs{text_, style, totals_[0].period, options_.colour};
+    const bool draws = has_stacks_ && style.layout != CallGraphStyle::Layout::none;
+    const bool starts_with_symbol = !columns_.empty() && columns_[0].definition->name == "sym";
+    for (size_t index = 0; index < rows_.size() && out; index++) {
+      const ProfileTable::Row& row = table_.rows()[rows_[index]];
+      append_row(row);
+      if (draws)
+        graphs.print(table_.call_tree(rows_[index], tree_options(style)), row.total[0],
+                     starts_with_symbol ? row.keys[columns_[0].key].text : "");
+      if (text_.size() >= write_size) flush(out);
+    }
+    text_ << (options_.comments ? "\n\n" : "\n");
+    flush(out);
+  }
+
+ private:
+  struct Column {
+    size_t key;
+    const KeyDefinition* definition;
+    std::string heading;
+    size_t width;
+  };
+
+  void flush(std::ostream& out) {
+    out << text_.view();
+    text_.clear();
+  }
+
+  CallTreeOptions tree_options(const CallGraphStyle& style) const {
+    CallTreeOptions tree{.top_down = style.top_down.value_or(children_)};
+    if (style.layout == CallGraphStyle::Layout::fractal)
+      tree.least_share_of_parent = *style.threshold / 100;
+    else
+      tree.least_share = *style.threshold / 100 *
+                         percent_of(totals_[0].period, profile_.events()[events_[0]].total.period) /
+                         100;
+    return tree;
+  }
+
+  void choose_rows() {
+    const auto rows = table_.rows();
+    const auto period_of = [&](size_t row) {
+      return (options_.order_by_self ? rows[row].self : rows[row].total)[0].period;
+    };
+    for (size_t row = 0; row < rows.size(); row++)
+      if (percent_of(period_of(row), totals_[0].period) >= options_.percent_limit.value_or(0))
+        rows_.push_back(row);
+    if (options_.order_by_self)
+      std::stable_sort(rows_.begin(), rows_.end(),
+                       [&](size_t a, size_t b) { return period_of(a) > period_of(b); });
+    rows_.resize(std::min(rows_.size(), options_.most_rows.value_or(SIZE_MAX)));
+  }
+
+  void choose_columns() {
+    const SampleFilter& filter = ProfileData::of(profile_).filter;
+    for (size_t key = 0; key < options_.keys.size(); key++) {
+      const KeyDefinition& definition = find_key(options_.keys[key]);
+      if (const std::string* value = sole_value(filter, definition);
+          value && options_.keys.size() > 1) {
+        elided_ += str_format("# {}: {}\n", definition.is_symbol() ? "symbol" : definition.name,
+                              printable(*value));
+        continue;
+      }
+      Column column{key, &definition, align_id(std::string{definition.heading}, definition), 0};
+      column.width = column.heading.size();
+      for (const size_t row : rows_)
+        column.width = std::max(column.width, cell(table_.rows()[row], column).size());
+      columns_.push_back(std::move(column));
+    }
+  }
+
+  /// "ID:COMM" lines up at its colon.
+  std::string align_id(std::string text, const KeyDefinition& definition) const {
+    if (!definition.heading.ends_with(":Command") || options_.separator) return text;
+    return text.insert(0, id_width - std::min(id_width, text.find(':')), ' ');
+  }
+
+  std::string cell(const ProfileTable::Row& row, const Column& column) const {
+    const ProfileTable::Key& key = row.keys[column.key];
+    std::string text = printable(key.text);
+    if (column.definition->is_symbol()) text.insert(0, key.in_kernel ? "[k] " : "[.] ");
+    if (const auto& separator = options_.separator; separator && !separator->empty())
+      for (size_t at = 0; (at = text.find(*separator, at)) != text.npos; at++)
+        text.replace(at, separator->size(), ".");
+    return align_id(std::move(text), *column.definition);
+  }
+
+  std::string title() const {
+    std::vector<std::string> names;
+    for (const size_t event : events_) names.push_back(printable(profile_.events()[event].name));
+    if (names.size() == 1) return "event '" + names[0] + "'";
+    const ProfileEvent& leader = profile_.events()[events_[0]];
+    if (leader.group_size != names.size()) return "events '" + join(names, ", ") + "'";
+    return str_format("events '{} {{ {} }}'",
+                      leader.group_name.empty() ? "anon group" : printable(leader.group_name),
+                      join(names, ", "));
+  }
+
+  void append_comments() {
+    Weight sum;
+    for (const Weight& total : totals_) sum += total;
+    if (!elided_.empty()) text_ << elided_ << "#\n";
+    text_ << str_format("# Samples: {} of {}\n# Event count (approx.): {}\n#\n",
+                        rounded_count(sum.samples), title(), sum.period);
+
+    std::vector<std::pair<std::string, size_t>> headings;
+    const auto add_numbers = [&](std::string_view heading, size_t width) {
+      const size_t all = width * events_.size();
+      headings.emplace_back(str_format("{:>{}}", heading, options_.separator ? 0 : all), all);
+    };
+    if (children_) add_numbers("Children", percent_width);
+    add_numbers(children_ ? "Self" : "Overhead", percent_width);
+    if (options_.show_samples) add_numbers("Samples", count_width);
+    if (options_.show_period) add_numbers("Period", count_width);
+    for (const Column& column : columns_) headings.emplace_back(column.heading, column.width);
+
+    std::string rule;
+    for (const auto& [heading, width] : headings) {
+      const std::string before = rule.empty() ? "# " : options_.separator.value_or("  ");
+      (text_ << before).left(heading, options_.separator ? 0 : width);
+      rule += before + std::string(width, '.');
+    }
+    text_ << '\n';
+    if (!options_.separator) text_ << rule << "\n#\n";
+  }
+
+  /// One column of numbers, with a part for each event.
+  template <class Append>
+  void append_numbers(bool first, Append append) {
+    for (size_t column = 0; column < events_.size(); column++) {
+      if (!options_.separator)
+        text_.fill(column ? 0 : 2);
+      else if (column || !first)
+        text_ << *options_.separator;
+      append(column);
+    }
+  }
+
+  void append_percents(std::span<const Weight> weights, bool first) {
+    append_numbers(first, [&](size_t column) {
+      const double percent = percent_of(weights[column].period, totals_[column].period);
+      append_share(text_,
+                   str_format("{:{}.2f}%", percent, options_.separator ? 1 : percent_width - 1),
+                   percent, options_.colour);
+    });
+  }
+
+  void append_row(const ProfileTable::Row& row) {
+    const size_t width = options_.separator ? 0 : count_width;
+    if (children_) append_percents(row.total, true);
+    append_percents(row.self, !children_);
+    if (options_.show_samples)
+      append_numbers(false, [&](size_t column) { text_.decimal(row.self[column].samples, width); });
+    if (options_.show_period)
+      append_numbers(false, [&](size_t column) { text_.decimal(row.self[column].period, width); });
+    for (const Column& column : columns_) {
+      const bool pads = !options_.separator && &column != &columns_.back();
+      (text_ << options_.separator.value_or("  ")).left(cell(row, column), pads ? column.width : 0);
+    }
+    text_ << '\n';
+  }
+
+  const Profile& profile_;
+  Events events_;
+  const ReportOptions& options_;
+  bool has_stacks_;
+  bool children_;
+  ProfileTable table_;
+  std::vector<Weight> totals_;
+  std::vector<size_t> rows_;
+  std::vector<Column> columns_;
+  std::string elided_;
+  TextBuffer text_;
+};
+
+}  // namespace
+
+void write_report(std::ostream& out, const Profile& profile, const ReportOptions& options) {
+  bool first = true;
+  for (const Events& events : sections_of(profile.events(), options.group)) {
+    Section section{profile, events, options};
+    if (std::exchange(first, false) && options.comments)
+      out << str_format("#\n# Total Lost Samples: {}\n#\n", profile.lost());
+    section.write(out);
+  }
+}
+
+}  // namespace libprof::inline v0

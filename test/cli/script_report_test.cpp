@@ -1,0 +1,230 @@
+// libprof-script and libprof-report beside perf, on recordings that perf makes.
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <map>
+
+#include "test/support/process.hpp"
+
+namespace libprof::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+Words operator+(Words words, const Words& more) {
+  words.insert(words.end(), more.begin(), more.end());
+  return words;
+}
+
+class BesidePerf : public testing::Test {
+ protected:
+  void SetUp() override { REQUIRE(!current_perf().empty(), "the current perf is not unpacked"); }
+
+  /// Without the C library's start-up, whose names depend on the debug files at hand.
+  static std::string record(const std::string& flags) {
+    static const ScratchFolder folder;
+    static std::map<std::string, std::string> files;
+    std::string& file = files[flags];
+    if (!file.empty()) return file;
+    file = folder / std::to_string(files.size());
+    const Outcome outcome =
+        run(Words{current_perf(), "record", "-qN", "--no-bpf-event", "-o", file} + words_of(flags) +
+            Words{workload("shares.c", "cc -O0 -static -fno-omit-frame-pointer"), "40", "1"});
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    return file;
+  }
+
+  static std::pair<std::string, std::string> both(const std::string& tool, const std::string& file,
+                                                  const std::string& flags) {
+    const Words arguments = Words{"-i", file} + words_of(flags);
+    const Outcome ours = run_tool(tool, arguments);
+    const Outcome theirs = run(Words{current_perf(), tool} + arguments);
+    EXPECT_EQ(ours.status, 0) << ours;
+    EXPECT_EQ(theirs.status, 0) << theirs;
+    EXPECT_NE(ours.out, "") << flags;
+    return {ours.out, theirs.out};
+  }
+
+  static void expect_same_script(const std::string& file, const std::string& flags) {
+    const auto [ours, theirs] = both("script", file, flags);
+    const Words our_lines = lines_of(ours);
+    const Words their_lines = lines_of(theirs);
+    for (size_t line = 0; line < std::min(our_lines.size(), their_lines.size()); line++)
+      ASSERT_EQ(our_lines[line], their_lines[line]) << flags << ", line " << line;
+    EXPECT_EQ(our_lines.size(), their_lines.size()) << flags;
+  }
+
+  /// Each row with its call graph, without the order of rows that weigh the same, the padding
+  /// between columns, and the privilege marks, which perf gets wrong for callers.
+  static std::vector<std::string> rows_of(const std::string& report) {
+    std::vector<std::string> rows;
+    for (const std::string& line : lines_of(report)) {
+      const Words words = words_of(line);
+      if (words.empty() ||
+          (line[0] == '#' && !line.starts_with("# Samples") && !line.starts_with("# Event")))
+        continue;
+      if (line[0] != '#' && !(line.starts_with("  ") && line.find('%') == 9)) {
+        rows.back() += '\n' + line;
+        continue;
+      }
+      rows.emplace_back();
+      for (const std::string& word : words)
+        if (word != "[.]" && word != "[k]" && word != "[H]") rows.back() += word + ' ';
+    }
+    std::sort(rows.begin(), rows.end());
+    return rows;
+  }
+
+  static void expect_same_report(const std::string& file, const std::string& flags) {
+    const auto [ours, theirs] = both("report", file, "--stdio " + flags);
+    EXPECT_THAT(rows_of(ours), testing::ContainerEq(rows_of(theirs))) << flags;
+  }
+};
+
+TEST_F(BesidePerf, ScriptPrintsSamplesAlike) {
+  const std::string file = record("-e cpu-clock:u,page-faults:u -d --sample-cpu --intr-regs");
+  for (const char* flags : {"", "--ns -F +pid,+misc,+dsoff,+data_src", "-F tid,addr,iregs",
+                            "-F sw:-cpu,-period", "-F ip,dso", "--reltime", "--deltatime",
+                            "-S heavy,light", "--dsos shares -c shares", "--time 25%/2 -F time",
+                            "-F time,event,ip,sym,dso", "--show-task-events --show-mmap-events"})
+    expect_same_script(file, flags);
+}
+
+TEST_F(BesidePerf, ScriptPrintsStacksAlike) {
+  const std::string file = record("-e cpu-clock:u -g");
+  for (const char* flags : {"", "-G", "--max-stack 2", "-F +pid", "-F comm,tid", "-F ip,sym"})
+    expect_same_script(file, std::string{"-S heavy,medium,light "} + flags);
+  expect_same_script(record("-e cpu-clock:u --call-graph dwarf"), "-S heavy --no-inline -F +uregs");
+}
+
+TEST_F(BesidePerf, ScriptSplitsAGroupThatItsLeaderSamples) {
+  expect_same_script(record("-e {cpu-clock,page-faults}:Su"), "");
+}
+
+TEST_F(BesidePerf, ReportSumsAlike) {
+  const std::string file = record("-e {cpu-clock,page-faults}:u --sample-cpu");
+  for (const char* flags : {"", "-n --show-total-period", "--no-group", "-s pid,cpu,dso",
+                            "-s time,sym", "-S heavy,light", "--dsos shares --percent-limit 20",
+                            "--no-group -S heavy,light --percentage relative"})
+    expect_same_report(file, flags);
+}
+
+TEST_F(BesidePerf, ReportDrawsCallGraphsAlike) {
+  const std::string file = record("-e cpu-clock:u -g");
+  for (const char* flags :
+       {"", "-g callee", "-g flat", "-g folded,count", "-g none", "--no-children",
+        "--no-children -s dso", "--no-children -s sym -g graph,period", "-g graph,20"})
+    expect_same_report(file, std::string{"--percent-limit 4 "} + flags);
+}
+
+TEST_F(BesidePerf, PublicRecordingsPrintAlike) {
+  const std::string folder = public_data("perf-data/quipper");
+  REQUIRE(!folder.empty(), "the public recordings are absent");
+  expect_same_script(folder + "/perf.data.weight_struct", "-F -sym,-symoff,-dso");
+  expect_same_script(folder + "/perf.data.branch-4.14", "-F comm,pid,ip,brstack");
+  expect_same_script(folder + "/perf.data.forkexit-3.8", "-F comm,pid,tid,time,period,event,ip");
+  expect_same_script(folder + "/perf.data.callgraph-3.8", "-F comm,tid,cpu,ip");
+  expect_same_script(folder + "/perf.data.ctx_switch_namespaces-4.14",
+                     "-F comm,tid,time --show-switch-events");
+  expect_same_report(folder + "/perf.data.systemwide.1-3.8", "-s comm,dso -n");
+  expect_same_report(folder + "/perf.data.branch-4.14", "-s comm,mispredict");
+}
+
+TEST_F(BesidePerf, OutputIsTheSameOnOneThread) {
+  const std::string file = record("-e cpu-clock:u --call-graph dwarf");
+  for (const char* tool : {"script", "report"}) {
+    const Outcome threaded = run_tool(tool, {"-i", file});
+    const Outcome alone = run_tool(tool, {"-i", file, "--single-thread"});
+    EXPECT_THAT(threaded.out, HasSubstr("round_of_work"));
+    EXPECT_EQ(threaded.out, alone.out);
+    EXPECT_EQ(threaded.err, alone.err);
+  }
+}
+
+TEST_F(BesidePerf, OtherToolsCommandLinesWork) {
+  const std::string file = record("-e cpu-clock:u -g");
+  for (const char* flags :
+       {"--force --no-inline -i", "--fields time,event,ip,sym,dso --input", "-F +pid -i"})
+    EXPECT_THAT(run(Words{build_path("cli/libprof"), "script"} + words_of(flags) + Words{file}).out,
+                HasSubstr(" heavy"));
+}
+
+TEST_F(BesidePerf, NamesComeFromAFileHoweverItWasSaved) {
+  const ScratchFolder folder;
+  const std::string file = record("-e cpu-clock:u -g");
+  const std::string names = folder.write("names", "\xef\xbb\xbfheavy \r\n\r\nlight");
+  EXPECT_EQ(run_tool("script", {"-i", file, "-S", "file://" + names}).out,
+            run_tool("script", {"-i", file, "-S", "heavy,light"}).out);
+}
+
+TEST_F(BesidePerf, AClosedPipeIsQuietAndAFullDiskIsNot) {
+  const std::string command =
+      tool_path("script") + " -D -i " + record("-e cpu-clock:u --call-graph dwarf");
+  EXPECT_EQ(run({"sh", "-c", command + " | head -1"}).err, "");
+  const Outcome full = run({"sh", "-c", command + " >/dev/full"});
+  EXPECT_EQ(full.status, 1);
+  EXPECT_THAT(full.err, HasSubstr("cannot write the output"));
+}
+
+TEST_F(BesidePerf, ATerminalGetsColourAndAPager) {
+  REQUIRE(!find_program("script").empty(), "util-linux's script is not installed");
+  const Words command{"script", "-qec", tool_path("report") + " -i " + record("-e cpu-clock:u -g"),
+                      "/dev/null"};
+  const Words terminal{"TERM=xterm", "PERF_PAGER=sed s/^/paged:/"};
+  const Outcome coloured = run(command, {.environment = terminal + Words{"NO_COLOR="}});
+  EXPECT_THAT(coloured.out, HasSubstr("paged:  \x1b[31m"));
+  EXPECT_THAT(run(command, {.environment = terminal + Words{"NO_COLOR=1"}}).out,
+              Not(HasSubstr("\x1b[3")));
+}
+
+TEST_F(BesidePerf, TheExampleFindsTheHottestFunction) {
+  EXPECT_THAT(run({build_path("examples/hot_functions"), record("-e cpu-clock:u -g")}).out,
+              testing::ContainsRegex("^[0-9]+% heavy, from round_of_work\n"));
+}
+
+TEST(Tools, RefuseWhatTheyDoNotKnowByName) {
+  const ScratchFolder folder;
+  const std::string text = folder.write("notes.txt", std::string(200, 'x'));
+  for (const char* tool : {"script", "report"}) {
+    const Outcome flag = run_tool(tool, {"--itrace=i100"});
+    EXPECT_EQ(flag.status, 129);
+    EXPECT_THAT(flag.err, HasSubstr("unknown flag '--itrace"));
+    EXPECT_THAT(run_tool(tool, {"--pid"}).err, HasSubstr("--pid needs a value"));
+    EXPECT_THAT(run_tool(tool, {"--pid", "time"}).err, HasSubstr("'time' is not a whole number"));
+    const Outcome file = run_tool(tool, {"-i", text});
+    EXPECT_EQ(file.status, 1);
+    EXPECT_THAT(file.err, HasSubstr("notes.txt"));
+  }
+}
+
+TEST(Dispatcher, KnowsEveryTool) {
+  const std::string libprof = build_path("cli/libprof");
+  EXPECT_THAT(run({libprof, "version"}).out, testing::MatchesRegex("libprof version [0-9.]+\n"));
+  const std::string help = run({libprof, "help"}).out;
+  for (const std::string& tool : words_of(run({libprof, "--list-cmds"}).out)) {
+    if (tool == "help" || tool == "version") continue;
+    EXPECT_THAT(help, HasSubstr("\n  " + tool + " "));
+    EXPECT_THAT(run({libprof, "help", tool}).out, HasSubstr("Examples:\n  "));
+    EXPECT_THAT(run({libprof, tool, "--help-man"}).out, testing::StartsWith(".TH libprof"));
+  }
+  const Outcome unknown = run({libprof, "stats"});
+  EXPECT_EQ(unknown.status, 129);
+  EXPECT_THAT(unknown.err, HasSubstr("'stats' is not a tool"));
+}
+
+TEST(Completion, OffersToolsFlagsAndEvents) {
+  const auto offers = [](const std::string& line, const std::string& word) {
+    return lines_of(run({"bash", "-c", R"(source "$0/libprof.bash"; COMP_LINE=$1 COMP_POINT=${#1}
+                                          _libprof "$0/libprof" "$2"; printf '%s\n' "${COMPREPLY[@]}")",
+                         build_path("cli"), line, word})
+                        .out);
+  };
+  EXPECT_EQ(offers("libprof repo", "repo"), Words{"report"});
+  EXPECT_EQ(offers("libprof report --percent-", "--percent-"), Words{"--percent-limit"});
+  EXPECT_EQ(offers("libprof stat -e cs,task-c", "cs,task-c"), Words{"cs,task-clock"});
+}
+
+}  // namespace
+}  // namespace libprof::test

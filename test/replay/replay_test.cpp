@@ -1,0 +1,137 @@
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include <libprof/replay.hpp>
+
+#include "libprof/replay/address_space.hpp"
+#include "test/support/made_recording.hpp"
+
+namespace libprof::test {
+namespace {
+
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using Strings = std::vector<std::string>;
+
+struct Replayed {
+  Strings samples;
+  Strings warnings;
+};
+
+Replayed replay(MadeRecording& made,
+                const std::function<std::string(const ResolvedSample&)>& describe) {
+  Recording recording{made.save()};
+  Replay replay{recording, {.symbols = made.symbols()}};
+  Replayed result;
+  for (const Record& record : recording)
+    replay.apply(record,
+                 [&](const ResolvedSample& sample) { result.samples.push_back(describe(sample)); });
+  result.warnings = replay.warnings();
+  return result;
+}
+
+std::string place(const ResolvedSample& sample) {
+  return str_format("{} {}+{:x}", sample.comm, sample.ip.frame->binary(),
+                    sample.ip.frame->offset());
+}
+
+TEST(AddressSpace, AgreesWithAPageTable) {
+  std::mt19937 random{1};
+  AddressSpace space;
+  std::array<std::optional<uint64_t>, 80> offsets;
+  for (int round = 0; round < 500; round++) {
+    const uint64_t start = random() % 64;
+    const Mapping mapping{start, start + random() % 16, random()};
+    space.insert(mapping);
+    for (uint64_t page = start; page < mapping.end; page++)
+      offsets[page] = mapping.file_offset + page - start;
+    for (uint64_t page = 0; page < offsets.size(); page++) {
+      const Mapping* found = space.find(page);
+      ASSERT_EQ(found ? std::optional{found->file_offset + page - found->start} : std::nullopt,
+                offsets[page]);
+    }
+  }
+}
+
+TEST(Replay, CopiesMappingsOnRealForksOnly) {
+  MadeRecording made;
+  made.map(100, 0x1000, 0x1000, "/parent", 0x5000);
+  made.fork({200, 100, 200, 100});
+  made.fork({300, 100, 300, 100, 0, true});
+  made.fork({100, 100, 101, 100});
+  made.map(100, 0x1000, 0x1000, "/later");
+  for (const auto& [pid, tid] : {std::pair{200, 200}, {300, 300}, {100, 101}, {400, 400}})
+    made.sample_at(pid, tid, {0x1010});
+  EXPECT_THAT(replay(made, place).samples,
+              ElementsAre("app /parent+5010", "app +1010", "app /later+10", ":400 +1010"));
+}
+
+TEST(Replay, ForgetsTheOldProgramOnceTheNewOneRuns) {
+  MadeRecording made;
+  made.map(100, 0x1000, 0x1000, "/old");
+  made.sample_at(100, 100, {0x1010});
+  made.name(100, 100, "new", true);
+  made.map(100, 0x3000, 0x1000, "/new");
+  made.sample_at(100, 100, {0x3010});
+  made.sample_at(100, 100, {0x1010});
+  EXPECT_THAT(replay(made, place).samples, ElementsAre("app /old+10", "new /new+10", "new +1010"));
+}
+
+TEST(Replay, GivesAReusedIdNothingOfItsLastOwner) {
+  MadeRecording made;
+  made.fork({200, 100, 200, 100});
+  made.name(200, 200, "first");
+  made.map(200, 0x1000, 0x1000, "/first");
+  made.exit(200, 200);
+  made.sample_at(200, 200, {0x1010});
+  made.fork({200, 100, 200, 100});
+  for (int32_t other = 1000; other < 4000; other++) made.exit(other, other);
+  made.sample_at(200, 200, {0x1010});
+  EXPECT_THAT(replay(made, place).samples, ElementsAre("first /first+10", "app +1010"));
+}
+
+TEST(Replay, SharesAFrameAmongProcesses) {
+  MadeRecording made;
+  made.map(100, 0x1000, 0x1000, "/lib");
+  made.map(200, 0x8000, 0x1000, "/lib");
+  made.sample_at(100, 100, {0x1010});
+  made.sample_at(200, 200, {0x8010});
+  const Replayed result = replay(made, [](const ResolvedSample& sample) {
+    return str_format("{}", static_cast<const void*>(sample.ip.frame));
+  });
+  EXPECT_EQ(result.samples[0], result.samples[1]);
+  EXPECT_THAT(result.warnings,
+              Contains(HasSubstr("no name for 2 of 2 samples (100.0%) in /lib: ")));
+}
+
+TEST(Replay, NamesACallerAfterItsCall) {
+  MadeRecording made;
+  made.start_of("ends_in_a_call");
+  const uint64_t next = made.start_of("next");
+  made.sample_at(100, 100, {next, next, static_cast<uint64_t>(PERF_CONTEXT_USER), next});
+  EXPECT_THAT(replay(made,
+                     [](const ResolvedSample& sample) {
+                       std::string names;
+                       for (const ResolvedAddress& entry : sample.stack)
+                         str_append(names, "{} ", entry.frame->symbol());
+                       return names;
+                     })
+                  .samples,
+              ElementsAre("next ends_in_a_call next "));
+}
+
+TEST(Replay, CountsCutStacksAndDamagedRecords) {
+  MadeRecording made;
+  made.sample(Strings(127, "deep"));
+  RecordBuilder{made.bytes(), RecordType::sample}.put(uint64_t{1}).finish();
+  made.sample({"shallow"});
+  const Replayed result = replay(made, place);
+  EXPECT_EQ(result.samples.size(), 2U);
+  EXPECT_THAT(result.warnings, ElementsAre(HasSubstr("1 of 2 stacks (50.0%) are cut at the limit"),
+                                           HasSubstr("1 damaged records")));
+}
+
+}  // namespace
+}  // namespace libprof::test
