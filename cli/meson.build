@@ -18,6 +18,7 @@ cli_shared = static_library('cli',
   dependencies: [program_options, fmt])
 
 tool_names = [
+  'buildid-list',
   'check',
   'evlist',
   'list',

@@ -1,3 +1,4 @@
+tests += {'evlist': files('evlist_test.cpp')}
 tests += {'list': files('list_test.cpp')}
 tests += {'record_tool': files('record_test.cpp')}
 tests += {'stat': files('stat_test.cpp')}
