@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 
+#include "libprof/base/fail.hpp"
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
 
@@ -20,6 +21,10 @@ constexpr size_t largest_group = 256;
 constexpr size_t surely_free_counters = 3;
 
 Member member_of(size_t row, const Event& event, const Encoding& encoding) {
+  if (event.modifiers().retire_latency)
+    fail(std::errc::not_supported,
+         "cannot count '{}': retire latencies (R) are not measured; leave that modifier out",
+         printable(event.name()));
   Member member{row, &encoding, {.name = event.name(), .attr = encoding.attr}};
   member.request.best_precision = event.modifiers().max_precise;
   member.request.may_exclude_kernel = !event.modifiers().privilege_chosen;

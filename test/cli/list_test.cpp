@@ -31,7 +31,7 @@ class List : public testing::Test {
 TEST_F(List, EveryNameOfThisMachineParses) {
   const Outcome names = run_tool("list", {"--raw-dump", "hw", "cache", "sw", "pmu", "sched:*"});
   ASSERT_THAT(names.out, HasSubstr("task-clock")) << names;
-  const PmuCatalog pmus = PmuCatalog::from_sysfs("/sys", {.table_path = Words{}});
+  const PmuCatalog pmus = PmuCatalog::from_sysfs();
   for (const std::string& name : words_of(names.out))
     EXPECT_TRUE(name.find('?') != std::string::npos || !parse_events(name, pmus).empty());
   const Outcome unprivileged = run_tool("list", {}, {.as_nobody = true});

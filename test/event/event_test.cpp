@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include <libprof/counters.hpp>
 #include <libprof/event.hpp>
 
 #include "test/support/machines.hpp"
@@ -337,6 +338,10 @@ TEST_F(Events, DamagedStringsParseOrGiveAColumn) {
                    "/:,{}='@* \xff"[random() % 11]);
     ASSERT_THAT(error(text), testing::AnyOf("nothing was thrown", StartsWith("column "))) << text;
   }
+}
+
+TEST(Modifiers, ARetireLatencyIsNotPassedOffAsACount) {
+  EXPECT_THAT(error_of([] { const Counters counters{"faults:R"}; }), HasSubstr("retire latencies"));
 }
 
 TEST(CallGraphs, ReadPerfsNotation) {

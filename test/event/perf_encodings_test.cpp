@@ -1,6 +1,7 @@
 // The current perf, given the same sysfs tree, is the oracle for encodings.
 
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <map>
 
@@ -41,7 +42,13 @@ Fields fields_of(const Attr& attr) {
 
 class PerfEncodings : public testing::Test {
  protected:
-  void SetUp() override { REQUIRE(!current_perf().empty(), "the current perf is absent"); }
+  void SetUp() override {
+    REQUIRE(!current_perf().empty(), "the current perf is absent");
+    REQUIRE(geteuid() == 0, "without privileges perf changes some attrs and stops at others");
+#ifndef __x86_64__
+    GTEST_SKIP() << "perf has Intel's tables only on x86";
+#endif
+  }
 
   bool use_broadwell() {
     sysfs = public_data("sysfs/broadwell-ep-2s");
