@@ -22,10 +22,11 @@ tool_names = [
   'check',
   'evlist',
   'list',
+  'profile',
   'record',
-  'stat',
   'report',
   'script',
+  'stat',
 ]
 more_sources = {'stat': files('stat/comparison.cpp', 'stat/output.cpp', 'stat/settings.cpp')}
 foreach name : tool_names
