@@ -19,9 +19,10 @@
 
 // Samples are told apart by keys, which have the names that `perf report --sort` gives them:
 //
-//   comm  pid  tid  tgid  dso  sym    always kept. As in perf, pid is the thread and tgid its
-//   process. srcline  srcfile  cpu  time       kept if ProfileOptions::keys has them dso_from
-//   dso_to  symbol_from  symbol_to  mispredict  in_tx  abort  cycles      for branches
+// - always kept: comm, pid, tid, tgid, dso, sym, and label, which a Profiler's threads set. As in
+//   perf, pid is the thread and tgid its process.
+// - kept if ProfileOptions::keys has them: srcline, srcfile, cpu, time.
+// - for branches: dso_from, dso_to, symbol_from, symbol_to, mispredict, in_tx, abort, cycles.
 
 namespace libprof::inline v0 {
 

@@ -24,6 +24,10 @@ KeyValue process_of(Data data, uint32_t index) {
   return task_value(data, index, data.contexts[index].pid);
 }
 
+KeyValue label_of(Data data, uint32_t index) {
+  return {0, data.strings[data.contexts[index].label]};
+}
+
 KeyValue cpu_of(Data data, uint32_t index) {
   return {data.contexts[index].cpu, str_format("{:03}", data.contexts[index].cpu)};
 }
@@ -88,6 +92,7 @@ constexpr KeyDefinition definitions[] = {
     {"pid", "Pid:Command", Subject::context, 0, thread_of},
     {"tid", "Tid:Command", Subject::context, 0, thread_of},
     {"tgid", "Tgid:Command", Subject::context, 0, process_of},
+    {"label", "Label", Subject::context, 0, label_of},
     {"dso", "Shared Object", Subject::site, 0, binary_of},
     {"sym", "Symbol", Subject::site, 0, symbol_of},
     {"srcline", "Source:Line", Subject::site, kept_lines, line_of},

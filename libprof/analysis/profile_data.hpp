@@ -17,6 +17,10 @@ struct StackNode {
 struct ProfileData {
   static const ProfileData& of(const Profile& profile) { return *profile.data_; }
 
+  /// The binary of the sites "[blocked]" and "[preempted]". In a profile of wall-clock time, the
+  /// stack of a thread that is not running ends in one of them.
+  static constexpr std::string_view off_cpu = "[off-cpu]";
+
   /// A function or, if lines are kept, one of its lines. Its strings are indexes of `strings`.
   struct Site {
     uint32_t binary = 0;
@@ -42,6 +46,8 @@ struct ProfileData {
     int32_t cpu = -1;
     uint32_t branch_flags = 0;
     uint64_t time = 0;
+    /// What its thread said that it was doing, as an index of `strings`.
+    uint32_t label = 0;
 
     bool operator==(const Context&) const = default;
   };
