@@ -27,6 +27,7 @@ tool_names = [
   'report',
   'script',
   'stat',
+  'type',
 ]
 more_sources = {'stat': files('stat/comparison.cpp', 'stat/output.cpp', 'stat/settings.cpp')}
 foreach name : tool_names

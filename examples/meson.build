@@ -1,6 +1,7 @@
 example_names = [
   'counting',
   'hot_functions',
+  'kernel_types',
   'read_recording',
   'record_self',
   'sample_command',

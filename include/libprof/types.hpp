@@ -1,8 +1,8 @@
 #pragma once
 
 // C and C++ types from BTF or DWARF. Types, Type and Field are values that keep their source alive,
-// and any number of threads may use them at once. Names are untrusted text, and the views of them
-// last as long as any value from the same source.
+// and any number of threads may use them at once. Names are valid UTF-8, with control characters
+// escaped, and the views of them last as long as any value from the same source.
 //
 // A type is read when it is first used, so any method may throw Error for damaged information, for
 // a type that nests more than 256 deep, or for one whose walk takes over four million steps.
@@ -129,7 +129,7 @@ class LIBPROF_API Type {
   std::vector<Hole> holes() const;
   std::vector<CacheLineBoundary> cache_line_boundaries(uint64_t line_size = 64) const;
 
-  /// Its definition with offsets, sizes, holes and cache lines, in lines that are safe to print.
+  /// Its definition with offsets, sizes, holes and cache lines.
   std::string layout(const LayoutOptions& options = {}) const;
   /// Little-endian bytes as a value, such as `{ x: 1, name: "a" }`, safe to print. Any bytes will
   /// do: pointers are not followed, and "..." stands for what they are too short for.

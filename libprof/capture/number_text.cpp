@@ -12,7 +12,7 @@ std::string fixed_text(double value, int decimals, bool group_digits) {
   if (!group_digits || !std::isfinite(value)) return text;
   const size_t first = text[0] == '-';
   for (size_t at = std::min(text.find('.'), text.size()); at > first + 3;)
-    text.insert(at -= 3, ",");
+    text.insert(at -= 3, 1, ',');
   return text;
 }
 

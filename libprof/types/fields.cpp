@@ -206,8 +206,8 @@ Field Type::field(std::string_view path) const {
   std::vector<std::string> names;
   for (const TypeMember& member : resolve(*node_).members) names.emplace_back(member.name);
   const std::string near = join(near_matches(path, names), ", ");
-  fail(std::errc::invalid_argument, "{} has no field '{}'{}", printable(name()), printable(path),
-       near.empty() ? "" : "; did you mean " + printable(near) + "?");
+  fail(std::errc::invalid_argument, "{} has no field '{}'{}", name(), printable(path),
+       near.empty() ? "" : "; did you mean " + near + "?");
 }
 
 std::vector<Field> Type::fields_at(uint64_t offset, uint64_t size) const {

@@ -10,8 +10,7 @@ namespace {
 
 [[noreturn]] void refuse(const TypeNode& node, std::string_view reason) {
   fail(std::errc::value_too_large, "the type '{}' in {} {}; its description may be damaged",
-       node.name.empty() ? "(unnamed)" : printable(node.name),
-       node.graph ? node.graph->source() : "", reason);
+       node.name.empty() ? "(unnamed)" : node.name, node.graph ? node.graph->source() : "", reason);
 }
 
 const TypeNode& definition_of(const TypeNode& declaration) {
@@ -36,8 +35,17 @@ void TypeGraph::load(TypeNode& node) {
   if (node.loaded.load(std::memory_order_relaxed)) return;
   static_cast<TypeDescription&>(node) = describe(node.key);
   node.size = std::min(node.size, most_type_size);
-  for (TypeMember& member : node.members)
+  const auto clean = [&](std::string_view& name) {
+    if (std::any_of(name.begin(), name.end(), [](char each) { return each < ' ' || each > '~'; }))
+      name = keep(printable(name));
+  };
+  clean(node.name);
+  clean(node.keyword);
+  for (Enumerator& enumerator : node.enumerators) clean(enumerator.name);
+  for (TypeMember& member : node.members) {
+    clean(member.name);
     member.bit_offset = std::min(member.bit_offset, most_type_size * 8);
+  }
   // Compilers put a class's vtable pointer and its primary base first, wherever they list them.
   const auto place = [](const TypeMember& member) {
     return member.role == Field::Role::virtual_base ? UINT64_MAX : member.bit_offset;

@@ -83,6 +83,8 @@ class TypeGraph : public std::enable_shared_from_this<TypeGraph> {
   std::optional<TypeRef> find(NameSpace space, std::string_view name);
   /// The definitions of named types, perhaps with repeats.
   std::vector<TypeRef> all();
+  /// Why a search may have missed, or empty.
+  virtual std::string caveat() { return {}; }
 
  protected:
   TypeRef add_unread(uint64_t key);

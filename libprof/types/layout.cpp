@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "libprof/base/format.hpp"
-#include "libprof/base/text.hpp"
 #include "libprof/types/graph.hpp"
 
 namespace libprof::inline v0 {
@@ -79,8 +78,7 @@ class LayoutPrinter {
 
   void add(size_t depth, std::string_view code, std::string comment = {}) {
     walk_.step(4 + (depth * indent_width + code.size()) / 16);
-    lines_.push_back(
-        {std::string(depth * indent_width, ' ') + printable(code), std::move(comment)});
+    lines_.push_back({std::string(depth * indent_width, ' ').append(code), std::move(comment)});
   }
 
   void mark_cache_line(uint64_t offset, size_t depth) {

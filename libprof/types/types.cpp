@@ -92,10 +92,13 @@ std::optional<Type> Types::find(std::string_view name) const {
 
 Type Types::at(std::string_view name) const {
   if (auto type = find(name)) return *type;
+  if (const std::string caveat = graph_->caveat(); !caveat.empty())
+    fail(std::errc::invalid_argument, "{} has no type '{}', but {}", graph_->source(),
+         printable(name), caveat);
   const std::string near = join(suggestions(*this, split_keyword(name).second), "', '");
   fail(std::errc::invalid_argument, "{} has no type '{}'{}", graph_->source(), printable(name),
        near.empty() ? "; compilers describe only the types that the code uses"
-                    : "; did you mean '" + printable(near) + "'?");
+                    : "; did you mean '" + near + "'?");
 }
 
 std::optional<Type> Types::find_function(std::string_view name) const {

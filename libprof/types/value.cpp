@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "libprof/base/format.hpp"
-#include "libprof/base/text.hpp"
 #include "libprof/types/graph.hpp"
 
 namespace libprof::inline v0 {
@@ -30,7 +29,7 @@ void append_enum(std::string& out, const TypeNode& node, uint64_t value) {
   for (const Enumerator& enumerator : node.enumerators) {
     const auto bits = static_cast<uint64_t>(enumerator.value);
     if (bits == value) {
-      out += printable(enumerator.name);
+      out += enumerator.name;
       return;
     }
     if (std::has_single_bit(bits)) known |= bits;
@@ -45,7 +44,7 @@ void append_enum(std::string& out, const TypeNode& node, uint64_t value) {
     if (const auto bit = static_cast<uint64_t>(enumerator.value);
         std::has_single_bit(bit) && (value & bit)) {
       value &= ~bit;
-      str_append(out, "{}{}", printable(enumerator.name), value ? "|" : "");
+      str_append(out, "{}{}", enumerator.name, value ? "|" : "");
     }
 }
 
@@ -188,7 +187,7 @@ class ValuePrinter {
 
   void named_member(const ValueMember& member, const TypeNode& node) {
     const Field& field = member.field;
-    out_.append(printable(field.role() == Field::Role::base ? node.name : field.name())) += ": ";
+    out_.append(field.role() == Field::Role::base ? node.name : field.name()) += ": ";
     if (const auto text = options_.spell ? options_.spell(member) : std::nullopt)
       out_ += *text;
     else if (const auto bits = field.is_bitfield() ? field.read(member.bytes) : std::nullopt)

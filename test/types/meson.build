@@ -1,1 +1,1 @@
-tests += {}
+tests += {'types': files('btf_test.cpp', 'dwarf_test.cpp')}

@@ -1,0 +1,255 @@
+#include "libprof/types/dwarf.hpp"
+
+#include "libprof/base/fail.hpp"
+#include "libprof/base/text.hpp"
+
+namespace libprof::inline v0 {
+namespace {
+
+std::string_view own_name(Dwarf_Die& die) {
+  const char* name = dwarf_diename(&die);
+  return name ? name : "";
+}
+
+uint64_t address_size(Dwarf_Die& die) {
+  Dwarf_Die unit;
+  uint8_t size = 8;
+  dwarf_diecu(&die, &unit, &size, nullptr);
+  return size;
+}
+
+/// Without its typedefs and qualifiers.
+std::optional<Dwarf_Die> peeled_target(Dwarf_Die die) {
+  auto target = referred_entry(die, DW_AT_type);
+  return target && dwarf_peel_type(&*target, &*target) == 0 ? target : std::nullopt;
+}
+
+bool has_signed_encoding(Dwarf_Die die) {
+  const uint64_t encoding = number_attribute(die, DW_AT_encoding).value_or(0);
+  return encoding == DW_ATE_signed || encoding == DW_ATE_signed_char;
+}
+
+TypeKind kind_of_base_type(Dwarf_Die die) {
+  switch (number_attribute(die, DW_AT_encoding).value_or(0)) {
+    case DW_ATE_boolean:
+      return TypeKind::boolean;
+    case DW_ATE_float:
+      return TypeKind::floating;
+    case DW_ATE_signed:
+    case DW_ATE_signed_char:
+    case DW_ATE_unsigned:
+    case DW_ATE_unsigned_char:
+    case DW_ATE_UTF:
+      return TypeKind::integer;
+    default:
+      return TypeKind::opaque;
+  }
+}
+
+/// DWARF 2 gives it as an expression.
+uint64_t member_offset(Dwarf_Die& die) {
+  Dwarf_Attribute attribute;
+  Dwarf_Op* operations = nullptr;
+  size_t count = 0;
+  if (const auto offset = number_attribute(die, DW_AT_data_member_location)) return *offset;
+  const bool given = dwarf_getlocation(dwarf_attr(&die, DW_AT_data_member_location, &attribute),
+                                       &operations, &count) == 0;
+  return given && count == 1 && operations->atom == DW_OP_plus_uconst ? operations->number : 0;
+}
+
+void place_member(Dwarf_Die& die, TypeMember& member) {
+  member.bit_size = number_attribute(die, DW_AT_bit_size).value_or(0);
+  member.bit_offset = number_attribute(die, DW_AT_data_bit_offset).value_or(member_offset(die) * 8);
+  // The older attribute counts from the top of a storage unit, and is negative in a packed struct.
+  if (const auto from_top = number_attribute(die, DW_AT_bit_offset))
+    member.bit_offset +=
+        number_attribute(die, DW_AT_byte_size).value_or(0) * 8 - *from_top - member.bit_size;
+}
+
+void read_enumerators(Dwarf_Die die, TypeDescription& type) {
+  const auto underlying = peeled_target(die);
+  type.is_signed = has_signed_encoding(underlying.value_or(die));
+  for_each_child(die, [&](Dwarf_Die& child, int tag) {
+    if (tag != DW_TAG_enumerator) return;
+    // Compilers use the forms of a fixed width only for what is not negative.
+    const auto value = static_cast<int64_t>(number_attribute(child, DW_AT_const_value).value_or(0));
+    type.enumerators.push_back({own_name(child), value});
+    type.is_signed |= !underlying && value < 0;
+  });
+}
+
+/// The kind and keyword of the entries that need little else.
+std::pair<TypeKind, std::string_view> kind_of(int tag) {
+  constexpr struct {
+    int tag;
+    TypeKind kind;
+    std::string_view keyword;
+  } kinds[] = {
+      {DW_TAG_structure_type, TypeKind::structure, "struct"},
+      {DW_TAG_class_type, TypeKind::structure, "class"},
+      {DW_TAG_union_type, TypeKind::union_type, "union"},
+      {DW_TAG_enumeration_type, TypeKind::enumeration, "enum"},
+      {DW_TAG_pointer_type, TypeKind::pointer, "*"},
+      {DW_TAG_reference_type, TypeKind::reference, "&"},
+      {DW_TAG_rvalue_reference_type, TypeKind::reference, "&&"},
+      {DW_TAG_const_type, TypeKind::qualified, "const"},
+      {DW_TAG_volatile_type, TypeKind::qualified, "volatile"},
+      {DW_TAG_restrict_type, TypeKind::qualified, "restrict"},
+      {DW_TAG_atomic_type, TypeKind::qualified, "_Atomic"},
+      {DW_TAG_typedef, TypeKind::alias},
+      {DW_TAG_array_type, TypeKind::array},
+      {DW_TAG_subroutine_type, TypeKind::function},
+      {DW_TAG_subprogram, TypeKind::function},
+  };
+  for (const auto& each : kinds)
+    if (each.tag == tag) return {each.kind, each.keyword};
+  return {TypeKind::opaque, {}};
+}
+
+}  // namespace
+
+DwarfTypes::DwarfTypes(std::unique_ptr<DwarfFile> dwarf, std::shared_ptr<void> owner,
+                       const std::string& binary_path, const std::string& symfs)
+    : TypeGraph(printable(binary_path)),
+      owner_(std::move(owner)),
+      dwarf_(std::move(dwarf)),
+      names_(*dwarf_, symfs, binary_path) {}
+
+Type DwarfTypes::type_at(Dwarf_Die die) {
+  std::unique_lock lock{mutex_};
+  const TypeRef type = reference(die);
+  lock.unlock();
+  return TypeAccess::type(*type);
+}
+
+Type DwarfTypes::type_of(Dwarf_Die die) {
+  std::unique_lock lock{mutex_};
+  const TypeRef type = target_of(die);
+  lock.unlock();
+  return TypeAccess::type(*type);
+}
+
+std::string DwarfTypes::caveat() {
+  const std::lock_guard lock{mutex_};
+  if (names_.missing_units() == 0) return {};
+  return str_format("{} of its .dwo files cannot be found; put them, or its .dwp file, beside it",
+                    names_.missing_units());
+}
+
+TypeRef DwarfTypes::reference(Dwarf_Die die) {
+  die = referred_entry(die, DW_AT_signature).value_or(die);
+  auto [known, added] = references_.insert(reinterpret_cast<uintptr_t>(die.addr));
+  if (added) {
+    known = add_unread(entries_.size());
+    entries_.push_back(die);
+  }
+  return known;
+}
+
+TypeRef DwarfTypes::target_of(Dwarf_Die die) {
+  Dwarf_Attribute attribute;
+  Dwarf_Die target;
+  if (!dwarf_attr_integrate(&die, DW_AT_type, &attribute)) return {};
+  if (!dwarf_formref_die(&attribute, &target))
+    fail(std::errc::bad_message,
+         "a type in {} cannot be read: {}; its debug information is damaged, or a part of it (a "
+         "dwz file, a split type unit) is missing",
+         source(), dwarf_errmsg(-1));
+  return reference(target);
+}
+
+void DwarfTypes::read_members(Dwarf_Die die, TypeDescription& type) {
+  for_each_child(die, [&](Dwarf_Die& child, int tag) {
+    const bool is_static = dwarf_hasattr(&child, DW_AT_declaration);
+    if ((tag != DW_TAG_member && tag != DW_TAG_inheritance) || is_static) return;
+    TypeMember member{own_name(child), target_of(child)};
+    if (tag == DW_TAG_inheritance)
+      member.role = number_attribute(child, DW_AT_virtuality).value_or(0) != 0
+                        ? Field::Role::virtual_base
+                        : Field::Role::base;
+    else if (member.name.starts_with("_vptr") && dwarf_hasattr(&child, DW_AT_artificial))
+      member = {"_vptr", member.type, 0, 0, Field::Role::vtable_pointer};
+    if (member.role != Field::Role::virtual_base) place_member(child, member);
+    type.members.push_back(member);
+  });
+}
+
+void DwarfTypes::read_parameters(Dwarf_Die die, TypeDescription& type) {
+  const auto add_parameter = [&](Dwarf_Die& child, int tag) {
+    if (tag == DW_TAG_formal_parameter) type.members.push_back({own_name(child), target_of(child)});
+  };
+  // An optimised copy of a function may have lost or reordered its parameters.
+  for_each_child(referred_entry(die, DW_AT_abstract_origin).value_or(die),
+                 [&](Dwarf_Die& child, int tag) {
+                   add_parameter(child, tag);
+                   if (tag == DW_TAG_GNU_formal_parameter_pack)
+                     for_each_child(child, add_parameter);
+                   type.is_variadic |= tag == DW_TAG_unspecified_parameters;
+                 });
+}
+
+void DwarfTypes::read_dimensions(Dwarf_Die die, TypeDescription& type) {
+  std::vector<uint64_t> lengths;
+  for_each_child(die, [&](Dwarf_Die& child, int tag) {
+    if (tag != DW_TAG_subrange_type) return;
+    const uint64_t last = number_attribute(child, DW_AT_upper_bound).value_or(UINT64_MAX);
+    lengths.push_back(number_attribute(child, DW_AT_count).value_or(last + 1));
+  });
+  for (; lengths.size() > 1; lengths.pop_back())
+    type.target = add({.kind = TypeKind::array,
+                       .size = std::min(lengths.back(), most_type_size),
+                       .target = type.target});
+  type.size = lengths.empty() ? 0 : lengths.front();
+}
+
+TypeDescription DwarfTypes::describe(uint64_t key) {
+  Dwarf_Die die = entries_[key];
+  const int tag = dwarf_tag(&die);
+  TypeDescription type{.size = number_attribute(die, DW_AT_byte_size).value_or(0)};
+  std::tie(type.kind, type.keyword) = kind_of(tag);
+  if (name_space_of(type.kind) != NameSpace::plain) {
+    type.name = keep(names_.name_of(die));
+    type.is_declaration = dwarf_hasattr(&die, DW_AT_declaration) && type.size == 0;
+    if (type.kind == TypeKind::enumeration)
+      read_enumerators(die, type);
+    else if (!type.is_declaration)
+      read_members(die, type);
+    return type;
+  }
+  type.target = target_of(die);
+  if (type.kind == TypeKind::alias) {
+    type.name = keep(names_.name_of(die));
+  } else if (type.kind == TypeKind::array) {
+    read_dimensions(die, type);
+  } else if (type.kind == TypeKind::function) {
+    read_parameters(die, type);
+  } else if (type.kind == TypeKind::pointer || type.kind == TypeKind::reference) {
+    if (type.size == 0) type.size = address_size(die);
+  } else if (tag == DW_TAG_ptr_to_member_type) {
+    const auto holder = referred_entry(die, DW_AT_containing_type);
+    auto target = peeled_target(die);
+    type.keyword = keep((holder ? names_.name_of(*holder) : "") + "::*");
+    type.size =
+        address_size(die) * (target && dwarf_tag(&*target) == DW_TAG_subroutine_type ? 2 : 1);
+  } else if (type.kind == TypeKind::opaque) {
+    type.name = own_name(die);
+    type.kind = kind_of_base_type(die);
+    type.is_signed = has_signed_encoding(die);
+    if (type.name == "decltype(nullptr)") type.size = address_size(die);
+  }
+  return type;
+}
+
+std::optional<TypeRef> DwarfTypes::search(NameSpace space, std::string_view name) {
+  const auto die = names_.find(space, name);
+  if (!die) return std::nullopt;
+  return space == NameSpace::variable ? target_of(*die) : reference(*die);
+}
+
+std::vector<TypeRef> DwarfTypes::list() {
+  std::vector<TypeRef> types;
+  for (const Dwarf_Die& die : names_.type_definitions()) types.push_back(reference(die));
+  return types;
+}
+
+}  // namespace libprof::inline v0

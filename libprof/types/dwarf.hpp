@@ -1,0 +1,43 @@
+#pragma once
+
+#include "libprof/types/dwarf_names.hpp"
+
+namespace libprof::inline v0 {
+
+/// The types of one file's DWARF. Make it with std::make_shared.
+class DwarfTypes : public TypeGraph {
+ public:
+  /// `owner` keeps alive what `dwarf` was read from, and may be null if that outlives every Type.
+  /// `binary_path` and `symfs` say where split units are looked for.
+  DwarfTypes(std::unique_ptr<DwarfFile> dwarf, std::shared_ptr<void> owner,
+             const std::string& binary_path, const std::string& symfs = {});
+
+  /// For those who walk the entries themselves. libdw is not thread-safe, so meanwhile no other
+  /// thread may use any of these types.
+  const DwarfFile& dwarf() const { return *dwarf_; }
+  /// The type that an entry describes; for a function, its prototype.
+  Type type_at(Dwarf_Die die);
+  /// The type of a variable, a parameter, a member or a function's result.
+  Type type_of(Dwarf_Die die);
+
+  std::string caveat() override;
+
+ private:
+  TypeDescription describe(uint64_t key) override;
+  std::optional<TypeRef> search(NameSpace space, std::string_view name) override;
+  std::vector<TypeRef> list() override;
+
+  TypeRef reference(Dwarf_Die die);
+  TypeRef target_of(Dwarf_Die die);
+  void read_members(Dwarf_Die die, TypeDescription& type);
+  void read_parameters(Dwarf_Die die, TypeDescription& type);
+  void read_dimensions(Dwarf_Die die, TypeDescription& type);
+
+  std::shared_ptr<void> owner_;
+  std::unique_ptr<DwarfFile> dwarf_;
+  DwarfNames names_;
+  std::vector<Dwarf_Die> entries_;         // by key
+  FlatMap<uint64_t, TypeRef> references_;  // by an entry's address
+};
+
+}  // namespace libprof::inline v0

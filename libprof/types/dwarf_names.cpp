@@ -1,0 +1,222 @@
+#include "libprof/types/dwarf_names.hpp"
+
+#include "libprof/base/format.hpp"
+
+namespace libprof::inline v0 {
+namespace {
+
+constexpr unsigned most_scopes = 64;
+
+uint64_t address_of(const Dwarf_Die& die) { return reinterpret_cast<uintptr_t>(die.addr); }
+
+/// Compilers and users disagree about spaces, as in "vector<T*> >", so names compare without them.
+uint64_t key_of(std::string_view name) {
+  uint64_t hash = 0;
+  for (const char letter : name)
+    if (letter != ' ') hash = hash * 131 + static_cast<unsigned char>(letter);
+  return hash;
+}
+
+std::string without_spaces(std::string text) {
+  std::erase(text, ' ');
+  return text;
+}
+
+std::string_view last_component(std::string_view name) {
+  size_t start = 0;
+  int depth = 0;
+  for (size_t index = 0; index < name.size(); ++index) {
+    if (name[index] == '<' || name[index] == '(') ++depth;
+    if (name[index] == '>' || name[index] == ')') --depth;
+    if (depth == 0 && name.substr(index).starts_with("::")) start = index + 2;
+  }
+  return name.substr(start);
+}
+
+std::optional<NameSpace> name_space_of_tag(int tag) {
+  switch (tag) {
+    case DW_TAG_base_type:
+    case DW_TAG_typedef:
+      return NameSpace::plain;
+    case DW_TAG_structure_type:
+    case DW_TAG_class_type:
+      return NameSpace::structure;
+    case DW_TAG_union_type:
+      return NameSpace::union_type;
+    case DW_TAG_enumeration_type:
+      return NameSpace::enumeration;
+    case DW_TAG_subprogram:
+      return NameSpace::function;
+    case DW_TAG_variable:
+      return NameSpace::variable;
+    default:
+      return std::nullopt;
+  }
+}
+
+/// The units that dwz makes state no language.
+bool has_scopes(Dwarf_Die unit) {
+  const int language = dwarf_srclang(&unit);
+  constexpr int c17 = 0x2c;
+  return language != DW_LANG_C89 && language != DW_LANG_C && language != DW_LANG_C99 &&
+         language != DW_LANG_C11 && language != c17;
+}
+
+bool is_declaration(Dwarf_Die die) {
+  return dwarf_hasattr(&die, DW_AT_declaration) || dwarf_hasattr(&die, DW_AT_signature);
+}
+
+}  // namespace
+
+std::optional<Dwarf_Die> referred_entry(Dwarf_Die die, unsigned attribute) {
+  Dwarf_Attribute value;
+  Dwarf_Die result;
+  if (!dwarf_formref_die(dwarf_attr(&die, attribute, &value), &result)) return std::nullopt;
+  return result;
+}
+
+DwarfNames::DwarfNames(const DwarfFile& dwarf, std::string symfs, std::string binary_path)
+    : split_(dwarf, std::move(symfs), std::move(binary_path)),
+      discovering_(dwarf.get()),
+      shared_(dwarf_getalt(dwarf.get())) {}
+
+bool DwarfNames::discover_unit() {
+  while (discovering_) {
+    Dwarf_Die die;
+    uint8_t type = 0;
+    if (dwarf_get_units(discovering_, last_unit_, &last_unit_, nullptr, &type, &die, nullptr) !=
+        0) {
+      discovering_ = std::exchange(shared_, nullptr);
+      last_unit_ = nullptr;
+      continue;
+    }
+    if (type == DW_UT_skeleton) {
+      uint64_t id = 0;
+      dwarf_cu_info(last_unit_, nullptr, nullptr, nullptr, nullptr, &id, nullptr, nullptr);
+      const auto contents = split_.unit_of(die, id);
+      missing_units_ += !contents;
+      die = contents.value_or(die);
+    }
+    units_.push_back(die);
+    return true;
+  }
+  return false;
+}
+
+bool DwarfNames::index_next_unit(Pass pass) {
+  size_t& next = progress_[pass].next_unit;
+  if (next == units_.size() && !discover_unit()) return false;
+  index_unit(units_[next++], pass);
+  return true;
+}
+
+void DwarfNames::index_unit(Dwarf_Die unit, Pass pass) {
+  if (progress_[pass].indexed.insert(unit.addr).second)
+    index_children(unit, {.pass = pass, .has_scopes = has_scopes(unit)});
+}
+
+void DwarfNames::index_children(Dwarf_Die parent, const Place& place) {
+  if (place.depth == most_scopes) return;
+  for_each_child(parent, [&](Dwarf_Die& die, int tag) {
+    const auto space = name_space_of_tag(tag);
+    const bool is_type = space && admits(NameSpace::any_type, *space);
+    if (space && (place.pass == outer_types ? is_type : is_type == place.in_function))
+      add(die, *space, place);
+    if (tag == DW_TAG_namespace && place.scope)
+      parents_[address_of(die)] = {place.scope->addr, place.scope->cu};
+    if (tag == DW_TAG_namespace && dwarf_hasattr(&die, DW_AT_export_symbols))
+      if (const char* name = dwarf_diename(&die)) inline_namespaces_.insert(name);
+
+    const bool is_scope =
+        place.has_scopes && (tag == DW_TAG_namespace || space == NameSpace::structure ||
+                             space == NameSpace::union_type);
+    const bool is_code =
+        place.pass == code && (tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block);
+    if (!is_scope && !is_code) return;
+    Place inner = place;
+    ++inner.depth;
+    inner.in_function |= is_code;
+    // A local type has no scopes, so that its name does not depend on which passes have run.
+    inner.scope = inner.in_function ? std::nullopt : std::optional{die};
+    index_children(die, inner);
+  });
+}
+
+void DwarfNames::add(Dwarf_Die& die, NameSpace space, const Place& place) {
+  if (place.scope) parents_[address_of(die)] = {place.scope->addr, place.scope->cu};
+  const char* name = dwarf_diename(&die);
+  if (!name) return;
+  const auto index = static_cast<uint32_t>(entries_.size());
+  entries_.push_back({die.addr, die.cu, 0, space});
+  List& list = lists_[key_of(name)];
+  (list.last ? entries_[list.last].next : list.first) = index;
+  list.last = index;
+}
+
+std::string DwarfNames::name_of(Dwarf_Die die, bool all_scopes, unsigned depth) {
+  if (depth == most_scopes) return {};
+  for (const unsigned link : {DW_AT_specification, DW_AT_abstract_origin})
+    if (const auto original = referred_entry(die, link))
+      return name_of(*original, all_scopes, depth + 1);
+  const char* own = dwarf_diename(&die);
+  const bool is_namespace = dwarf_tag(&die) == DW_TAG_namespace;
+  if (!own && !is_namespace) {
+    const auto full = referred_entry(die, DW_AT_signature);
+    return full ? name_of(*full, all_scopes, depth + 1) : "";
+  }
+
+  std::string scope;
+  if (Dwarf_Die unit; dwarf_diecu(&die, &unit, nullptr, nullptr) && has_scopes(unit)) {
+    const auto space = name_space_of_tag(dwarf_tag(&die));
+    index_unit(unit, space && *space > NameSpace::any_type ? code : outer_types);
+    if (const Entry* parent = parents_.find(address_of(die)))
+      scope = name_of(parent->die(), all_scopes, depth + 1);
+  }
+  if (is_namespace && !all_scopes && (!own || inline_namespaces_.contains(own)))
+    return scope;
+  return (scope.empty() ? scope : scope + "::") + (own ? own : "(anonymous namespace)");
+}
+
+std::optional<Dwarf_Die> DwarfNames::find(NameSpace space, std::string_view name) {
+  if (name.starts_with("::")) name.remove_prefix(2);
+  const uint64_t key = key_of(last_component(name));
+  const std::string wanted = without_spaces(std::string{name});
+  const bool is_type = space <= NameSpace::any_type;
+  std::optional<Dwarf_Die> declaration;
+  const size_t known_inline = inline_namespaces_.size();
+  uint32_t seen = 0;
+  do {
+    const List* list = lists_.find(key);
+    for (uint32_t next = seen   ? entries_[seen].next
+                         : list ? list->first
+                                : 0;
+         next; next = entries_[seen].next) {
+      const Entry entry = entries_[seen = next];
+      if (!admits(space, entry.space) || (declaration && is_declaration(entry.die()))) continue;
+      if (without_spaces(name_of(entry.die(), true, 0)) != wanted &&
+          without_spaces(name_of(entry.die(), false, 0)) != wanted)
+        continue;
+      if (!is_declaration(entry.die())) return entry.die();
+      declaration = entry.die();
+    }
+  } while ((is_type && index_next_unit(outer_types)) ||
+           (!(is_type && declaration) && index_next_unit(code)));
+  return inline_namespaces_.size() == known_inline ? declaration : find(space, name);
+}
+
+std::vector<Dwarf_Die> DwarfNames::type_definitions() {
+  while (index_next_unit(outer_types) || index_next_unit(code)) continue;
+  std::vector<Dwarf_Die> found;
+  // Every unit repeats the types of its headers.
+  std::unordered_set<std::string> seen;
+  for (size_t index = 1; index < entries_.size(); ++index) {
+    Dwarf_Die die = entries_[index].die();
+    if (admits(NameSpace::any_type, entries_[index].space) && !is_declaration(die) &&
+        seen.insert(str_format("{} {} {}", dwarf_tag(&die), dwarf_bytesize(&die), name_of(die)))
+            .second)
+      found.push_back(die);
+  }
+  return found;
+}
+
+}  // namespace libprof::inline v0
