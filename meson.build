@@ -9,6 +9,8 @@ project('libprof', 'cpp',
     'debug=false',
     'warning_level=2',
     'werror=true',
+    'unity=on',
+    'unity_size=100',
   ])
 
 cpp = meson.get_compiler('cpp')
@@ -17,6 +19,10 @@ cpp = meson.get_compiler('cpp')
 add_project_arguments(
   cpp.get_supported_arguments('-Wshadow=local', '-Wno-missing-field-initializers', '-Wno-restrict'),
   language: 'cpp')
+if get_option('unity') != 'off'
+  # GCC takes every source in a unity file for a header.
+  add_project_arguments(cpp.get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')
+endif
 
 public_headers = include_directories('include')
 project_root = include_directories('.')

@@ -1,5 +1,6 @@
 # Each layer adds its sources, what they link, and a LIBPROF_HAVE_* entry per optional dependency.
-sources = []
+# A static link takes whole units, so a layer puts in `apart`, under a name, the sources that
+# need other layers or libraries than the rest of it.
 dependencies = [threads]
 config = configuration_data()
 config.set_quoted('LIBPROF_VERSION', meson.project_version())
@@ -22,10 +23,23 @@ layers = [
   'render',
   'task',
 ]
+units = {}
 foreach layer : layers
+  sources = []
+  apart = {}
   subdir(layer)
+  units += apart + {layer: sources}
 endforeach
 configure_file(output: 'config.hpp', configuration: config)
+
+# Meson's own unity files would join unrelated layers.
+sources = []
+foreach name, unit : units
+  sources += get_option('unity') != 'on' ? unit : configure_file(input: unit,
+    output: name + '_unit.cpp',
+    command: ['printf', '#include "%s"\\n', '@INPUT@'],
+    capture: true)
+endforeach
 
 # fmt is used header-only, so it is no dependency of those who link the library.
 fmt_headers = fmt.partial_dependency(compile_args: true, includes: true)
@@ -35,6 +49,7 @@ libraries = both_libraries('prof', sources,
   dependencies: dependencies + [fmt_headers],
   gnu_symbol_visibility: 'inlineshidden',
   link_args: '-Wl,--exclude-libs,ALL',  # libiberty is static, and not ours to export
+  override_options: ['unity=off'],
   version: meson.project_version(),
   install: true)
 

@@ -10,23 +10,26 @@ sources += files(
   'counters.cpp',
   'counts.cpp',
   'counts_text.cpp',
-  'coverage.cpp',
   'default_events.cpp',
   'diagnosis.cpp',
-  'merge_queue.cpp',
   'number_text.cpp',
   'opener.cpp',
   'places.cpp',
   'regions.cpp',
   'regions_text.cpp',
+  'target.cpp',
+  'target_user.cpp',
+  'task_times.cpp',
+)
+
+apart += {'sampling': files(
+  'coverage.cpp',
+  'merge_queue.cpp',
   'ring_buffer.cpp',
   'ring_set.cpp',
   'running.cpp',
   'sampler.cpp',
   'sampling_events.cpp',
   'sampling_plan.cpp',
-  'target.cpp',
-  'target_user.cpp',
   'task_ledger.cpp',
-  'task_times.cpp',
-)
+)}

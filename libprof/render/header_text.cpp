@@ -13,7 +13,7 @@
 namespace libprof::inline v0 {
 namespace {
 
-constexpr uint64_t second = 1'000'000'000;
+constexpr uint64_t one_second = 1'000'000'000;
 
 std::string local_time(int64_t seconds, const char* format) {
   const time_t moment = seconds;
@@ -24,7 +24,7 @@ std::string local_time(int64_t seconds, const char* format) {
 }
 
 std::string in_seconds(uint64_t time) {
-  return str_format("{}.{:06}", time / second, time % second / 1000);
+  return str_format("{}.{:06}", time / one_second, time % one_second / 1000);
 }
 
 std::string_view clock_name(int32_t clock) {
@@ -153,9 +153,9 @@ class HeaderPrinter {
     if (const auto& at = all_.clock_reference; at && feature == Feature::clock_reference) {
       line("clockid: {} ({})", clock_name(at->clock), at->clock);
       line("reference time: {}.{:06} = {} (TOD) = {}.{:09} ({})",
-           local_time(static_cast<int64_t>(at->time_of_day / second), "%F %T"),
-           at->time_of_day % second / 1000, in_seconds(at->time_of_day), at->time / second,
-           at->time % second, clock_name(at->clock));
+           local_time(static_cast<int64_t>(at->time_of_day / one_second), "%F %T"),
+           at->time_of_day % one_second / 1000, in_seconds(at->time_of_day), at->time / one_second,
+           at->time % one_second, clock_name(at->clock));
     }
     if (const auto& elf = all_.elf_machine; elf && feature == Feature::elf_machine) {
       line("e_machine : {}", elf->machine);

@@ -3,6 +3,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/file/format.hpp"
 #include "libprof/record/layout.hpp"
+#include "libprof/render/hardware_text.hpp"
 #include "libprof/render/record_text.hpp"
 
 namespace libprof::inline v0 {
@@ -94,8 +95,6 @@ void append_values(std::string& out, const ReadValues& values, bool group) {
     out += '\n';
   }
 }
-
-std::string page_size_text(uint64_t size) { return size ? size_with_unit(size) : "N/A"; }
 
 void append_memory_fields(std::string& out, const Sample& sample) {
   if (const auto parts = sample.weights())

@@ -11,7 +11,7 @@
 namespace libprof::inline v0 {
 namespace {
 
-constexpr size_t write_size = 64 * 1024;
+constexpr size_t report_write_size = 64 * 1024;
 constexpr size_t percent_width = 8;
 constexpr size_t count_width = 12;
 constexpr size_t id_width = 7;
@@ -84,7 +84,7 @@ class Section {
       if (draws)
         graphs.print(table_.call_tree(rows_[index], tree_options(style)), row.total[0],
                      starts_with_symbol ? row.keys[columns_[0].key].text : "");
-      if (text_.size() >= write_size) flush(out);
+      if (text_.size() >= report_write_size) flush(out);
     }
     text_ << (options_.comments ? "\n\n" : "\n");
     flush(out);
