@@ -237,7 +237,7 @@ void report(const Recorder& recorder, const RecorderSummary& summary) {
              summary.sampling.lost());
 }
 
-int record(const Arguments& arguments) {
+int record(const Arguments& arguments) try {
   Settings settings;
   Options options{manual()};
   add_flags(options, settings);
@@ -275,6 +275,9 @@ int record(const Arguments& arguments) {
   const RecorderSummary summary = result ? recorder.finish(*result) : recorder.finish();
   if (!settings.quiet) report(recorder, summary);
   return status;
+} catch (const Error& error) {
+  if (error.code() != std::errc::broken_pipe) throw;
+  return 128 + SIGPIPE;
 }
 
 }  // namespace

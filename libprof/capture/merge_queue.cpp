@@ -44,8 +44,10 @@ void MergeQueue::push(const Record& record) {
 // Even one ring is not quite in order: a sample can interrupt a record that already has its time.
 void MergeQueue::sort() {
   if (std::exchange(sorted_, true)) return;
-  std::stable_sort(entries_.begin() + static_cast<ptrdiff_t>(next_), entries_.end(),
-                   [](const Entry& a, const Entry& b) { return a.time < b.time; });
+  std::sort(entries_.begin() + static_cast<ptrdiff_t>(next_), entries_.end(),
+            [](const Entry& a, const Entry& b) {
+              return a.time != b.time ? a.time < b.time : a.offset < b.offset;
+            });
 }
 
 uint64_t MergeQueue::median_time() {

@@ -1,6 +1,5 @@
 #include "libprof/capture/running.hpp"
 
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -12,15 +11,12 @@
 #include "libprof/base/text.hpp"
 #include "libprof/binary/build_id.hpp"
 #include "libprof/capture/places.hpp"
+#include "libprof/record/proc_maps.hpp"
 
 namespace libprof::inline v0 {
 namespace {
 
 constexpr size_t largest_listing = size_t{1} << 30;
-
-uint64_t hexadecimal(std::string_view text) {
-  return parse_integer<uint64_t>(text, 16).value_or(0);
-}
 
 struct KernelStart {
   std::string symbol = "_text";
@@ -41,35 +37,23 @@ KernelStart find_kernel_start(const std::string& procfs) {
     for (const std::string symbol : {"_text", "_stext"})
       if (const size_t at = text.find(" " + symbol + "\n", searched); at != std::string::npos) {
         const size_t line = text.rfind('\n', at) + 1;
-        return {symbol, hexadecimal(text.substr(line, text.find(' ', line) - line))};
+        const std::string address = text.substr(line, text.find(' ', line) - line);
+        return {symbol, parse_integer<uint64_t>(address, 16).value_or(0)};
       }
   }
   return {};
 }
 
-/// A line of /proc/PID/maps. The path is a view of the line.
-std::optional<MmapRecord> parse_mapping(std::string_view line) {
-  const auto next = [&line](char end) {
-    const std::string_view field = line.substr(0, line.find(end));
-    line.remove_prefix(std::min(line.size(), field.size() + 1));
-    return field;
-  };
-  MmapRecord mapping;
-  mapping.start = hexadecimal(next('-'));
-  mapping.length = hexadecimal(next(' ')) - mapping.start;
-  const std::string_view access = next(' ');
-  if (access.size() != 4) return std::nullopt;
-  mapping.executable = access[2] == 'x';
-  mapping.protection = (access[0] == 'r' ? PROT_READ : 0) | (access[1] == 'w' ? PROT_WRITE : 0) |
-                       (mapping.executable ? PROT_EXEC : 0);
-  mapping.flags = access[3] == 's' ? MAP_SHARED : MAP_PRIVATE;
-  mapping.file_offset = hexadecimal(next(' '));
-  mapping.device_major = hexadecimal(next(':'));
-  mapping.device_minor = hexadecimal(next(' '));
-  mapping.inode = parse_integer<uint64_t>(next(' ')).value_or(0);
-  line.remove_prefix(std::min(line.size(), line.find_first_not_of(' ')));
-  mapping.path = line.empty() || line.starts_with("[anon:") ? "//anon" : line;
-  return mapping;
+// The path alone may by now be another file's, or mean something else in this mount namespace.
+BuildIdBytes build_id_of_mapping(const MmapRecord& mapping, const std::string& task) {
+  if (mapping.inode == 0 || !mapping.executable) return {};
+  BuildIdBytes id = build_id_of_file(str_format("/proc/{}/map_files/{:x}-{:x}", mapping.tid,
+                                                mapping.start, mapping.start + mapping.length));
+  if (!id.empty()) return id;
+  for (const std::string& path : {str_format("{}/root{}", task, mapping.path), task + "/exe"})
+    if (struct stat status{}; stat(path.c_str(), &status) == 0 && status.st_ino == mapping.inode)
+      return build_id_of_file(path);
+  return {};
 }
 
 bool describe_mappings(ByteBuffer& out, int pid, const std::vector<int>& tids,
@@ -86,6 +70,8 @@ bool describe_mappings(ByteBuffer& out, int pid, const std::vector<int>& tids,
       mapping->pid = pid;
       mapping->tid = tid;
       mapping->path = mapping->path.substr(0, PATH_MAX - 1);
+      const BuildIdBytes build_id = build_id_of_mapping(*mapping, task);
+      mapping->build_id = build_id;
       append_mmap(out, *mapping, options.attr, {.pid = pid, .tid = tid});
     }
     break;
@@ -108,33 +94,24 @@ void describe_namespaces(ByteBuffer& out, int pid, int tid, const RunningOptions
 }  // namespace
 
 bool describe_kernel(ByteBuffer& out, const Attr& attr, const std::string& procfs,
-                     const std::string& /*sysfs*/) {
+                     const std::string& sysfs) {
   const KernelStart start = find_kernel_start(procfs);
   // Only the whole symbol list says where the text ends. None is longer than this.
   uint64_t length = uint64_t{128} << 20;
 
   ByteBuffer modules;
-  const std::string listing = read_file(procfs + "/modules", largest_listing).value_or("");
-  for (const std::string_view line : split(listing, '\n')) {
-    const std::vector<std::string_view> fields = split(line, ' ');
-    const uint64_t address = fields.size() > 5 ? hexadecimal(fields[5]) : 0;
-    if (address == 0) continue;
-    if (address > start.address) length = std::min(length, address - start.address);
-    const std::string name = str_format("[{}]", fields[0]);
-    const BuildIdBytes build_id;
-    append_mmap(modules,
-                {.pid = -1,
-                 .start = address,
-                 .length = parse_integer<uint64_t>(fields[1]).value_or(0),
-                 .path = name,
-                 .build_id = build_id},
-                attr);
-  }
+  for_each_module(procfs, [&](MmapRecord module) {
+    if (module.start > start.address) length = std::min(length, module.start - start.address);
+    const BuildIdBytes build_id =
+        build_id_of_module(module.path.substr(1, module.path.size() - 2), sysfs);
+    module.build_id = build_id;
+    append_mmap(modules, module, attr);
+  });
 
   // Where the addresses are hidden, all of the upper half is the kernel's.
   constexpr uint64_t upper_half = uint64_t{1} << 63;
   const std::string name = "[kernel.kallsyms]" + start.symbol;
-  const BuildIdBytes build_id;
+  const BuildIdBytes build_id = build_id_of_kernel(sysfs);
   append_mmap(out,
               {.pid = -1,
                .start = start.address ? start.address : upper_half,
@@ -150,7 +127,7 @@ bool describe_kernel(ByteBuffer& out, const Attr& attr, const std::string& procf
 bool describe_process(ByteBuffer& out, int pid, const RunningOptions& options) {
   const int parent = parse_integer<int>(task_status(pid, "PPid")).value_or(0);
   std::vector<int> tids = threads_of(pid);
-  std::stable_partition(tids.begin(), tids.end(), [pid](int tid) { return tid == pid; });
+  std::partition(tids.begin(), tids.end(), [pid](int tid) { return tid == pid; });
   for (const int tid : tids) {
     std::optional<std::string> name = read_file(str_format("/proc/{}/task/{}/comm", pid, tid));
     if (!name) continue;

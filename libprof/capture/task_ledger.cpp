@@ -35,12 +35,16 @@ void TaskLedger::note_fork(const TaskRecord& fork) {
 }
 
 void TaskLedger::note_mapping(const MmapRecord& mmap, const Record& record) {
-  Mappings& mappings = processes_[mmap.pid].mappings;
+  std::shared_ptr<Mappings>& own = processes_[mmap.pid].mappings;
+  if (own.use_count() != 1) own = std::make_shared<Mappings>(mappings_of(mmap.pid));
+  Mappings& mappings = *own;
   const uint64_t end = mmap.start + mmap.length;
   if (end <= mmap.start) return;
   for (const uint64_t edge : {mmap.start, end}) {
     auto cut = mappings.lower_bound(edge);
-    if (cut == mappings.begin() || (--cut)->second.end <= edge) continue;
+    if (cut == mappings.begin()) continue;
+    --cut;
+    if (cut->second.end <= edge) continue;
     mappings.emplace(edge, cut->second);
     cut->second.end = edge;
   }
@@ -50,13 +54,16 @@ void TaskLedger::note_mapping(const MmapRecord& mmap, const Record& record) {
 
 const TaskLedger::Mappings& TaskLedger::mappings_of(int32_t pid) const {
   const auto process = processes_.find(pid);
-  return process == processes_.end() ? none_ : process->second.mappings;
+  return process != processes_.end() && process->second.mappings ? *process->second.mappings
+                                                                 : none_;
 }
 
 const TaskLedger::Mapping* TaskLedger::mapping_at(int32_t pid, uint64_t address) const {
   const Mappings& mappings = mappings_of(pid);
-  auto found = mappings.upper_bound(address);
-  return found != mappings.begin() && address < (--found)->second.end ? &found->second : nullptr;
+  const auto above = mappings.upper_bound(address);
+  if (above == mappings.begin()) return nullptr;
+  const Mapping& mapping = std::prev(above)->second;
+  return address < mapping.end ? &mapping : nullptr;
 }
 
 void TaskLedger::describe(ByteBuffer& out, const Attr& attr, uint64_t time) const {
@@ -67,7 +74,7 @@ void TaskLedger::describe(ByteBuffer& out, const Attr& attr, uint64_t time) cons
       append_fork(out, {pid, creator, tid, creator, time, true}, attr, id);
       append_comm(out, {pid, tid, name}, attr, id);
     }
-    for (const auto& [start, mapping] : process.mappings) {
+    for (const auto& [start, mapping] : mappings_of(pid)) {
       MmapRecord mmap = *mapping.record->mmap();
       mmap.file_offset += start - mmap.start;
       mmap.start = start;

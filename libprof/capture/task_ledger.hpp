@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 
 #include "libprof/record/encode.hpp"
@@ -33,7 +34,8 @@ class TaskLedger {
   struct Process {
     int32_t parent = 0;
     std::map<int32_t, std::string> thread_names;
-    Mappings mappings;
+    /// Shared with its parent until either changes it.
+    std::shared_ptr<Mappings> mappings;
   };
 
   void note_fork(const TaskRecord& fork);

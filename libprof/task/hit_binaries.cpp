@@ -70,7 +70,7 @@ void HitBinaries::hit(const OwnedRecord& record, int32_t pid, int32_t tid) {
            .second)
     return;
   add_build_id(mapping, mapping.build_id);
-  if (!mapping.build_id.empty() && cache_.empty()) return;
+  if (!mapping.build_id.empty() && cache_.folder().empty()) return;
   if (pid == -1 && mapping.path.starts_with(kernel_name))
     kernel_ = Job{record, pid, tid};
   else
@@ -121,7 +121,16 @@ void HitBinaries::work() {
   }
 }
 
-void HitBinaries::keep(const Job& /*job*/) {}
+void HitBinaries::keep(const Job& job) {
+  MmapRecord mapping = *job.mapping->mmap();
+  mapping.pid = job.pid;
+  mapping.tid = job.tid;
+  // A store keeps every file open for as long as it lasts.
+  BinaryStore store{{.cache_folder = cache_.folder(), .debuginfod = false}, {.live = true}};
+  Binary& binary = job.pid == -1 ? store.kernel_binary(mapping) : store.user_binary(mapping);
+  if (mapping.build_id.empty()) add_build_id(mapping, binary.build_id());
+  if (!cache_.folder().empty()) binary.keep_in(cache_);
+}
 
 void HitBinaries::wait() {
   if (!worker_.joinable()) return;

@@ -50,7 +50,7 @@ class HitBinaries {
   void work();
   void keep(const Job& job);
 
-  const std::string cache_;
+  const BuildIdCache cache_;
   /// By pid and page, since the mappings last changed.
   FlatMap<std::pair<uint64_t, uint64_t>, bool> seen_pages_;
   std::set<std::string> seen_binaries_;

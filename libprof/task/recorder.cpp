@@ -132,6 +132,10 @@ class Recorder::State {
     if (ended_) return;
     try {
       writing();
+    } catch (const Error& error) {
+      failure_ = std::make_exception_ptr(Error{
+          error.code(), str_format("{}\nThe recording ends there, and what it holds can be read.",
+                                   error.what())});
     } catch (const std::exception&) {
       failure_ = std::current_exception();
     }

@@ -62,7 +62,7 @@ RecorderOutput::RecorderOutput(std::vector<RecordedEvent> events, RecorderOption
                                  .time = nanoseconds_of(clock_gettime, *clock)};
   }
   if (options_.build_ids)
-    binaries_.emplace(options_.cache_folder.value_or(""));
+    binaries_.emplace(options_.cache_folder.value_or(BuildIdCache::default_folder()));
   open_file();
 }
 

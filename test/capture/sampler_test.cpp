@@ -274,6 +274,24 @@ TEST_F(Sampling, AFlightRecorderKeepsTheLastSamplesAndAllMappings) {
   EXPECT_TRUE(seen.in_time_order());
 }
 
+TEST_F(Sampling, AFlightRecorderForgetsOldRecordsButNotWhatIsStillMapped) {
+  const ScratchFolder folder;
+  std::string name = "file";
+  while (name.size() < 3000) name = std::string(200, 'x') + "/" + name;
+  const Descriptor file = open_regular_file(folder.write(name, "code"));
+  Sampler sampler{"cpu-clock:u", Target::this_thread(), {.overwrite = true}};
+  constexpr size_t mappings = 8000;
+  for (size_t i = 0; i < mappings; i++) {
+    REQUIRE(MemoryMap(1, PROT_EXEC, MAP_PRIVATE, file.get()), "temporary files cannot be executed");
+    if (i % 50 == 0) sampler.drain(seen.collector());
+  }
+  EXPECT_TRUE(seen.records.empty());
+  sampler.flush(seen.collector());
+  EXPECT_LT(seen.count(RecordType::mmap2), mappings * 3 / 4);
+  EXPECT_GT(seen.samples_in("sampler_test"), 0);
+  EXPECT_THAT(seen.thread_names(), Contains("sampler_test"));
+}
+
 TEST_F(Sampling, AForkedChildCannotStopIt) {
   Sampler sampler{"page-faults:u", Target::this_thread(), {.period = 1}};
   const pid_t child = fork();

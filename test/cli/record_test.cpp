@@ -5,12 +5,15 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
+#include <optional>
 
 #include <libprof/build_id_cache.hpp>
 #include <libprof/recorder.hpp>
 
 #include "libprof/base/files.hpp"
 #include "libprof/base/format.hpp"
+#include "test/support/guest.hpp"
 #include "test/support/recorded.hpp"
 
 namespace libprof::test {
@@ -261,6 +264,11 @@ TEST_F(RecordTool, TheFileSurvivesAFullDiskAndACutCopy) {
   EXPECT_GT(cut.samples().size(), 300);
 }
 
+TEST_F(RecordTool, AClosedPipeEndsItQuietly) {
+  outcome = shell("$0 -N --all-user -o - $1 spin 30000 | head -c 5000 >/dev/null");
+  EXPECT_EQ(outcome.err, "ready\n");
+}
+
 TEST_F(RecordTool, ShowsLossOnceInItsMessageAndInTheFile) {
   // The workload stops the recorder for as long as it runs.
   const Recorded file =
@@ -315,6 +323,21 @@ TEST_F(RecordTool, AFlightRecorderWritesOnlyWhenAsked) {
   }
 }
 
+TEST_F(RecordTool, KeepsTheBinariesThatWereHitUnlessToldNotTo) {
+  const std::string program = folder.write("doomed", contents_of(busy("", 0)[0]));
+  chmod(program.c_str(), 0755);
+  const std::string id = read_build_id(program).value();
+  const Process target{{program, "spin", "30000"}};
+  ASSERT_TRUE(is_ready(target));
+  unlink(program.c_str());
+  const BuildIdCache cache{folder / ".debug"};
+  for (const std::string flag : {"-B", "-N", ""}) {
+    outcome = shell(str_format("HOME=$PWD $0 --all-user {} -p {} sleep 0.2", flag, target.pid()));
+    EXPECT_EQ(Recorded{data}.features.build_ids.empty(), flag == "-B") << outcome;
+    EXPECT_EQ(cache.find(id).has_value(), flag.empty()) << outcome;
+  }
+}
+
 TEST_F(RecordTool, ShowsProgressOnATerminal) {
   int terminal = -1, other_end = -1;
   REQUIRE(openpty(&terminal, &other_end, nullptr, nullptr, nullptr) == 0, "there is no terminal");
@@ -342,6 +365,49 @@ TEST_F(RecordTool, TheExamplesRun) {
   outcome = run_here({build_path("examples/record_self")});
   EXPECT_THAT(outcome.out, HasSubstr("slow.data: ")) << outcome;
   EXPECT_GT(Recorded{folder / "slow.data"}.samples().size(), 10);
+}
+
+/// One program spins on CPU 1 as nobody, in a cgroup of its own, and one on CPU 0 as root.
+class GuestRecord : public RecordTool {
+ protected:
+  void SetUp() override {
+    REQUIRE_GUEST();
+    confined.emplace(Words{"/bin/sh", "-c", "exec taskset 2 $0 spin 99999", busy("", 0)[0]},
+                     RunOptions{.as_nobody = true});
+    other.emplace(Words{"taskset", "1"} + busy("spin", 99'999));
+    mkdir("/sys/fs/cgroup/recorded", 0755);
+    std::ofstream{"/sys/fs/cgroup/recorded/cgroup.procs"} << confined->pid();
+    ASSERT_TRUE(is_ready(*confined) && is_ready(*other));
+  }
+
+  std::optional<Process> confined, other;
+};
+
+TEST_F(GuestRecord, EachTargetHasItsOwnSamplesWithNames) {
+  for (const std::string target : {"-a", "-C 1", "-G recorded", "-u nobody"}) {
+    SCOPED_TRACE(target);
+    const Recorded file = record("-F 250 " + target, {"sleep", "0.3"});
+    std::map<int, size_t> samples;
+    for (const Sample& sample : file.samples()) samples[*sample.pid()]++;
+    EXPECT_GT(samples[confined->pid()], 10);
+    EXPECT_EQ(samples[other->pid()] > 0, target == "-a");
+    EXPECT_GT(file.samples_in("busy"), 5);
+    EXPECT_TRUE(file.in_time_order());
+  }
+}
+
+TEST_F(GuestRecord, AFileOfTheWholeMachineSurvivesADiskThatReallyFills) {
+  outcome = shell(
+      "mkdir disk && mount -t tmpfs -o size=64k none disk && $0 -N -a -g -o disk/perf.data;"
+      "cp disk/perf.data .; umount disk");
+  EXPECT_THAT(outcome.err, HasSubstr("No space left"));
+  const Recorded file{data};
+  EXPECT_TRUE(file.recovered);
+  EXPECT_GT(file.samples_in("busy"), 10);
+  const auto is_module = [](const OwnedRecord& record) {
+    return record->mmap() && record->mmap()->path == "[9p]" && !record->mmap()->build_id.empty();
+  };
+  EXPECT_THAT(file.records, testing::Contains(testing::Truly(is_module)));
 }
 
 }  // namespace
