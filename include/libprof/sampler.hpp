@@ -109,6 +109,9 @@ class LIBPROF_API Sampler {
   /// takes them as they are. One name may give several, as on hybrid CPUs, and gains ":u" if it had
   /// to leave the kernel out. The records about threads and mappings count as the first event's.
   const std::vector<RecordedEvent>& events() const noexcept;
+  /// How one of `events` gets its stacks. For `unwind` its samples hold stack dumps, as for
+  /// `dwarf`: a Recorder or a Replay unwinds them. Throws if there is no such event.
+  CallGraph::Mode call_graph_mode(size_t event_index) const;
   /// For copies of this stream's bytes.
   const Decoder& decoder() const noexcept;
   /// The descriptors of one of `events`, which stay the sampler's.

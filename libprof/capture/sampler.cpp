@@ -281,10 +281,19 @@ const Decoder& Sampler::decoder() const noexcept { return state_->decoder; }
 int Sampler::fd() const noexcept { return state_->rings.fd(); }
 bool Sampler::ended() const noexcept { return state_->ended; }
 
-std::vector<int> Sampler::descriptors(size_t event_index) const {
-  if (event_index >= events().size())
+static void check_event_index(size_t event_index, size_t count) {
+  if (event_index >= count)
     fail(std::errc::invalid_argument, "there is no event {}; the sampler has {}", event_index,
-         events().size());
+         count);
+}
+
+CallGraph::Mode Sampler::call_graph_mode(size_t event_index) const {
+  check_event_index(event_index, events().size());
+  return state_->opened.plan().events[event_index].call_graph_mode;
+}
+
+std::vector<int> Sampler::descriptors(size_t event_index) const {
+  check_event_index(event_index, events().size());
   std::vector<int> fds;
   for (const OpenedEvent& event : state_->opened.opened(event_index)) fds.push_back(event.fd.get());
   return fds;

@@ -94,12 +94,17 @@ void set_rate(Attr& attr, const Event& event, const SamplerOptions& options, Ope
   attr->sample_freq = *limit;
 }
 
-void set_call_graph(Attr& attr, const Event& event, const SamplerOptions& options) {
+CallGraph call_graph_of(const Event& event, const SamplerOptions& options) {
   const EventTerms& terms = event.terms();
   CallGraph graph = terms.call_graph.value_or(options.call_graph);
   if (terms.max_stack) graph.max_stack = terms.max_stack;
   if (terms.max_stack && graph.mode == CallGraph::Mode::none) graph.mode = CallGraph::Mode::fp;
   if (terms.stack_size) graph.stack_size = terms.stack_size;
+  return graph;
+}
+
+void set_call_graph(Attr& attr, const Event& event, const SamplerOptions& options) {
+  const CallGraph graph = call_graph_of(event, options);
   if (graph.mode == CallGraph::Mode::none) return;
 
   attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
@@ -172,7 +177,8 @@ PlannedEvent plan_event(const Event& event, bool leads, const SamplerOptions& op
           .request = {.name = event.name(),
                       .attr = attr,
                       .best_precision = event.modifiers().max_precise,
-                      .may_exclude_kernel = !event.modifiers().privilege_chosen}};
+                      .may_exclude_kernel = !event.modifiers().privilege_chosen},
+          .call_graph_mode = call_graph_of(event, options).mode};
 }
 
 /// `:S`: the leader alone takes samples, and they hold the counts of the whole group.
@@ -183,6 +189,7 @@ void sample_by_leader(std::span<PlannedEvent> group) {
     attr->sample_type |= PERF_SAMPLE_READ;
     if (group.size() > 1) attr->read_format |= PERF_FORMAT_GROUP;
     if (&member == group.data()) continue;
+    member.call_graph_mode = group[0].call_graph_mode;
     attr->freq = false;
     attr->sample_period = 0;
     attr->sample_type |= leader->sample_type & ~uint64_t{PERF_SAMPLE_BRANCH_STACK};

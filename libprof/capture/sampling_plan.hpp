@@ -21,6 +21,7 @@ struct PlannedEvent {
   std::string group_name;
   /// Whether it is one of the encodings of the list's first event.
   bool primary = false;
+  CallGraph::Mode call_graph_mode = CallGraph::Mode::none;
 };
 
 struct SamplingPlan {

@@ -28,8 +28,8 @@ std::string share(uint64_t part, uint64_t whole, std::string_view what) {
 std::vector<std::string> StackEndCounts::warnings() const {
   static constexpr std::pair<StackEnd, std::string_view> causes[] = {
       {StackEnd::dump_size,
-       "are cut, as too little of them was copied; record with --call-graph unwind, or with "
-       "--call-graph dwarf,65528"},
+       "are cut, as too little of them was copied; record with --call-graph unwind,65528, which "
+       "copies the most, or with --call-graph fp"},
       {StackEnd::depth_limit,
        "are cut at the limit on frames; record with --call-graph unwind, or raise the sysctl "
        "kernel.perf_event_max_stack"},

@@ -78,7 +78,9 @@ std::optional<CodeRegion> DumpUnwinder::find_code(uint64_t address) {
 
 StackBuilder::StackBuilder(ReplayedMachine& machine, std::optional<UnwindMachine> architecture,
                            size_t max_frames)
-    : machine_(machine), max_frames_(max_frames) {
+    : machine_(machine),
+      has_link_register_(architecture == UnwindMachine::arm64),
+      max_frames_(max_frames) {
   if (architecture) unwinder_.emplace(*architecture);
 }
 
@@ -96,9 +98,12 @@ void StackBuilder::build(ResolvedSample& sample, const perf_event_attr& attr,
                        attr.sample_max_stack ? attr.sample_max_stack : default_kernel_limit);
   if (attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK)
     if (const auto calls = fields.branch_stack()) replace_user_frames(calls->branches);
-  if (const auto dump = fields.user_stack())
-    if (const auto registers = fields.user_registers())
+  if (const auto registers = fields.user_registers()) {
+    if (const auto dump = fields.user_stack())
       sample.stack_end = replace_user_frames(*registers, *dump).value_or(sample.stack_end);
+    else if (has_link_register_ && stack_.size() > kernel_frames_)
+      add_caller_of_leaf(*registers);
+  }
 
   if (stack_.empty()) stack_.push_back(sample.ip);
   if (stack_.size() > max_frames_) {
@@ -111,10 +116,12 @@ void StackBuilder::build(ResolvedSample& sample, const perf_event_attr& attr,
 StackEnd StackBuilder::add_call_chain(PackedSpan<uint64_t> chain, CpuMode mode,
                                       size_t kernel_limit) {
   bool is_return_address = false;
+  size_t last_markers = 0;
   for (const uint64_t address : chain) {
     if (address >= static_cast<uint64_t>(PERF_CONTEXT_MAX)) [[unlikely]] {
       if (address == context_user_deferred) break;  // a cookie follows
       mode = mode_after(address);
+      last_markers = mode != CpuMode::user ? 0 : is_return_address ? 1 : last_markers + 1;
       is_return_address = false;
       continue;
     }
@@ -122,6 +129,8 @@ StackEnd StackBuilder::add_call_chain(PackedSpan<uint64_t> chain, CpuMode mode,
     kernel_frames_ += mode == CpuMode::kernel;
     is_return_address = true;
   }
+  if (!is_return_address && last_markers <= markers_for(StackEnd::bad_data))
+    if (const auto end = static_cast<StackEnd>(last_markers); markers_for(end)) return end;
   return stack_.size() == kernel_limit ? StackEnd::depth_limit : StackEnd::unverified;
 }
 
@@ -130,6 +139,22 @@ void StackBuilder::replace_user_frames(PackedSpan<Branch> calls) {
   stack_.resize(kernel_frames_);
   add(CpuMode::user, calls[0].to, false);
   for (const Branch call : calls) add(CpuMode::user, call.from, false);
+}
+
+// On arm64 a function that makes no calls keeps no frame record, so the kernel's chain skips its
+// caller. Its unwind rule tells whether the link register still holds that.
+void StackBuilder::add_caller_of_leaf(const Registers& registers) {
+  constexpr unsigned link_register = 30;  // sp and pc follow it
+  const auto leaf = stack_.begin() + static_cast<ptrdiff_t>(kernel_frames_);
+  const uint64_t values[] = {registers.get(link_register).value_or(0), 0x1000, leaf->address};
+  unwinder_->unwind(*space_,
+                    {registers.abi, uint64_t{7} << link_register,
+                     PackedSpan<uint64_t>{std::as_bytes(std::span{values})}},
+                    {}, 2, unwound_);
+  if (unwound_.size() < 2) return;
+  const uint64_t caller = unwound_[1].address;
+  if (leaf + 1 == stack_.end() || leaf[1].address != caller)
+    stack_.insert(leaf + 1, {caller, &machine_.frame_at(*space_, CpuMode::user, caller, true)});
 }
 
 std::optional<StackEnd> StackBuilder::replace_user_frames(const Registers& registers,

@@ -11,6 +11,7 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/base/thread.hpp"
+#include "libprof/task/live_unwinder.hpp"
 #include "libprof/task/recorder_output.hpp"
 
 namespace libprof::inline v0 {
@@ -36,7 +37,8 @@ class Recorder::State {
     thread_ = start_thread("libprof-writer", [this] { run(); });
     try {
       sampler_.emplace(events, target, options.sampling);
-      output_.emplace(sampler_->events(), options);
+      if (LiveUnwinder::is_wanted_by(*sampler_)) unwinder_.emplace(*sampler_, options.sampling);
+      output_.emplace(this->events(), options);
     } catch (...) {
       ended_ = true;
       lock.unlock();
@@ -46,7 +48,9 @@ class Recorder::State {
   }
 
   bool inherited() const { return getpid() != owner_; }
-  const std::vector<RecordedEvent>& events() const { return sampler_->events(); }
+  const std::vector<RecordedEvent>& events() const {
+    return unwinder_ ? unwinder_->events() : sampler_->events();
+  }
   int fd() const { return ended_flag_.get(); }
   bool ended() const { return ended_; }
 
@@ -121,10 +125,17 @@ class Recorder::State {
   /// Every record goes from the sampler to the output here.
   void write_round(bool everything) {
     const auto write = [this](const Record& record) { output_->write(record); };
+    const auto take = [&](const Record& record) {
+      if (unwinder_)
+        unwinder_->push(record);
+      else
+        write(record);
+    };
     if (everything)
-      sampler_->flush(write);
+      sampler_->flush(take);
     else
-      sampler_->drain(write);
+      sampler_->drain(take);
+    if (unwinder_) unwinder_->collect(everything, write);
     output_->end_round();
   }
 
@@ -154,6 +165,7 @@ class Recorder::State {
 
   RecorderSummary summarise(const CommandResult* command) const {
     RecorderSummary summary{command ? sampler_->summary(*command) : sampler_->summary()};
+    if (unwinder_) unwinder_->add_warnings(summary.sampling.warnings);
     output_->report(summary);
     return summary;
   }
@@ -164,6 +176,7 @@ class Recorder::State {
   std::thread thread_;
   mutable std::mutex mutex_;  // for all below
   std::optional<Sampler> sampler_;
+  std::optional<LiveUnwinder> unwinder_;
   std::optional<RecorderOutput> output_;
   std::exception_ptr failure_;
   std::optional<RecorderSummary> final_summary_;

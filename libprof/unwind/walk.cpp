@@ -117,7 +117,8 @@ void Walk::catch_up() {
   registers_.set(architecture_.fp, fp_);
 }
 
-std::optional<uint64_t> Walk::recover(const RegisterRule& rule, unsigned number, uint64_t cfa) {
+std::optional<uint64_t> Walk::recover(const FrameRow& row, unsigned number, uint64_t cfa) {
+  const RegisterRule& rule = row.registers[number];
   std::optional<uint64_t> slot;
   switch (rule.kind) {
     case RegisterRule::unchanged:
@@ -135,6 +136,8 @@ std::optional<uint64_t> Walk::recover(const RegisterRule& rule, unsigned number,
       break;
     case RegisterRule::at_expression:
       slot = evaluate_expression(rule.expression, registers_, memory_, cfa);
+      // In a realigned frame, GCC's rules still go by the frame pointer once it has been popped.
+      if (is_exact_ && !row.is_signal_frame && slot >= cfa) return registers_.get(number);
   }
   if (!slot) return std::nullopt;
   return is_exact_ && *slot < sp_ ? registers_.get(number) : memory_.read(*slot);
@@ -155,7 +158,7 @@ Walk::Ending Walk::step_by_row(const FrameRow& row) {
   caller.set(architecture_.sp, cfa);
   for (unsigned number = 0; number < unwind_register_count; number++)
     if (row.registers[number].kind != RegisterRule::unchanged)
-      caller.set(number, recover(row.registers[number], number, *cfa));
+      caller.set(number, recover(row, number, *cfa));
   const auto pc = caller.get(row.return_column);
   const auto sp = caller.get(architecture_.sp);
   if (!pc || !sp) return failure();

@@ -29,7 +29,7 @@ class Walk {
   bool enter_region();
   Ending step_simply(const UnwindRule& rule);
   Ending step_by_row(const FrameRow& row);
-  std::optional<uint64_t> recover(const RegisterRule& rule, unsigned number, uint64_t cfa);
+  std::optional<uint64_t> recover(const FrameRow& row, unsigned number, uint64_t cfa);
   void catch_up();
   Ending resume_interrupted(const RegisterFile& interrupted);
   Ending return_to(uint64_t pc, uint64_t sp);
