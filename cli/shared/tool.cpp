@@ -15,6 +15,36 @@ namespace {
 
 constexpr int usage_status = 129;
 
+/// Keeps the reason why std::cout failed, since another thread may have written to it.
+class WatchedOutput : public std::streambuf {
+ public:
+  WatchedOutput() : target_(std::cout.rdbuf(this)) {}
+  WatchedOutput(const WatchedOutput&) = delete;
+  WatchedOutput& operator=(const WatchedOutput&) = delete;
+  ~WatchedOutput() override { std::cout.rdbuf(target_); }
+
+  int error() const { return error_; }
+
+ private:
+  std::streamsize xsputn(const char* text, std::streamsize size) override {
+    const std::streamsize written = target_->sputn(text, size);
+    if (written < size) error_ = errno;
+    return written;
+  }
+  int overflow(int character) override {
+    const char text = traits_type::to_char_type(character);
+    return character == EOF || xsputn(&text, 1) == 1 ? 0 : EOF;
+  }
+  int sync() override {
+    const int result = target_->pubsync();
+    if (result != 0) error_ = errno;
+    return result;
+  }
+
+  std::streambuf* target_;
+  int error_ = 0;
+};
+
 int status_of(int (*body)(const Arguments&), const Arguments& arguments) {
   try {
     return body(arguments);
@@ -34,10 +64,10 @@ int status_of(int (*body)(const Arguments&), const Arguments& arguments) {
 }  // namespace
 
 int run_tool(int argc, char** argv, int (*body)(const Arguments&)) {
+  WatchedOutput output;
   const int status = status_of(body, {argv + std::min(argc, 1), argv + argc});
-  if (std::cout.flush() && std::fflush(stdout) == 0) return status;
-  if (errno == EPIPE) return status;
-  warn(fmt::format("cannot write the output: {}", std::strerror(errno)));
+  if (std::cout.flush() || output.error() == EPIPE) return status;
+  warn(fmt::format("cannot write the output: {}", std::strerror(output.error())));
   return EXIT_FAILURE;
 }
 

@@ -7,6 +7,7 @@ namespace {
 
 // A few megabytes: enough to read on while symbols load, and little enough to stay in the cache.
 constexpr size_t most_staged = 120'000;
+constexpr size_t stackless_batch = 256;
 
 }  // namespace
 
@@ -36,12 +37,34 @@ uint32_t Accumulator::stage(std::span<const ResolvedAddress> stack) {
   return node;
 }
 
+void Accumulator::stage(uint32_t frame_id, FrameSum& sum) {
+  if (sum.weight.samples)
+    staged_sums_[{sum.context, frame_id, 0, frame_id}] += std::exchange(sum.weight, {});
+}
+
+void Accumulator::sum_stackless() {
+  for (const Stackless& sample : stackless_) {
+    const uint32_t id = note(*sample.frame);
+    if (id >= frame_sums_.size()) frame_sums_.resize(frames_.size());
+    FrameSum& sum = frame_sums_[id];
+    if (sum.context != sample.context) stage(id, sum);
+    sum.context = sample.context;
+    sum.weight += {1, sample.period};
+  }
+  stackless_.clear();
+}
+
 void Accumulator::add(uint32_t context, const Frame& sampled,
                       std::span<const ResolvedAddress> stack, const Frame* target,
                       uint64_t period) {
-  const uint32_t frame = note(sampled);
-  staged_sums_[{context, frame, stack.empty() ? 0 : stage(stack),
-                target ? note(*target) : frame}] += {1, period};
+  if (stack.empty() && !target) {
+    stackless_.push_back({&sampled, context, period});
+    if (stackless_.size() < stackless_batch) return;
+    sum_stackless();
+  } else {
+    const uint32_t frame = note(sampled);
+    staged_sums_[{context, frame, stage(stack), target ? note(*target) : frame}] += {1, period};
+  }
   if (staged_nodes_.size() > most_staged || staged_cells_.size() > most_staged) fold();
 }
 
@@ -91,6 +114,8 @@ const Accumulator::Expansion& Accumulator::expand(uint32_t frame_id) {
 }
 
 void Accumulator::fold() {
+  sum_stackless();
+  for (uint32_t id = 0; id < frame_sums_.size(); id++) stage(id, frame_sums_[id]);
   expansions_.resize(frames_.size());
   std::vector<uint32_t> folded(staged_nodes_.size());
   for (size_t index = 1; index < staged_nodes_.size(); index++) {

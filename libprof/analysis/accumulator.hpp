@@ -33,6 +33,18 @@ class Accumulator {
     uint32_t count = 0;
   };
 
+  struct Stackless {
+    const Frame* frame;
+    uint32_t context;
+    uint64_t period;
+  };
+  struct FrameSum {
+    uint32_t context = 0;
+    Weight weight;
+  };
+
+  void sum_stackless();
+  void stage(uint32_t frame_id, FrameSum& sum);
   uint32_t note(const Frame& frame);
   uint32_t stage(std::span<const ResolvedAddress> stack);
   const Expansion& expand(uint32_t frame_id);
@@ -45,6 +57,10 @@ class Accumulator {
   FlatMap<ProfileData::Context, uint32_t, ProfileHash> context_indexes_;
 
   std::vector<const InternedFrame*> frames_;  // by id
+  /// Samples without a stack are summed in batches, in which the cache misses overlap, and by frame
+  /// id for as long as a frame's context stays the same.
+  std::vector<Stackless> stackless_;
+  std::vector<FrameSum> frame_sums_;
   std::vector<StackNode> staged_nodes_{1};
   std::vector<ProfileData::Cell> staged_cells_;
   StackInterner staged_stacks_{staged_nodes_};

@@ -88,8 +88,15 @@ std::vector<TimeRange> parse_time_ranges(std::string_view text, const Recording&
   return ranges;
 }
 
-std::string_view short_binary_name(std::string_view path) {
-  return path.starts_with('/') && !path.starts_with("//") ? path.substr(path.rfind('/') + 1) : path;
+std::string short_binary_name(std::string_view path) {
+  if (!path.starts_with('/') || path.starts_with("//")) return std::string{path};
+  std::string name{path.substr(path.rfind('/') + 1)};
+  for (const std::string_view suffix : {".ko", ".ko.gz", ".ko.xz", ".ko.zst"}) {
+    if (!name.ends_with(suffix)) continue;
+    std::replace(name.begin(), name.end(), '-', '_');
+    return '[' + name.substr(0, name.size() - suffix.size()) + ']';
+  }
+  return name;
 }
 
 void check_filter(const SampleFilter& filter, std::span<const RecordedEvent> events) {

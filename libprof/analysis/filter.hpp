@@ -5,8 +5,8 @@
 
 namespace libprof::inline v0 {
 
-/// The last part of a binary's path, by which reports show it.
-std::string_view short_binary_name(std::string_view path);
+/// The last part of a binary's path, or "[module]", by which reports show it.
+std::string short_binary_name(std::string_view path);
 
 /// Throws if the filter asks for what the samples of these events lack.
 void check_filter(const SampleFilter& filter, std::span<const RecordedEvent> events);

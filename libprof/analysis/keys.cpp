@@ -61,7 +61,7 @@ KeyValue binary_of(Data data, uint32_t index) {
   const std::string& path = data.strings[data.sites[index].binary];
   if (path.starts_with("/tmp/perf-") && path.ends_with(".map"))
     return {0, "[JIT] tid " + path.substr(10, path.size() - 14)};
-  return {0, path.empty() ? "[unknown]" : std::string{short_binary_name(path)}};
+  return {0, path.empty() ? "[unknown]" : short_binary_name(path)};
 }
 
 KeyValue symbol_of(Data data, uint32_t index) {

@@ -148,14 +148,27 @@ void FrameFiller::append_frame(const ResolvedAddress& entry, FieldSet fields,
   pending_ << made.text;
 }
 
+/// A frame, its entry and its text each miss the cache, and each leads to the next.
+void FrameFiller::prefetch(const ResolvedAddress* next, const std::vector<FrameText>& texts) {
+  __builtin_prefetch(next[12].frame);
+  if (const uint32_t id = InternedFrame::of(*next[8].frame).id(); id < texts.size())
+    __builtin_prefetch(&texts[id]);
+  if (const uint32_t id = InternedFrame::of(*next[4].frame).id(); id < texts.size()) {
+    __builtin_prefetch(texts[id].text.data());
+    __builtin_prefetch(texts[id].text.data() + texts[id].text.size());
+  }
+}
+
 void FrameFiller::write(const ScriptBatch& batch) {
   const std::string_view text = batch.text.view();
   const ResolvedAddress* next = batch.frames.data();
   size_t done = 0;
   FieldSet fields = 0;
   std::vector<FrameText>* texts = nullptr;
+  const ResolvedAddress* const end = next + batch.frames.size();
   for (const ScriptBatch::Hole& hole : batch.holes) {
     if (!texts || hole.fields != fields) texts = &texts_[fields = hole.fields];
+    if (end - next > 12) prefetch(next, *texts);
     pending_ << text.substr(done, hole.at - done);
     done = hole.at;
     for (uint32_t index = 0; index < hole.count; index++) {

@@ -59,13 +59,15 @@ class FrameFiller {
 
  private:
   /// One frame's text, for the address that it had last.
-  struct FrameText {
+  struct alignas(64) FrameText {
     uint64_t address = 0;
     std::string text;
     /// Where the address is in it, once for each inlined call.
     std::vector<uint32_t> address_ends;
   };
 
+  [[gnu::always_inline]] static inline void prefetch(const ResolvedAddress* next,
+                                                     const std::vector<FrameText>& texts);
   void append_frame(const ResolvedAddress& entry, FieldSet fields, std::vector<FrameText>& texts);
   void make_text(FrameText& made, const ResolvedAddress& entry, FieldSet fields);
   void append_level(const InternedFrame& frame, const SourceFrame* source, bool inlined,

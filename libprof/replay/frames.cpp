@@ -13,7 +13,7 @@ bool is_signal_trampoline(const Symbol* symbol, uint64_t position) {
 }  // namespace
 
 void InternedFrame::find_function() const {
-  std::call_once(function_found_, [this] {
+  function_found_.run([this] {
     if (!module_.binary) return;
     function_ = module_.binary->symbol_at(position_ - is_return_address_, module_.time);
     if (!is_return_address_ || (function_ && position_ - function_->start < function_->size))
@@ -38,7 +38,7 @@ uint64_t InternedFrame::place() const {
 }
 
 const std::vector<SourceFrame>& InternedFrame::source() const {
-  std::call_once(source_found_, [this] {
+  source_found_.run([this] {
     if (module_.binary) source_ = module_.binary->source_at(place(), lines_, module_.time);
   });
   return source_;

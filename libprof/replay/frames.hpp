@@ -2,12 +2,12 @@
 
 #include <array>
 #include <deque>
-#include <mutex>
 #include <unordered_map>
 
 #include <libprof/replay.hpp>
 
 #include "libprof/base/flat_map.hpp"
+#include "libprof/base/once.hpp"
 #include "libprof/base/stage.hpp"
 #include "libprof/binary/binary.hpp"
 
@@ -73,8 +73,8 @@ class InternedFrame final : public Frame {
   uint64_t position_;
   mutable const Symbol* function_ = nullptr;
   mutable std::vector<SourceFrame> source_;
-  mutable std::once_flag function_found_;
-  mutable std::once_flag source_found_;
+  mutable Once function_found_;
+  mutable Once source_found_;
 };
 
 /// Owns a replay's modules and frames, and has new frames named in the background.

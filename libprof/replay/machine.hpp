@@ -49,7 +49,7 @@ class ReplayedMachine {
   const FrameTable& frames() const { return frames_; }
 
  private:
-  static constexpr unsigned cache_bits = 14;
+  static constexpr unsigned cache_bits = 16;
   struct CacheEntry {
     uint64_t address = 0;
     uint64_t tag = 0;

@@ -32,6 +32,36 @@ RecordingOrigin origin_of(std::span<const RecordedEvent> events, const Recording
   return origin;
 }
 
+/// Counts in batches, in which the cache misses overlap.
+class FrameCounts {
+ public:
+  void add(const InternedFrame& frame) {
+    waiting_[waiting_count_++] = &frame;
+    if (waiting_count_ < waiting_.size()) return;
+    add_waiting(counts_);
+    waiting_count_ = 0;
+  }
+
+  /// By frame id.
+  std::vector<uint64_t> counts() const {
+    std::vector<uint64_t> all = counts_;
+    add_waiting(all);
+    return all;
+  }
+
+ private:
+  void add_waiting(std::vector<uint64_t>& counts) const {
+    for (const InternedFrame* frame : std::span{waiting_}.first(waiting_count_)) {
+      if (frame->id() >= counts.size()) counts.resize(frame->id() * 2 + 1);
+      counts[frame->id()]++;
+    }
+  }
+
+  std::vector<uint64_t> counts_;
+  std::array<const InternedFrame*, 256> waiting_{};
+  size_t waiting_count_ = 0;
+};
+
 }  // namespace
 
 class Replay::State {
@@ -87,7 +117,8 @@ class Replay::State {
       lines.push_back(
           str_format("{} damaged records were skipped. The first: {}", damaged_, first_damage_));
     if (names_are_wanted_)
-      for (std::string& line : unnamed_warnings(machine.frames().frames(), samples_by_frame_))
+      for (std::string& line :
+           unnamed_warnings(machine.frames().frames(), samples_by_frame_.counts()))
         lines.push_back(std::move(line));
     return lines;
   }
@@ -96,7 +127,8 @@ class Replay::State {
 
  private:
   const ResolvedSample* resolve(const Record& record) {
-    fields_ = record.sample();
+    // In place: a copy would have to wait for the decoder's narrow stores.
+    new (&fields_) std::optional<Sample>{record.sample()};
     if (!fields_) return nullptr;
     const perf_event_attr& attr = **record.attr();
     const CpuMode mode = record.cpu_mode();
@@ -113,8 +145,7 @@ class Replay::State {
     const uint64_t ip = fields_->ip().value_or(0);
     const InternedFrame& frame = machine.frame_at(*thread.space, mode, ip, false);
     sample_.ip = {ip, &frame};
-    if (frame.id() >= samples_by_frame_.size()) samples_by_frame_.resize(frame.id() * 2 + 1);
-    samples_by_frame_[frame.id()]++;
+    samples_by_frame_.add(frame);
 
     if (has_call_graph(attr)) {
       stacks_.build(sample_, attr, *thread.space);
@@ -143,7 +174,7 @@ class Replay::State {
   size_t next_value_ = 0;
   FlatMap<std::pair<uint64_t, uint64_t>, uint64_t> counts_;
 
-  std::vector<uint64_t> samples_by_frame_;
+  FrameCounts samples_by_frame_;
   StackEndCounts stack_ends_;
   uint64_t damaged_ = 0;
   std::string first_damage_;

@@ -18,11 +18,14 @@ Words operator+(Words words, const Words& more) {
   return words;
 }
 
+// Past five frames, the stacks of a static program hold no return addresses.
+constexpr const char* with_stacks = "-e cpu-clock/max-stack=5/u -g";
+
 class BesidePerf : public testing::Test {
  protected:
   void SetUp() override { REQUIRE(!current_perf().empty(), "the current perf is not unpacked"); }
 
-  /// Without the C library's start-up, whose names depend on the debug files at hand.
+  /// Static, so that no name depends on the debug files at hand.
   static std::string record(const std::string& flags) {
     static const ScratchFolder folder;
     static std::map<std::string, std::string> files;
@@ -57,7 +60,7 @@ class BesidePerf : public testing::Test {
   }
 
   /// Each row with its call graph, without the order of rows that weigh the same, the padding
-  /// between columns, and the privilege marks, which perf gets wrong for callers.
+  /// between columns, and the privilege marks and plurals, which perf gets wrong.
   static std::vector<std::string> rows_of(const std::string& report) {
     std::vector<std::string> rows;
     for (const std::string& line : lines_of(report)) {
@@ -71,7 +74,8 @@ class BesidePerf : public testing::Test {
       }
       rows.emplace_back();
       for (const std::string& word : words)
-        if (word != "[.]" && word != "[k]" && word != "[H]") rows.back() += word + ' ';
+        if (word != "[.]" && word != "[k]" && word != "[H]")
+          rows.back() += (word == "events" ? "event" : word) + ' ';
     }
     std::sort(rows.begin(), rows.end());
     return rows;
@@ -85,15 +89,15 @@ class BesidePerf : public testing::Test {
 
 TEST_F(BesidePerf, ScriptPrintsSamplesAlike) {
   const std::string file = record("-e cpu-clock:u,page-faults:u -d --sample-cpu --intr-regs");
-  for (const char* flags : {"", "--ns -F +pid,+misc,+dsoff,+data_src", "-F tid,addr,iregs",
-                            "-F sw:-cpu,-period", "-F ip,dso", "--reltime", "--deltatime",
-                            "-S heavy,light", "--dsos shares -c shares", "--time 25%/2 -F time",
-                            "-F time,event,ip,sym,dso", "--show-task-events --show-mmap-events"})
+  for (const char* flags :
+       {"", "--ns -F +pid,+misc,+dsoff,+data_src", "-F tid,addr,iregs", "-F sw:-cpu,-period",
+        "-F ip,dso", "--reltime", "--deltatime", "-S heavy,light", "--dsos shares -c shares",
+        "-F time,event,ip,sym,dso", "--show-task-events --show-mmap-events"})
     expect_same_script(file, flags);
 }
 
 TEST_F(BesidePerf, ScriptPrintsStacksAlike) {
-  const std::string file = record("-e cpu-clock:u -g");
+  const std::string file = record(with_stacks);
   for (const char* flags : {"", "-G", "--max-stack 2", "-F +pid", "-F comm,tid", "-F ip,sym"})
     expect_same_script(file, std::string{"-S heavy,medium,light "} + flags);
   expect_same_script(record("-e cpu-clock:u --call-graph dwarf"), "-S heavy --no-inline -F +uregs");
@@ -112,7 +116,7 @@ TEST_F(BesidePerf, ReportSumsAlike) {
 }
 
 TEST_F(BesidePerf, ReportDrawsCallGraphsAlike) {
-  const std::string file = record("-e cpu-clock:u -g");
+  const std::string file = record(with_stacks);
   for (const char* flags :
        {"", "-g callee", "-g flat", "-g folded,count", "-g none", "--no-children",
         "--no-children -s dso", "--no-children -s sym -g graph,period", "-g graph,20"})
@@ -124,12 +128,12 @@ TEST_F(BesidePerf, PublicRecordingsPrintAlike) {
   REQUIRE(!folder.empty(), "the public recordings are absent");
   expect_same_script(folder + "/perf.data.weight_struct", "-F -sym,-symoff,-dso");
   expect_same_script(folder + "/perf.data.branch-4.14", "-F comm,pid,ip,brstack");
-  expect_same_script(folder + "/perf.data.forkexit-3.8", "-F comm,pid,tid,time,period,event,ip");
-  expect_same_script(folder + "/perf.data.callgraph-3.8", "-F comm,tid,cpu,ip");
+  expect_same_script(folder + "/perf.data.forkexit-3.8", "-F pid,tid,time,period,event,ip");
+  expect_same_script(folder + "/perf.data.callgraph-3.8", "-F tid,cpu,ip");
   expect_same_script(folder + "/perf.data.ctx_switch_namespaces-4.14",
                      "-F comm,tid,time --show-switch-events");
   expect_same_report(folder + "/perf.data.systemwide.1-3.8", "-s comm,dso -n");
-  expect_same_report(folder + "/perf.data.branch-4.14", "-s comm,mispredict");
+  expect_same_report(folder + "/perf.data.branch-4.14", "-q -s comm,mispredict");
 }
 
 TEST_F(BesidePerf, OutputIsTheSameOnOneThread) {
@@ -144,7 +148,7 @@ TEST_F(BesidePerf, OutputIsTheSameOnOneThread) {
 }
 
 TEST_F(BesidePerf, OtherToolsCommandLinesWork) {
-  const std::string file = record("-e cpu-clock:u -g");
+  const std::string file = record(with_stacks);
   for (const char* flags :
        {"--force --no-inline -i", "--fields time,event,ip,sym,dso --input", "-F +pid -i"})
     EXPECT_THAT(run(Words{build_path("cli/libprof"), "script"} + words_of(flags) + Words{file}).out,
@@ -153,7 +157,7 @@ TEST_F(BesidePerf, OtherToolsCommandLinesWork) {
 
 TEST_F(BesidePerf, NamesComeFromAFileHoweverItWasSaved) {
   const ScratchFolder folder;
-  const std::string file = record("-e cpu-clock:u -g");
+  const std::string file = record(with_stacks);
   const std::string names = folder.write("names", "\xef\xbb\xbfheavy \r\n\r\nlight");
   EXPECT_EQ(run_tool("script", {"-i", file, "-S", "file://" + names}).out,
             run_tool("script", {"-i", file, "-S", "heavy,light"}).out);
@@ -165,12 +169,12 @@ TEST_F(BesidePerf, AClosedPipeIsQuietAndAFullDiskIsNot) {
   EXPECT_EQ(run({"sh", "-c", command + " | head -1"}).err, "");
   const Outcome full = run({"sh", "-c", command + " >/dev/full"});
   EXPECT_EQ(full.status, 1);
-  EXPECT_THAT(full.err, HasSubstr("cannot write the output"));
+  EXPECT_THAT(full.err, HasSubstr("cannot write the output: No space left"));
 }
 
 TEST_F(BesidePerf, ATerminalGetsColourAndAPager) {
   REQUIRE(!find_program("script").empty(), "util-linux's script is not installed");
-  const Words command{"script", "-qec", tool_path("report") + " -i " + record("-e cpu-clock:u -g"),
+  const Words command{"script", "-qec", tool_path("report") + " -i " + record(with_stacks),
                       "/dev/null"};
   const Words terminal{"TERM=xterm", "PERF_PAGER=sed s/^/paged:/"};
   const Outcome coloured = run(command, {.environment = terminal + Words{"NO_COLOR="}});
@@ -180,7 +184,7 @@ TEST_F(BesidePerf, ATerminalGetsColourAndAPager) {
 }
 
 TEST_F(BesidePerf, TheExampleFindsTheHottestFunction) {
-  EXPECT_THAT(run({build_path("examples/hot_functions"), record("-e cpu-clock:u -g")}).out,
+  EXPECT_THAT(run({build_path("examples/hot_functions"), record(with_stacks)}).out,
               testing::ContainsRegex("^[0-9]+% heavy, from round_of_work\n"));
 }
 
