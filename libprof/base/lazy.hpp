@@ -1,7 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <optional>
+#include <type_traits>
 
 namespace libprof::inline v0 {
 
@@ -10,17 +12,29 @@ namespace libprof::inline v0 {
 template <class T>
 class Lazy {
  public:
+  /// `make` returns the value or, for one that must not move, fills in the `T&` that it is given.
   template <class Make>
   const T& get(Make&& make) const {
+    if (made_.load(std::memory_order_acquire)) [[likely]]
+      return *value_;
     const std::lock_guard lock{mutex_};
-    if (!value_) value_.emplace(make());
+    if (made_.load(std::memory_order_relaxed)) return *value_;
+    if constexpr (std::is_invocable_v<Make>)
+      value_.emplace(make());
+    else
+      make(value_.emplace());
+    made_.store(true, std::memory_order_release);
     return *value_;
   }
 
   /// Only before the object is shared.
-  void set(T value) { value_.emplace(std::move(value)); }
+  void set(T value) {
+    value_.emplace(std::move(value));
+    made_ = true;
+  }
 
  private:
+  mutable std::atomic<bool> made_ = false;
   mutable std::mutex mutex_;
   mutable std::optional<T> value_;
 };

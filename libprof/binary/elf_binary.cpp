@@ -45,7 +45,7 @@ std::vector<FileUse> ElfBinary::uses() {
   return uses_;
 }
 
-ElfBinary::Files& ElfBinary::files() {
+const ElfBinary::Files& ElfBinary::files() {
   return files_.get([&](Files& files) {
     files.found = kind() == Kind::vdso ? find_vdso(context_, identity_.build_id, uses().at(0))
                                        : find_mapped_file(context_, identity_, uses());
@@ -146,8 +146,8 @@ SymbolProblem ElfBinary::problem() {
     return {Unnamed::stripped,
             "[vdso] names only its entry points; install the kernel's debug symbols"};
   return {Unnamed::stripped,
-          str_format("{} is stripped; install its -dbgsym or -debuginfo package, set "
-                     "DEBUGINFOD_URLS, or build it without stripping",
+          str_format("{} is stripped; install its -dbgsym or -debuginfo package, or set "
+                     "DEBUGINFOD_URLS",
                      printable(name()))};
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "libprof/base/lazy.hpp"
 #include "libprof/binary/elf_symbols.hpp"
-#include "libprof/binary/lazy.hpp"
 #include "libprof/binary/search.hpp"
 #include "libprof/binary/source_index.hpp"
 
@@ -47,7 +47,7 @@ class ElfBinary final : public Binary {
     std::optional<uint64_t> bias;
   };
 
-  Files& files();
+  const Files& files();
   const Symbols& symbols();
   SourceIndex* source();
   std::unique_ptr<ElfFile> search_debug_file(const FoundFile& found) const;
