@@ -1,5 +1,7 @@
 #include "libprof/replay/frames.hpp"
 
+#include "libprof/base/text.hpp"
+
 namespace libprof::inline v0 {
 namespace {
 
@@ -46,10 +48,14 @@ const std::vector<SourceFrame>& InternedFrame::source() const {
 
 SymbolProblem InternedFrame::problem() const {
   if (module_.binary) return module_.binary->problem();
-  if (!module_.name.empty()) return {Unnamed::no_symbol, "no file describes this memory"};
-  return {Unnamed::no_mapping,
-          "the recording shows nothing mapped there; in a stack, that means code without frame "
-          "pointers: record with --call-graph unwind"};
+  if (!module_.name.empty())
+    return {Unnamed::no_symbol, "no file describes the memory " + printable(module_.name)};
+  // The unwinder stops short of such a caller, so this one comes from a frame pointer.
+  if (is_return_address_ && !module_.in_kernel)
+    return {Unnamed::no_mapping,
+            "frame pointers led astray, through code that keeps none; record with --call-graph "
+            "unwind"};
+  return {Unnamed::no_mapping, "the recording shows nothing mapped there"};
 }
 
 std::string_view Frame::binary() const noexcept { return InternedFrame::of(*this).module().name; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <tuple>
 
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
@@ -10,17 +11,80 @@
 namespace libprof::inline v0 {
 namespace {
 
-constexpr size_t most_binaries_listed = 8;
+constexpr size_t most_unnamed_lines = 3;
+constexpr size_t most_binaries_per_line = 3;
 
+/// Less than this is in nearly every recording, and would bury what matters.
+bool is_noticeable(uint64_t part, uint64_t whole) { return part > 0 && part * 1000 >= whole; }
+
+double percentage(uint64_t part, uint64_t whole) {
+  return 100.0 * static_cast<double>(part) / static_cast<double>(whole);
+}
+
+/// The frames without a name in one binary, or in several that have one cause.
 struct UnnamedFrames {
+  void add(const UnnamedFrames& more) {
+    samples += more.samples;
+    addresses += more.addresses;
+  }
+
   const InternedFrame* first = nullptr;
   uint64_t samples = 0;
   uint64_t addresses = 0;
+  SymbolProblem problem;
+  std::vector<std::string_view> other_binaries;
 };
 
-std::string share(uint64_t part, uint64_t whole, std::string_view what) {
-  return str_format("{} of {} {} ({:.1f}%)", part, whole, what,
-                    100.0 * static_cast<double>(part) / static_cast<double>(whole));
+template <class Key>
+std::vector<UnnamedFrames> heaviest_first(const std::map<Key, UnnamedFrames>& groups) {
+  std::vector<UnnamedFrames> ranked;
+  for (const auto& [key, group] : groups) ranked.push_back(group);
+  std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) {
+    return std::tie(a.samples, a.addresses) > std::tie(b.samples, b.addresses);
+  });
+  return ranked;
+}
+
+std::vector<UnnamedFrames> unnamed_by_binary(const std::deque<InternedFrame>& frames,
+                                             const std::vector<uint64_t>& samples) {
+  std::map<std::pair<std::string_view, bool>, UnnamedFrames> groups;
+  for (const InternedFrame& frame : frames) {
+    if (frame.function()) continue;
+    const bool is_stray_caller = frame.binary().empty() && frame.place() != frame.position();
+    UnnamedFrames& group = groups[{frame.binary(), is_stray_caller}];
+    if (!group.first) group.first = &frame;
+    group.samples += frame.id() < samples.size() ? samples[frame.id()] : 0;
+    group.addresses++;
+  }
+  return heaviest_first(groups);
+}
+
+/// The binary that is missed most speaks for those that have the same way out.
+std::vector<UnnamedFrames> unnamed_by_cause(const std::vector<UnnamedFrames>& binaries) {
+  std::map<std::tuple<Unnamed, std::optional<Binary::Kind>, std::string>, UnnamedFrames> groups;
+  for (const UnnamedFrames& binary : binaries) {
+    const Module& module = binary.first->module();
+    SymbolProblem problem = binary.first->problem();
+    std::optional<Binary::Kind> kind;
+    if (module.binary) kind = module.in_kernel ? Binary::Kind::kernel : module.binary->kind();
+    UnnamedFrames& group = groups[{problem.reason, kind, kind ? "" : problem.message}];
+    if (!group.first)
+      group = {.first = binary.first, .problem = std::move(problem)};
+    else if (!module.name.empty())
+      group.other_binaries.push_back(module.name);
+    group.add(binary);
+  }
+  return heaviest_first(groups);
+}
+
+std::string likewise(const std::vector<std::string_view>& paths) {
+  std::string text;
+  const size_t shown = std::min(paths.size(), most_binaries_per_line - 1);
+  for (const std::string_view path : std::span{paths}.first(shown))
+    str_append(text, "{}{}", text.empty() ? ". Likewise " : ", ",
+               printable(path.substr(path.rfind('/') + 1)));
+  if (paths.size() > shown) str_append(text, " and {} more", paths.size() - shown);
+  return text;
 }
 
 }  // namespace
@@ -44,44 +108,37 @@ std::vector<std::string> StackEndCounts::warnings() const {
   const uint64_t total = std::accumulate(counts_.begin(), counts_.end(), uint64_t{0});
   std::vector<std::string> lines;
   for (const auto& [end, cause] : causes)
-    if (const uint64_t count = counts_[static_cast<size_t>(end)])
-      lines.push_back(str_format("{} {}", share(count, total, "stacks"), cause));
+    if (const uint64_t count = counts_[static_cast<size_t>(end)]; is_noticeable(count, total))
+      lines.push_back(str_format("{} of {} stacks ({:.1f}%) {}", count, total,
+                                 percentage(count, total), cause));
   return lines;
 }
 
 std::vector<std::string> unnamed_warnings(const std::deque<InternedFrame>& frames,
                                           const std::vector<uint64_t>& samples) {
-  std::map<std::string_view, UnnamedFrames> by_binary;
-  for (const InternedFrame& frame : frames) {
-    if (frame.function()) continue;
-    UnnamedFrames& unnamed = by_binary[frame.binary()];
-    if (!unnamed.first) unnamed.first = &frame;
-    unnamed.samples += frame.id() < samples.size() ? samples[frame.id()] : 0;
-    unnamed.addresses++;
-  }
-  std::vector<UnnamedFrames> ranked;
-  for (const auto& [name, unnamed] : by_binary)
-    if (unnamed.samples || unnamed.first->problem().reason != Unnamed::no_symbol)
-      ranked.push_back(unnamed);
-  std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) {
-    return std::tie(a.samples, a.addresses) > std::tie(b.samples, b.addresses);
+  const uint64_t total = std::accumulate(samples.begin(), samples.end(), uint64_t{0});
+  const auto amount = [&](const UnnamedFrames& unnamed) {
+    if (is_noticeable(unnamed.samples, total))
+      return str_format("{:.1f}% of the samples", percentage(unnamed.samples, total));
+    return str_format("{} {}", unnamed.addresses, unnamed.addresses == 1 ? "address" : "addresses");
+  };
+  std::vector<UnnamedFrames> causes = unnamed_by_cause(unnamed_by_binary(frames, samples));
+  // Callers have no samples of their own, so they count by their share of the addresses.
+  std::erase_if(causes, [&](const UnnamedFrames& cause) {
+    const Unnamed reason = cause.problem.reason;
+    return !is_noticeable(cause.samples, total) && cause.addresses * 100 < frames.size() &&
+           reason != Unnamed::mismatched && reason != Unnamed::malformed;
   });
 
-  const uint64_t total = std::accumulate(samples.begin(), samples.end(), uint64_t{0});
   std::vector<std::string> lines;
-  for (const auto& [frame, count, addresses] : ranked) {
-    if (lines.size() == most_binaries_listed) {
-      lines.push_back(str_format("names are also missing in {} other binaries",
-                                 ranked.size() - most_binaries_listed));
-      break;
-    }
-    lines.push_back(
-        str_format("no name for {} in {}: {}",
-                   count ? share(count, total, "samples")
-                         : str_format("{} {}", addresses, addresses == 1 ? "address" : "addresses"),
-                   frame->binary().empty() ? "[unknown]" : printable(frame->binary()),
-                   printable(frame->problem().message)));
-  }
+  UnnamedFrames rest;
+  for (const UnnamedFrames& cause : causes)
+    if (lines.size() < most_unnamed_lines)
+      lines.push_back(str_format("no name for {}: {}{}", amount(cause),
+                                 printable(cause.problem.message), likewise(cause.other_binaries)));
+    else
+      rest.add(cause);
+  if (rest.addresses) lines.push_back(str_format("no name for {} for other causes", amount(rest)));
   return lines;
 }
 

@@ -12,14 +12,14 @@ namespace libprof::inline v0 {
 class StackEndCounts {
  public:
   void add(StackEnd end) { counts_[static_cast<size_t>(end)]++; }
-  /// A line for each reason that cut stacks, with the flag that helps.
+  /// A line for each reason that cut 0.1% of the stacks or more, with the flag that helps.
   std::vector<std::string> warnings() const;
 
  private:
   std::array<uint64_t, static_cast<size_t>(StackEnd::bad_data) + 1> counts_{};
 };
 
-/// A line for each of the binaries whose names are missed most. `samples` is by frame id.
+/// A line for each of the main causes of missing names. `samples` is by frame id.
 std::vector<std::string> unnamed_warnings(const std::deque<InternedFrame>& frames,
                                           const std::vector<uint64_t>& samples);
 

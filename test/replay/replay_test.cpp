@@ -103,7 +103,33 @@ TEST(Replay, SharesAFrameAmongProcesses) {
   });
   EXPECT_EQ(result.samples[0], result.samples[1]);
   EXPECT_THAT(result.warnings,
-              Contains(HasSubstr("no name for 2 of 2 samples (100.0%) in /lib: ")));
+              Contains(testing::ContainsRegex("no name for 100.0% of the samples: .*/lib is not")));
+}
+
+TEST(Replay, SumsUpMissingNamesByCause) {
+  MadeRecording made;
+  for (uint64_t index = 1; index <= 5; index++) {
+    made.map(100, index << 12, 0x1000, str_format("/gone/lib{}.so", index));
+    for (uint64_t sample = 0; sample < index * 100; sample++)
+      made.sample_at(100, 100, {(index << 12) + sample});
+  }
+  for (int sample = 0; sample < 499; sample++) made.sample({"named"});
+  made.sample_at(100, 100, {0x42});  // too rare to mention
+  EXPECT_THAT(replay(made, place).warnings,
+              ElementsAre("no name for 75.0% of the samples: " + made.symbols().symfs +
+                          "/gone/lib5.so is not on this machine; "
+                          "bring it with libprof-archive, or pass --symfs. Likewise lib4.so, "
+                          "lib3.so and 2 more"));
+}
+
+TEST(Replay, BlamesFramePointersOnlyForStrayCallers) {
+  MadeRecording made;
+  made.sample_at(100, 100, {0x42});
+  made.sample_at(100, 100, {made.start_of("named"), 0x43});
+  EXPECT_THAT(
+      replay(made, place).warnings,
+      ElementsAre("no name for 50.0% of the samples: the recording shows nothing mapped there",
+                  testing::MatchesRegex("no name for 1 address: frame pointers.*unwind")));
 }
 
 TEST(Replay, NamesACallerAfterItsCall) {
