@@ -6,7 +6,9 @@
 
 namespace libprof::cli {
 
-/// --symfs, --kallsyms, --vmlinux (-k), --buildid-dir and the flags for demangling.
+/// --symfs, --kallsyms, --vmlinux (-k) and --buildid-dir.
+void add_search_flags(Options& options, SymbolOptions& symbols);
+/// Those, and the flags for demangling.
 void add_symbol_flags(Options& options, SymbolOptions& symbols);
 
 }  // namespace libprof::cli

@@ -20,8 +20,8 @@ struct SymbolOptions {
   std::string vmlinux;
   /// Whether C++ and Rust names are demangled.
   bool demangle = true;
-  /// Whether demangled names keep their parameter lists, which tell overloads apart.
-  bool parameters = false;
+  /// Whether C++ names keep their parameter lists, which tell overloads apart, as in perf.
+  bool parameters = true;
   /// The build-id cache. If absent, BuildIdCache::default_folder(); if empty, none.
   std::optional<std::string> cache_folder;
   /// The roots of separate debug files.
@@ -65,7 +65,7 @@ struct Location {
 
   /// The binary's path, or a name such as "[vdso]".
   std::string binary;
-  /// The symbol's name without its parameter list. Empty if, and only if, there is a `problem`.
+  /// The symbol's name, spelled as the options say. Empty if, and only if, there is a `problem`.
   std::string symbol;
   /// How far into the symbol the address is.
   uint64_t offset = 0;

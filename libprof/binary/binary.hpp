@@ -19,7 +19,7 @@ struct Symbol {
   /// A position, like the one that it was found by.
   uint64_t start = 0;
   uint64_t size = 0;
-  /// As perf prints it: demangled unless the options say otherwise, without a parameter list.
+  /// As perf prints it: demangled, unless the options say otherwise.
   std::string_view name;
   std::string_view mangled_name;
 };
