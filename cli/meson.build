@@ -18,6 +18,8 @@ cli_shared = static_library('cli',
   dependencies: [program_options, fmt])
 
 tool_names = [
+  'archive',
+  'buildid-cache',
   'buildid-list',
   'check',
   'evlist',
