@@ -124,6 +124,7 @@ int report(const Arguments& arguments) {
   }
 
   flags.analysis.apply(flags.profile, recording);
+  flags.report.background_threads = flags.profile.background_threads;
   flags.profile.branches = flags.branches.value_or(has_taken_branches(recording));
   if (!flags.profile.keys.empty())
     flags.report.keys = flags.profile.keys;

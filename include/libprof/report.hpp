@@ -55,6 +55,8 @@ struct ReportOptions {
   /// Whether the lines that start with '#' are printed.
   bool comments = true;
   bool colour = false;
+  /// Whether a thread of the library's may help with the call graphs. The text is the same.
+  bool background_threads = true;
 };
 
 /// Prints a profile as `perf report --stdio` does, with a section for each event or group that has

@@ -5,6 +5,7 @@
 
 #include "libprof/analysis/keys.hpp"
 #include "libprof/base/format.hpp"
+#include "libprof/base/share_work.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/render/call_graph_text.hpp"
 
@@ -12,6 +13,7 @@ namespace libprof::inline v0 {
 namespace {
 
 constexpr size_t report_write_size = 64 * 1024;
+constexpr size_t trees_at_once = 64;
 constexpr size_t percent_width = 8;
 constexpr size_t count_width = 12;
 constexpr size_t id_width = 7;
@@ -78,11 +80,13 @@ class Section {
     CallGraphPrinter graphs{text_, style, totals_[0].period, options_.colour};
     const bool draws = has_stacks_ && style.layout != CallGraphStyle::Layout::none;
     const bool starts_with_symbol = !columns_.empty() && columns_[0].definition->name == "sym";
+    std::vector<std::vector<CallNode>> trees;
     for (size_t index = 0; index < rows_.size() && out; index++) {
       const ProfileTable::Row& row = table_.rows()[rows_[index]];
       append_row(row);
+      if (draws && index % trees_at_once == 0) trees = call_trees(index, tree_options(style));
       if (draws)
-        graphs.print(table_.call_tree(rows_[index], tree_options(style)), row.total[0],
+        graphs.print(trees[index % trees_at_once], row.total[0],
                      starts_with_symbol ? row.keys[columns_[0].key].text : "");
       if (text_.size() >= report_write_size) flush(out);
     }
@@ -101,6 +105,17 @@ class Section {
   void flush(std::ostream& out) {
     out << text_.view();
     text_.clear();
+  }
+
+  /// Those of the next rows, on two threads. The light rows at the end are not worth one.
+  std::vector<std::vector<CallNode>> call_trees(size_t first,
+                                                const CallTreeOptions& options) const {
+    std::vector<std::vector<CallNode>> trees(std::min(trees_at_once, rows_.size() - first));
+    const bool heavy = table_.rows()[rows_[first]].total[0].samples >= 200;
+    share_work(
+        "libprof-trees", options_.background_threads && heavy, trees.size(),
+        [&](size_t index) { trees[index] = table_.call_tree(rows_[first + index], options); });
+    return trees;
   }
 
   CallTreeOptions tree_options(const CallGraphStyle& style) const {
