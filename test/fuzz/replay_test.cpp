@@ -1,0 +1,53 @@
+// Runs the fuzz targets on their seeds, and on the inputs that once broke them.
+
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+
+#include <libprof/error.hpp>
+
+#include "libprof/base/files.hpp"
+#include "test/fuzz/targets.hpp"
+#include "test/support/fixtures.hpp"
+
+namespace libprof::test {
+namespace {
+
+class Fuzzed : public testing::TestWithParam<FuzzTarget> {};
+
+TEST_P(Fuzzed, SeedsParse) {
+  const std::vector<std::string> seeds = GetParam().seeds();
+  EXPECT_FALSE(seeds.empty());
+  for (size_t index = 0; index < seeds.size(); index++) {
+    EXPECT_EQ(error_of([&] { GetParam().parse(seeds[index]); }), "nothing was thrown") << index;
+    if (const char* corpus = std::getenv("LIBPROF_FUZZ_CORPUS")) {
+      const std::filesystem::path folder = std::filesystem::path{corpus} / GetParam().name;
+      std::filesystem::create_directories(folder);
+      std::ofstream{folder / ("seed-" + std::to_string(index))} << seeds[index];
+    }
+  }
+}
+
+TEST_P(Fuzzed, CutSeedsAndPastFindingsParseOrAreRefused) {
+  std::vector<std::string> inputs;
+  for (const std::string& seed : GetParam().seeds())
+    for (size_t fifth = 0; fifth < 5; fifth++)
+      inputs.push_back(seed.substr(0, seed.size() * fifth / 5));
+  const std::string folder = source_path("test/fuzz/findings/") + GetParam().name + "/";
+  for (const std::string& name : list_folder(folder)) inputs.push_back(contents_of(folder + name));
+  for (const std::string& input : inputs) {
+    try {
+      GetParam().parse(input);
+    } catch (const Error& error) {
+      EXPECT_STRNE(error.what(), "");
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Fuzzed, testing::ValuesIn(fuzz_targets()),
+                         [](const auto& each) { return each.param.name; });
+
+}  // namespace
+}  // namespace libprof::test
