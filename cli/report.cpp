@@ -65,6 +65,10 @@ struct ReportFlags {
     options.flag("stdio", "print text (the default)", [] {});
     options.value("sort,s", "KEYS", "the columns that samples are summed by (comm,dso,sym)",
                   [this](const std::string& list) { profile.keys = to_list(list); });
+    options.value("fields,F", "COLUMNS",
+                  "the columns, in order: overhead, overhead_children, sample, period, or any key. "
+                  "The first orders the rows",
+                  [this](const std::string& list) { report.columns = to_list(list); });
     options.flag("children", "credit callers with their callees (the default)", report.children);
     options.flag("no-children", "credit only the function that ran", report.children, false);
     options.add("call-graph,g", Option::Value::next_if_any, "STYLE",
@@ -101,6 +105,18 @@ struct ReportFlags {
     options.flag("no-pager", "on a terminal, print without a pager", paged, false);
     analysis.declare(options);
   }
+
+  void apply_columns() {
+    const auto lists = [](const auto& names, const std::string& name) {
+      return std::find(names.begin(), names.end(), name) != names.end();
+    };
+    for (const std::string& name : report.columns)
+      if (!lists(Arguments{"overhead", "overhead_children", "sample", "period"}, name) &&
+          !lists(profile.keys, name))
+        profile.keys.push_back(name);
+    if (!report.columns.empty() && !lists(report.columns, "overhead_children"))
+      report.children = false;
+  }
 };
 
 Profile read_profile(Recording& recording, ProfileOptions options) {
@@ -125,6 +141,7 @@ int report(const Arguments& arguments) {
 
   flags.analysis.apply(flags.profile, recording);
   flags.report.background_threads = flags.profile.background_threads;
+  flags.apply_columns();
   flags.profile.branches = flags.branches.value_or(has_taken_branches(recording));
   if (!flags.profile.keys.empty())
     flags.report.keys = flags.profile.keys;

@@ -47,6 +47,10 @@ void AnalysisFlags::declare(Options& options) {
                 "only threads with these names. In this list and the next two, file://PATH stands "
                 "for a file with a name on each line",
                 add_names_to(filter_.comms));
+  // perf takes any abbreviation. These are the ones that people type.
+  options.value("comm", "NAMES", "", add_names_to(filter_.comms));
+  options.value("dso", "NAMES", "", add_names_to(filter_.binaries));
+  options.value("symbol", "NAMES", "", add_names_to(filter_.symbols));
   options.value("dsos,d", "NAMES", "only these binaries", add_names_to(filter_.binaries));
   options.value("symbols,S", "NAMES", "only these functions", add_names_to(filter_.symbols));
   options.value("pid", "PIDS", "only these processes", filter_.pids);

@@ -42,6 +42,9 @@ struct ReportOptions {
   CallGraphStyle call_graph;
   bool show_samples = false;
   bool show_period = false;
+  /// If not empty, the numbers to show and the order of the first columns: "overhead",
+  /// "overhead_children", "sample", "period", and any of `keys`. The first orders the rows.
+  std::vector<std::string> columns;
   /// Whether all events stand side by side, or none. If absent, those recorded as a group do.
   std::optional<bool> group;
   /// Hides the rows below this percentage.

@@ -33,6 +33,30 @@ struct Links {
   std::vector<bool> last;
 };
 
+constexpr std::string_view the_rest = "[...]";
+
+/// Gives each node that shows only some of its children a last one for the others.
+std::vector<CallNode> with_the_rest(std::span<const CallNode> tree) {
+  std::vector<CallNode> whole;
+  std::vector<std::pair<CallNode, Weight>> path;  // with what is shown of each
+  const auto leave = [&](size_t depth) {
+    for (; path.size() > depth; path.pop_back()) {
+      const auto& [node, shown] = path.back();
+      const Weight rest{node.total.samples - shown.samples, node.total.period - shown.period};
+      if (shown != node.self && rest.samples)
+        whole.push_back({the_rest, false, node.depth + 1, rest, rest});
+    }
+  };
+  for (const CallNode& node : tree) {
+    leave(node.depth);
+    if (!path.empty()) path.back().second += node.total;
+    path.emplace_back(node, node.self);
+    whole.push_back(node);
+  }
+  leave(0);
+  return whole;
+}
+
 template <class T>
 bool take_word(std::string_view word, T& target,
                std::initializer_list<std::pair<std::string_view, T>> words) {
@@ -107,6 +131,8 @@ void CallGraphPrinter::print(std::span<const CallNode> tree, Weight row,
   if (tree.empty()) return;
   if (style_.layout == Layout::flat || style_.layout == Layout::folded)
     print_chains(tree);
+  else if (style_.layout == Layout::fractal)
+    print_graph(with_the_rest(tree), row, own_name);
   else
     print_graph(tree, row, own_name);
 }
@@ -142,7 +168,8 @@ void CallGraphPrinter::print_graph(std::span<const CallNode> tree, Weight row,
       }
     } else {
       if (style_.most_chains && chains++ == style_.most_chains) break;
-      out_ << margin << open_level << '\n' << margin << (links.last[index] ? " --" : "|--");
+      if (node.function.data() != the_rest.data()) out_ << margin << open_level << '\n';
+      out_ << margin << (links.last[index] ? " --" : "|--");
       append_value(node.total, fractal ? parent.period : event_period_);
       out_ << "--";
       append_name(node);

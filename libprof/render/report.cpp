@@ -1,10 +1,12 @@
+#include <algorithm>
+#include <array>
 #include <numeric>
 #include <ostream>
 
 #include <libprof/report.hpp>
 
 #include "libprof/analysis/keys.hpp"
-#include "libprof/base/format.hpp"
+#include "libprof/base/fail.hpp"
 #include "libprof/base/share_work.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/render/call_graph_text.hpp"
@@ -17,6 +19,21 @@ constexpr size_t trees_at_once = 64;
 constexpr size_t percent_width = 8;
 constexpr size_t count_width = 12;
 constexpr size_t id_width = 7;
+
+enum class Number { children, self, samples, period };
+constexpr std::array<std::string_view, 4> number_names = {"overhead_children", "overhead", "sample",
+                                                          "period"};
+
+std::optional<Number> number_named(std::string_view name) {
+  for (size_t index = 0; index < number_names.size(); index++)
+    if (equal_ignoring_case(name, number_names[index])) return static_cast<Number>(index);
+  return std::nullopt;
+}
+
+uint64_t number_of(const ProfileTable::Row& row, Number number, size_t event) {
+  const Weight& weight = (number == Number::children ? row.total : row.self)[event];
+  return number == Number::samples ? weight.samples : weight.period;
+}
 
 using Events = std::vector<size_t>;
 
@@ -71,6 +88,7 @@ class Section {
           totals_[column] += row.self[column];
     choose_rows();
     choose_columns();
+    arrange_columns();
   }
 
   void write(std::ostream& out) {
@@ -79,7 +97,10 @@ class Section {
     style.threshold = style.threshold.value_or(options_.percent_limit.value_or(0.5));
     CallGraphPrinter graphs{text_, style, totals_[0].period, options_.colour};
     const bool draws = has_stacks_ && style.layout != CallGraphStyle::Layout::none;
-    const bool starts_with_symbol = !columns_.empty() && columns_[0].definition->name == "sym";
+    const auto first_key = std::find_if(columns_.begin(), columns_.end(),
+                                        [](const Column& column) { return column.definition; });
+    const bool starts_with_symbol =
+        first_key != columns_.end() && first_key->definition->name == "sym";
     std::vector<std::vector<CallNode>> trees;
     for (size_t index = 0; index < rows_.size() && out; index++) {
       const ProfileTable::Row& row = table_.rows()[rows_[index]];
@@ -87,7 +108,7 @@ class Section {
       if (draws && index % trees_at_once == 0) trees = call_trees(index, tree_options(style));
       if (draws)
         graphs.print(trees[index % trees_at_once], row.total[0],
-                     starts_with_symbol ? row.keys[columns_[0].key].text : "");
+                     starts_with_symbol ? row.keys[first_key->key].text : "");
       if (text_.size() >= report_write_size) flush(out);
     }
     text_ << (options_.comments ? "\n\n" : "\n");
@@ -95,11 +116,13 @@ class Section {
   }
 
  private:
+  /// A key or, without a definition, a number.
   struct Column {
     size_t key;
     const KeyDefinition* definition;
     std::string heading;
     size_t width;
+    Number number = Number::self;
   };
 
   void flush(std::ostream& out) {
@@ -161,6 +184,46 @@ class Section {
     }
   }
 
+  Column column_of(Number number) const {
+    const char* headings[] = {"Children",
+                              children_ && options_.columns.empty() ? "Self" : "Overhead",
+                              "Samples", "Period"};
+    return {0, nullptr, headings[static_cast<size_t>(number)],
+            number < Number::samples ? percent_width : count_width, number};
+  }
+
+  /// Puts the numbers among the keys.
+  void arrange_columns() {
+    std::vector<Column> first;
+    if (options_.columns.empty()) {
+      if (children_) first.push_back(column_of(Number::children));
+      first.push_back(column_of(Number::self));
+      if (options_.show_samples) first.push_back(column_of(Number::samples));
+      if (options_.show_period) first.push_back(column_of(Number::period));
+    }
+    for (const std::string& name : options_.columns) {
+      if (const std::optional<Number> number = number_named(name)) {
+        first.push_back(column_of(*number));
+        continue;
+      }
+      const auto key = std::find(options_.keys.begin(), options_.keys.end(), name);
+      if (key == options_.keys.end())
+        fail(std::errc::invalid_argument,
+             "the column '{}' is no number; list it in ReportOptions::keys", printable(name));
+      std::erase_if(columns_, [&](const Column& column) {
+        if (options_.keys[column.key] == name) first.push_back(column);
+        return options_.keys[column.key] == name;
+      });
+    }
+    columns_.insert(columns_.begin(), first.begin(), first.end());
+    if (options_.columns.empty() || columns_.empty()) return;
+    std::stable_sort(rows_.begin(), rows_.end(), [&, &by = columns_[0]](size_t a, size_t b) {
+      const auto rows = table_.rows();
+      return by.definition ? rows[a].keys[by.key].text < rows[b].keys[by.key].text
+                           : number_of(rows[a], by.number, 0) > number_of(rows[b], by.number, 0);
+    });
+  }
+
   /// "ID:COMM" lines up at its colon.
   std::string align_id(std::string text, const KeyDefinition& definition) const {
     if (!definition.heading.ends_with(":Command") || options_.separator) return text;
@@ -200,11 +263,12 @@ class Section {
       const size_t all = width * events_.size();
       headings.emplace_back(str_format("{:>{}}", heading, options_.separator ? 0 : all), all);
     };
-    if (children_) add_numbers("Children", percent_width);
-    add_numbers(children_ ? "Self" : "Overhead", percent_width);
-    if (options_.show_samples) add_numbers("Samples", count_width);
-    if (options_.show_period) add_numbers("Period", count_width);
-    for (const Column& column : columns_) headings.emplace_back(column.heading, column.width);
+    for (const Column& column : columns_) {
+      if (column.definition)
+        headings.emplace_back(column.heading, column.width);
+      else
+        add_numbers(column.heading, column.width);
+    }
 
     std::string rule;
     for (const auto& [heading, width] : headings) {
@@ -238,16 +302,19 @@ class Section {
   }
 
   void append_row(const ProfileTable::Row& row) {
-    const size_t width = options_.separator ? 0 : count_width;
-    if (children_) append_percents(row.total, true);
-    append_percents(row.self, !children_);
-    if (options_.show_samples)
-      append_numbers(false, [&](size_t column) { text_.decimal(row.self[column].samples, width); });
-    if (options_.show_period)
-      append_numbers(false, [&](size_t column) { text_.decimal(row.self[column].period, width); });
     for (const Column& column : columns_) {
-      const bool pads = !options_.separator && &column != &columns_.back();
-      (text_ << options_.separator.value_or("  ")).left(cell(row, column), pads ? column.width : 0);
+      const bool first = &column == columns_.data();
+      if (column.definition) {
+        const bool pads = !options_.separator && &column != &columns_.back();
+        text_ << (!options_.separator ? "  " : first ? "" : *options_.separator);
+        text_.left(cell(row, column), pads ? column.width : 0);
+      } else if (column.number == Number::children || column.number == Number::self) {
+        append_percents(column.number == Number::self ? row.self : row.total, first);
+      } else {
+        append_numbers(first, [&](size_t event) {
+          text_.decimal(number_of(row, column.number, event), options_.separator ? 0 : count_width);
+        });
+      }
     }
     text_ << '\n';
   }

@@ -117,10 +117,19 @@ TEST_F(BesidePerf, ReportSumsAlike) {
 
 TEST_F(BesidePerf, ReportDrawsCallGraphsAlike) {
   const std::string file = record(with_stacks);
-  for (const char* flags :
-       {"", "-g callee", "-g flat", "-g folded,count", "-g none", "--no-children",
-        "--no-children -s dso", "--no-children -s sym -g graph,period", "-g graph,20"})
+  for (const char* flags : {"", "-g callee", "-g flat", "-g folded,count", "-g none",
+                            "--no-children", "--no-children -s dso",
+                            "--no-children -s sym -g graph,period", "-g graph,20", "-g fractal,25"})
     expect_same_report(file, std::string{"--percent-limit 4 "} + flags);
+}
+
+TEST_F(BesidePerf, ReportArrangesColumnsAlike) {
+  const std::string file = record(with_stacks);
+  for (const char* flags : {"-F sample,overhead,period,dso,sym", "-F sym,overhead --dso shares"}) {
+    const auto [ours, theirs] =
+        both("report", file, std::string{"-q -g none --no-children --percent-limit 5 "} + flags);
+    EXPECT_EQ(words_of(ours), words_of(theirs)) << flags;
+  }
 }
 
 TEST_F(BesidePerf, PublicRecordingsPrintAlike) {
