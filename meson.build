@@ -30,9 +30,11 @@ threads = dependency('threads')
 fmt = dependency('fmt', include_type: 'system')
 
 subdir('libprof')
+subdir('cmake')
 install_subdir('include/libprof', install_dir: get_option('includedir'))
 
 tools = []
+manuals = []
 if get_option('tools')
   subdir('cli')
 endif

@@ -1,2 +1,7 @@
 executable('decode', 'decode.cpp', dependencies: libprof_static_dep)
 executable('unwind', 'unwind.cpp', dependencies: libprof_internal_dep)
+
+papi = dependency('papi', required: false, include_type: 'system')
+executable('region', 'region.cpp',
+  cpp_args: papi.found() ? ['-DHAVE_PAPI'] : [],
+  dependencies: [libprof_dep, papi])

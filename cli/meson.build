@@ -52,7 +52,7 @@ commands = []
 foreach tool : tools
   commands += tool.name()
   if meson.can_run_host_binaries()
-    custom_target(output: tool.name() + '.1',
+    manuals += custom_target(output: tool.name() + '.1',
       command: [tool, '--help-man'],
       depends: tool.name() == 'libprof' ? tools : [],
       capture: true,

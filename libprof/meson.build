@@ -67,8 +67,18 @@ libprof_internal_dep = declare_dependency(
   include_directories: project_root,
   dependencies: dependencies + [libprof_static_dep, fmt_headers])
 
+# The dependencies stay shared. Required by name, they would bring in their own static ones, which
+# distributions do not install with them.
+private_libraries = []
+foreach dependency : dependencies
+  if dependency.found() and dependency.type_name() == 'pkgconfig'
+    private_libraries += run_command('pkg-config', '--libs', dependency.name(), check: true).stdout().split()
+  else
+    private_libraries += dependency
+  endif
+endforeach
 import('pkgconfig').generate(
   name: 'libprof',
   description: 'Linux perf events for C++',
   libraries: '-L${libdir} -lprof',
-  libraries_private: dependencies)
+  libraries_private: private_libraries)

@@ -151,6 +151,7 @@ std::string open_files() {
         str_format("at most {}, too few for 16 events on every CPU; run 'sudo prlimit --pid $$ "
                    "--nofile={}'",
                    limit.rlim_max, 4 * wanted));
+  if (limit.rlim_cur == limit.rlim_max) return std::to_string(limit.rlim_cur);
   return str_format("{}, which the tools raise to {}", limit.rlim_cur, limit.rlim_max);
 }
 
@@ -223,8 +224,9 @@ std::vector<Check> check_machine() {
       check.detail = probe.run();
       check.works = true;
     } catch (const Error& error) {
-      // The event parser's messages go on with the string and a caret, which say nothing here.
-      const std::string_view text = split(error.what(), '\n').front();
+      // The event parser's messages have a column, the string and a caret, which say nothing here.
+      std::string_view text = split(error.what(), '\n').front();
+      if (text.starts_with("column ")) text.remove_prefix(text.find(": ") + 2);
       const size_t cut = text.find("; ");
       check.detail = text.substr(0, cut);
       check.remedy = cut == std::string_view::npos ? "run with sudo" : text.substr(cut + 2);

@@ -22,12 +22,12 @@ std::string change_text(const Change& change) {
 std::string table_of(const Comparison& comparison) {
   std::string out;
   for (size_t candidate = 0; candidate < comparison.candidates.size(); candidate++) {
-    str_append(out, "\n {}: {}", candidate ? "Against it" : "Baseline",
+    str_append(out, "\n {}: {}", candidate ? "Compared" : "Baseline",
                printable(comparison.candidates[candidate]));
     if (!comparison.quantities.empty())
       str_append(out, " ({} runs)", comparison.quantities[0].summaries[candidate].count);
-    str_append(out, "\n\n   {:<26}{:>16}    {:<12}{:<5}{}\n", "", "mean", "deviation", "unit",
-               candidate ? "   change  [95% interval]" : "");
+    str_append(out, "\n\n   {:<26}{:>16}    {:<12}unit{}\n", "", "mean", "deviation",
+               candidate ? "    change  [95% interval]" : "");
     for (const Comparison::Quantity& quantity : comparison.quantities) {
       const Summary& summary = quantity.summaries[candidate];
       const bool has_unit = !quantity.unit.empty() && quantity.unit != "KiB";

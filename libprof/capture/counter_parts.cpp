@@ -67,6 +67,9 @@ std::vector<TargetPart> split_target(const CounterSet& set, Breakdown breakdown)
     field = &Place::cgroup;
   } else {
     require(target.system_wide(), "CPU", "whole CPUs (-a or -C)");
+    for (const CountRow& row : set.layout()->rows)
+      require(breakdown != Breakdown::cpu || !row.event.terms().percore, "CPU",
+              "without the term 'percore', or split by core (--per-core)");
   }
 
   std::set<int> ids;

@@ -114,8 +114,13 @@ void mix_software_in(std::vector<PlannedGroup>& plan) {
 
 bool has_run(const std::vector<Descriptor>& group) {
   std::vector<uint64_t> words(3 + group.size());
+  const auto time_running = [&] {
+    return read(group[0].get(), words.data(), words.size() * 8) > 0 ? words[2] : 0;
+  };
+  // The leader keeps the time for which it ran alone.
+  const uint64_t before = time_running();
   ioctl(group[0].get(), PERF_EVENT_IOC_ENABLE, 0);
-  const bool ran = read(group[0].get(), words.data(), words.size() * 8) > 0 && words[2] > 0;
+  const bool ran = time_running() > before;
   ioctl(group[0].get(), PERF_EVENT_IOC_DISABLE, 0);
   return ran;
 }

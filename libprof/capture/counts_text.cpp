@@ -160,21 +160,24 @@ class Writer {
   void add(const Counts& counts, const CountsPart* part) {
     if (is_report() && !first_)
       out_ += counts.runs() > 1 ? str_format(" ({} runs):\n\n", counts.runs()) : ":\n\n";
-    const bool is_first = !first_;
-    if (is_first) first_ = &counts;
+    if (!first_) first_ = &counts;
     const std::vector<CountMetric> metrics = counts.metrics();
+    // perf lists CPUs and threads under each event, and events under each of the other parts.
+    const bool by_event = part && (part->kind == Breakdown::cpu || part->kind == Breakdown::thread);
+    lines_.resize(std::max(lines_.size(), counts.size()));
     for (size_t row = 0; row < counts.size(); row++) {
       if (CountLayout::cells(counts)[row].state == cell_elsewhere) continue;
-      if (!is_first && CountLayout::of(counts)->rows[row].tool) continue;
+      if (first_ != &counts && CountLayout::of(counts)->rows[row].tool) continue;
+      std::string& out = lines_[by_event ? row : 0];
       const Count count = counts[row];
       Line line{part, &count, nullptr, counts.runs() > 1};
       for (const CountMetric& metric : metrics) {
         if (metric.beside != row) continue;
         line.metric = &metric;
-        append(line);
+        append(out, line);
         line.count = nullptr;
       }
-      if (line.count) append(line);
+      if (line.count) append(out, line);
       if (std::string reason = count.reason();
           !reason.empty() && std::count(reasons_.begin(), reasons_.end(), reason) == 0)
         reasons_.push_back(std::move(reason));
@@ -182,6 +185,7 @@ class Writer {
   }
 
   std::string finish() {
+    out_ += join(lines_, "");
     if (is_report()) append_times();
     if (format_.style == Style::table && !format_.time && format_.reasons)
       for (const std::string& reason : reasons_) str_append(out_, " {}\n", reason);
@@ -193,10 +197,10 @@ class Writer {
     return format_.style == Style::table && !format_.time && !format_.title.empty();
   }
 
-  void append(const Line& line) {
+  void append(std::string& out, const Line& line) const {
     (format_.style == Style::table ? append_table_line
      : format_.style == Style::csv ? append_csv_line
-                                   : append_json_line)(out_, line, format_);
+                                   : append_json_line)(out, line, format_);
   }
 
   const CountCell* time_cell(ToolEvent tool) const {
@@ -226,6 +230,7 @@ class Writer {
   const CountsFormat& format_;
   const Counts* first_ = nullptr;
   std::string out_;
+  std::vector<std::string> lines_;
   std::vector<std::string> reasons_;
 };
 

@@ -67,6 +67,9 @@ std::string why_unsupported(const Attr& attr, const Place& place, int error,
   if (is_core_event(attr) && !host.has_core_pmu)
     return "this machine has no hardware PMU, as is usual in a virtual machine; use a software "
            "event such as cpu-clock, or turn on the hypervisor's virtual PMU";
+  if (error == ENOENT && place.cgroup >= 0 && attr->type == PERF_TYPE_SOFTWARE)
+    return "the cgroup has no perf_event controller, which cgroup v2 adds once any other is on; "
+           "run 'echo +pids | sudo tee /sys/fs/cgroup/cgroup.subtree_control'";
   if (error == ENOENT || error == ENODEV || error == ENXIO)
     return "this CPU or kernel does not have the event; see 'libprof-list' for those that it has";
   if (attr->freq && host.max_sample_rate && attr->sample_freq > host.max_sample_rate)

@@ -32,6 +32,18 @@ constexpr const char* instructions = "instructions:u";
   return counters.measure([&] { execute(count); });
 }
 
+/// For a multiple of 500. An emulator runs long blocks of `nop` a hundred times faster than turns
+/// of a loop, while a real CPU would be done before the kernel has rotated its groups.
+Counts measure_long_loop(Counters& counters, uint64_t count) {
+#ifdef __aarch64__
+  if (uint64_t turns = count / 500; in_guest("arm64"))
+    return counters.measure([&] {
+      asm volatile("1: .rept 498\n nop\n .endr\n subs %0, %0, 1; b.ne 1b" : "+r"(turns) : : "cc");
+    });
+#endif
+  return measure_loop(counters, count);
+}
+
 /// Real CPUs count an instruction or so for each interrupt, and vary a little between reads.
 double slack(double count) { return in_guest("arm64") ? 0 : 300 + count / 1000; }
 
@@ -76,7 +88,7 @@ TEST_F(Hardware, MultiplexedEventsScaleToWithinOnePercent) {
   Counters counters{copies(too_many(12))};
   EXPECT_GT(counters.descriptors().size(), 1U);
   constexpr double length = 1e9;
-  for (const Count& count : measure_loop(counters, length)) {
+  for (const Count& count : measure_long_loop(counters, length)) {
     EXPECT_EQ(count.status(), CountStatus::scaled) << count.reason();
     EXPECT_LT(count.raw(), length * 0.9);
     EXPECT_LT(count.time_running(), count.time_enabled());
@@ -115,7 +127,7 @@ TEST_F(Hardware, AGroupLargerThanThePmuIsExplainedNotZeroed) {
 
 TEST_F(Hardware, AWeakGroupThatDoesNotFitIsCountedApart) {
   Counters counters{"{" + copies(too_many(8)) + "}:W"};
-  for (const Count& count : measure_loop(counters, in_guest("arm64") ? 1e8 : 2e9))
+  for (const Count& count : measure_long_loop(counters, 2e9))
     EXPECT_TRUE(count.has_value()) << count.reason();
 }
 
@@ -156,7 +168,7 @@ TEST_F(Hardware, UserSpaceReadsAgreeWithTheKernelAcrossA32BitWrap) {
   // The kernel starts a counter half way up, so the second part holds the wrap.
   for (const double length : {2e9, 2.4e9}) {
     const auto before = by_system_call();
-    const Counts counts = measure_loop(counters, length);
+    const Counts counts = measure_long_loop(counters, length);
     const auto after = by_system_call();
     EXPECT_NEAR(counts[0].raw(), after[3] - before[3], 3000);
     EXPECT_NEAR(counts[0].value(), length, 500 + slack(length));
@@ -164,6 +176,23 @@ TEST_F(Hardware, UserSpaceReadsAgreeWithTheKernelAcrossA32BitWrap) {
     EXPECT_LE(counts[0].time_enabled().count(), after[1] - before[1]);
     EXPECT_GT(counts[0].time_enabled().count(), (after[1] - before[1]) * 0.99);
   }
+}
+
+TEST_F(Hardware, RegistersTakeFewerInstructionsThanASystemCall) {
+  Counters everything = Counters::try_open("instructions:uk");
+  REQUIRE(everything.measure([] {})[0].has_value(), "this user may not count in the kernel");
+  REQUIRE(everything.reads_in_user_space(), "no user-space reads here");
+  everything.calibrate();
+  const auto cost = [&](bool user_space_reads) {
+    Counters counters{instructions, Target::this_thread(), {.user_space_reads = user_space_reads}};
+    double least = 1e9;
+    for (int run = 0; run < 9; run++)
+      least = std::min(least, everything.measure([&] { counters.measure([] {}); })[0].value());
+    return least;
+  };
+  std::printf("an empty measure, of two reads: %.0f instructions by registers, %.0f by read()\n",
+              cost(true), cost(false));
+  EXPECT_LT(cost(true), cost(false));
 }
 
 TEST_F(Hardware, OnlyTheObservedThreadReadsRegisters) {

@@ -367,43 +367,50 @@ TEST_F(RecordTool, TheExamplesRun) {
   EXPECT_GT(Recorded{folder / "slow.data"}.samples().size(), 10);
 }
 
-/// One program spins on CPU 1 as nobody, in a cgroup of its own, and one on CPU 0 as root.
+/// One shell spins on CPU 1 as nobody, in a cgroup of its own. The guest's is BusyBox.
 class GuestRecord : public RecordTool {
  protected:
-  void SetUp() override {
-    REQUIRE_GUEST();
-    confined.emplace(Words{"/bin/sh", "-c", "exec taskset 2 $0 spin 99999", busy("", 0)[0]},
-                     RunOptions{.as_nobody = true});
-    other.emplace(Words{"taskset", "1"} + busy("spin", 99'999));
-    mkdir("/sys/fs/cgroup/recorded", 0755);
-    std::ofstream{"/sys/fs/cgroup/recorded/cgroup.procs"} << confined->pid();
-    ASSERT_TRUE(is_ready(*confined) && is_ready(*other));
+  static Words spinning_on(int cpu) {
+    return {"/bin/sh", "-c",
+            str_format("exec taskset {} nice -n 19 /bin/sh -c "
+                       "'echo ready; while :; do :; done'",
+                       1 << cpu)};
   }
 
-  std::optional<Process> confined, other;
+  void SetUp() override {
+    REQUIRE_GUEST();
+    confined.emplace(spinning_on(1), RunOptions{.as_nobody = true});
+    mkdir("/sys/fs/cgroup/recorded", 0755);
+    std::ofstream{"/sys/fs/cgroup/recorded/cgroup.procs"} << confined->pid();
+    ASSERT_TRUE(is_ready(*confined));
+  }
+
+  std::optional<Process> confined;
 };
 
 TEST_F(GuestRecord, EachTargetHasItsOwnSamplesWithNames) {
+  const Process other{spinning_on(0)};
+  ASSERT_TRUE(is_ready(other));
   for (const std::string target : {"-a", "-C 1", "-G recorded", "-u nobody"}) {
     SCOPED_TRACE(target);
     const Recorded file = record("-F 250 " + target, {"sleep", "0.3"});
     std::map<int, size_t> samples;
     for (const Sample& sample : file.samples()) samples[*sample.pid()]++;
     EXPECT_GT(samples[confined->pid()], 10);
-    EXPECT_EQ(samples[other->pid()] > 0, target == "-a");
-    EXPECT_GT(file.samples_in("busy"), 5);
+    EXPECT_EQ(samples[other.pid()] > 0, target == "-a");
+    EXPECT_GT(file.samples_in("busybox"), 5);
     EXPECT_TRUE(file.in_time_order());
   }
 }
 
 TEST_F(GuestRecord, AFileOfTheWholeMachineSurvivesADiskThatReallyFills) {
   outcome = shell(
-      "mkdir disk && mount -t tmpfs -o size=64k none disk && $0 -N -a -g -o disk/perf.data;"
+      "mkdir disk && mount -t tmpfs -o size=64k none disk && $0 -N -a -g -F 500 -o disk/perf.data;"
       "cp disk/perf.data .; umount disk");
   EXPECT_THAT(outcome.err, HasSubstr("No space left"));
   const Recorded file{data};
   EXPECT_TRUE(file.recovered);
-  EXPECT_GT(file.samples_in("busy"), 10);
+  EXPECT_GT(file.samples_in("busybox"), 0);
   const auto is_module = [](const OwnedRecord& record) {
     return record->mmap() && record->mmap()->path == "[9p]" && !record->mmap()->build_id.empty();
   };

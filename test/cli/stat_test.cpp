@@ -4,7 +4,6 @@
 
 #include <csignal>
 #include <fstream>
-#include <optional>
 #include <sstream>
 
 #include "test/support/guest.hpp"
@@ -202,18 +201,9 @@ TEST(CountingExamples, GoogleBenchmarkCountsPerIterationWithThreadsAndPauses) {
   EXPECT_EQ(warnings, outcome.out.find("cycles=") == std::string::npos ? 1U : 0U) << outcome;
 }
 
-/// Spins on CPU 1 in a cgroup of its own, as nobody.
 class GuestStat : public testing::Test {
  protected:
-  void SetUp() override {
-    REQUIRE_GUEST();
-    mkdir("/sys/fs/cgroup/idle", 0755);
-    mkdir("/sys/fs/cgroup/busy", 0755);
-    spinner_.emplace(Words{"/bin/sh", "-c", "exec taskset 2 sh -c 'echo on; while :; do :; done'"},
-                     RunOptions{.as_nobody = true});
-    std::ofstream{"/sys/fs/cgroup/busy/cgroup.procs"} << spinner_->pid();
-    ASSERT_TRUE(eventually([&] { return !spinner_->output().out.empty(); }));
-  }
+  void SetUp() override { REQUIRE_GUEST(); }
 
   static void set_paranoid(int level) {
     std::ofstream{"/proc/sys/kernel/perf_event_paranoid"} << level;
@@ -221,9 +211,6 @@ class GuestStat : public testing::Test {
   void TearDown() override {
     if (in_guest("amd64")) set_paranoid(3);
   }
-
- private:
-  std::optional<Process> spinner_;
 };
 
 TEST_F(GuestStat, CountsWholeCpus) {
@@ -235,13 +222,19 @@ TEST_F(GuestStat, CountsWholeCpus) {
     EXPECT_NEAR(number(rows, 0, 0) / (number(rows, 1, 0) / 1e6), cpus, 0.3) << flags;
   }
   const Rows by_cpu = count("-a -A");
-  EXPECT_EQ(by_cpu.at(0).at(0) + by_cpu.at(2).at(0), "CPU0CPU1");
-  EXPECT_GT(number(by_cpu, 2, 1), 450);
+  EXPECT_EQ(by_cpu.at(0).at(0) + by_cpu.at(1).at(0), "CPU0CPU1");
+  EXPECT_GT(number(by_cpu, 1, 1), 450);
+  EXPECT_THAT(stat("-a -A -e cpu-clock/percore/ true").err, HasSubstr("--per-core"));
   EXPECT_THAT(count("-a --per-socket").at(0), testing::IsSupersetOf({"S0", "2"}));
   EXPECT_THAT(count("-a --per-core").at(2), testing::IsSupersetOf({"S0-D0-C1", "1"}));
 }
 
 TEST_F(GuestStat, CountsCgroupsAndUsers) {
+  for (const char* cgroup : {"/sys/fs/cgroup/idle", "/sys/fs/cgroup/busy"}) mkdir(cgroup, 0755);
+  const Process spinner{{"/bin/sh", "-c", "exec taskset 2 sh -c 'echo on; while :; do :; done'"},
+                        {.as_nobody = true}};
+  std::ofstream{"/sys/fs/cgroup/busy/cgroup.procs"} << spinner.pid();
+  ASSERT_TRUE(eventually([&] { return !spinner.output().out.empty(); }));
   const Rows rows = rows_of(stat("-x; -e task-clock -G busy,idle sleep 0.5").err);
   EXPECT_EQ(rows.at(0).at(3) + rows.at(1).at(3), "busyidle");
   EXPECT_GT(number(rows, 0, 0), 200);

@@ -1,3 +1,4 @@
 project('consumer', 'cpp', default_options: ['cpp_std=c++20'])
 
-executable('count', 'count.cpp', dependencies: dependency('libprof', fallback: 'libprof'))
+executable('counting', 'counting.cpp',
+  dependencies: dependency('libprof', fallback: 'libprof', default_options: ['tools=false']))

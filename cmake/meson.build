@@ -1,0 +1,14 @@
+libdir = get_option('prefix') / get_option('libdir')
+includedir = get_option('prefix') / get_option('includedir')
+cmake_folder = libdir / 'cmake/libprof'
+
+# Relative to the package's own folder, so that an installed tree can move.
+to_includedir = run_command('realpath', '-ms', '--relative-to', cmake_folder, includedir,
+  check: true).stdout().strip()
+
+foreach name : ['libprof-config.cmake', 'libprof-config-version.cmake']
+  configure_file(input: name + '.in', output: name,
+    configuration: {'VERSION': meson.project_version(), 'TO_INCLUDEDIR': to_includedir},
+    format: 'cmake@',
+    install_dir: get_option('libdir') / 'cmake/libprof')
+endforeach

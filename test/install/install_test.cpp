@@ -1,0 +1,112 @@
+// Builds examples/counting.cpp in each of the ways in which a user's project can get libprof.
+
+#include <gmock/gmock.h>
+
+#include <filesystem>
+
+#include "test/support/process.hpp"
+
+namespace libprof::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+/// A scratch folder with the consumer project, and libprof installed under `root`.
+class Installed : public testing::Test {
+ protected:
+  static void SetUpTestSuite() { folder = std::make_unique<ScratchFolder>(); }
+  static void TearDownTestSuite() { folder.reset(); }
+
+  void SetUp() override {
+    if (exists(*folder / "root")) return;
+    // meson's list of what it installed is what `ninja uninstall` goes by.
+    shell(R"(
+      cp "$SOURCE"/test/install/consumer/* "$SOURCE/examples/counting.cpp" .
+      log=$BUILD/meson-logs/install-log.txt
+      [[ ! -f $log ]] || cp "$log" earlier-log
+      meson install -C "$BUILD" --no-rebuild --destdir "$PWD/root"
+      if [[ -f earlier-log ]]; then mv earlier-log "$log"; else rm "$log"; fi)");
+  }
+
+  /// The folder in which a file of this name was installed.
+  static std::filesystem::path folder_of(std::string_view name) {
+    std::error_code ignored;
+    for (const auto& entry :
+         std::filesystem::recursive_directory_iterator{*folder / "root", ignored})
+      if (entry.path().filename() == name) return entry.path().parent_path();
+    return {};
+  }
+
+  static std::string shell(const std::string& script) {
+    const Outcome outcome =
+        run({"bash", "-euc", script},
+            {.folder = folder->path(),
+             .environment = {"SOURCE=" + source_path(""), "BUILD=" + build_path(""),
+                             "PREFIX=" + folder_of("include").string(),
+                             "LIBDIR=" + folder_of("libprof.a").string(),
+                             "PKG_CONFIG_PATH=" + folder_of("libprof.pc").string()}});
+    EXPECT_EQ(outcome.status, 0) << script << '\n' << outcome;
+    return outcome.out;
+  }
+
+  /// Runs the example, and gives the shared libraries that it names.
+  static std::string libraries_of(const std::string& program) {
+    EXPECT_THAT(shell("./" + program + " page-faults"), HasSubstr("By columns:"));
+    return shell("readelf -d " + program);
+  }
+
+  static inline std::unique_ptr<ScratchFolder> folder;
+};
+
+TEST_F(Installed, ToolsRunAndHaveManualsAndCompletions) {
+  const std::string libprof = folder_of("bin") / "bin/libprof";
+  EXPECT_THAT(run({libprof, "stat", "true"}).err, HasSubstr("task-clock"));
+  for (const std::string& tool : words_of(run({libprof, "--list-cmds"}).out)) {
+    if (tool == "help" || tool == "version") continue;
+    EXPECT_THAT(contents_of(folder_of("libprof.1") / ("libprof-" + tool + ".1")),
+                HasSubstr(".SH EXAMPLES"));
+    EXPECT_THAT(contents_of(folder_of("libprof.bash") / ("libprof-" + tool)),
+                HasSubstr("complete "));
+  }
+}
+
+TEST_F(Installed, PkgConfigLinksEitherLibrary) {
+  // The whole archive links only if libprof.pc names every dependency.
+  shell(R"(
+    flags() { pkg-config --define-variable=prefix="$PREFIX" "$@" libprof; }
+    c++ -std=c++20 -Wall -Wextra -Werror $(flags --cflags) -c counting.cpp
+    c++ counting.o $(flags --libs) -Wl,-rpath,"$LIBDIR" -o shared
+    c++ counting.o -Wl,--as-needed,--whole-archive -l:libprof.a -Wl,--no-whole-archive \
+      $(flags --static --libs) -o whole
+    c++ counting.o "$LIBDIR/libprof.a" -o alone)");
+  EXPECT_THAT(libraries_of("shared"), HasSubstr("[libprof.so.0]"));
+  EXPECT_THAT(libraries_of("whole"), testing::AllOf(HasSubstr("libdw"), Not(HasSubstr("libprof"))));
+  EXPECT_THAT(libraries_of("alone"), Not(testing::ContainsRegex("libprof|libdw|libelf|libbpf")));
+}
+
+TEST_F(Installed, CMakeFindsEitherLibrary) {
+  REQUIRE(!find_program("cmake").empty(), "CMake is not installed");
+  shell(R"(cmake -G Ninja -B cmake -DCMAKE_PREFIX_PATH="$PREFIX" && cmake --build cmake)");
+  EXPECT_THAT(libraries_of("cmake/with_shared"), HasSubstr("[libprof.so.0]"));
+  EXPECT_THAT(libraries_of("cmake/with_static"), Not(testing::ContainsRegex("libprof|libdw")));
+}
+
+TEST_F(Installed, MesonBuildsItAsASubproject) {
+  shell(R"(
+    mkdir subprojects
+    ln -s "$SOURCE" subprojects/libprof
+    meson setup meson --force-fallback-for=libprof -Ddebug=false
+    cd meson
+    if [[ ${LIBPROF_THOROUGH:-} ]]; then exec ninja counting; fi
+    # One of the library's files, which needs the generated header, stands for all of them.
+    objects=$(ninja -t targets all | grep -E '(version|counting)\.cpp\.o:' | cut -d: -f1)
+    [[ $(wc -w <<<"$objects") == 2 ]]
+    ninja $objects
+    cp "$LIBDIR"/libprof.so.*.* subprojects/libprof/libprof/
+    ninja -t commands -s counting | sh)");
+  EXPECT_THAT(libraries_of("meson/counting"), HasSubstr("subprojects/libprof"));
+}
+
+}  // namespace
+}  // namespace libprof::test

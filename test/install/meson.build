@@ -1,0 +1,1 @@
+tests += {'install': files('install_test.cpp')}
