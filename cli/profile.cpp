@@ -1,102 +1,114 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <iostream>
+#include <map>
 
 #include <libprof/counters.hpp>
 #include <libprof/report.hpp>
-#include <libprof/sampler.hpp>
 
-#include "cli/shared/sampling_flags.hpp"
-#include "cli/shared/supervisor.hpp"
-#include "cli/shared/symbol_flags.hpp"
+#include "cli/shared/profiler_flags.hpp"
+#include "cli/shared/terminal.hpp"
 #include "cli/shared/tool.hpp"
 
 namespace libprof::cli {
 namespace {
 
-using namespace std::chrono_literals;
-
 Manual manual() {
   return {
       .tool = "libprof-profile",
-      .summary = "count and sample a command in one run, and show its hottest functions",
-      .usage = {"[FLAGS] -- COMMAND [ARGUMENTS]"},
+      .summary = "count and sample a program in one run, and show where its time goes",
+      .usage = {"[FLAGS] -- COMMAND [ARGUMENTS]", "[FLAGS] -p PID [-- sleep SECONDS]"},
       .description =
           "Runs the command, with its threads and child processes, and prints on standard error "
           "its counts and the functions that took the most time. Self is the share of a function "
           "itself, and Children adds all that it calls. It uses the best events that this "
           "machine and this user can have, needs no frame pointers, and ends with the command's "
-          "status.",
+          "status.\n\n"
+          "With a target such as -p, it observes until the target or the command ends, or until "
+          "Ctrl-C.",
       .examples = {
           {"libprof-profile -- python3 script.py", "see where the time goes"},
           {"libprof-profile --top 40 -- make -j8", "profile a whole build"},
+          {"libprof-profile --wall -p 1234 -- sleep 10", "see what a server runs and waits for"},
           {"libprof-profile -e page-faults -c 1 -- ./app", "find what touches new pages"}}};
 }
 
-struct Settings {
-  std::string sampled_events;
-  std::optional<std::string> counted_events;
-  // Just off 1,000, so as not to keep step with a program's own timers.
-  SamplerOptions sampling{.frequency = 999, .call_graph = {CallGraph::Mode::unwind}};
-  ProfileOptions profile{.inlined_calls = false};
-  size_t rows = 20;
-};
+/// The innermost functions of the program on the way to each wait, the longest wait first.
+std::vector<std::pair<std::string, uint64_t>> waiting_places(const Profile& profile) {
+  constexpr size_t functions_shown = 6;
+  const ProfileTable table = profile.table({.keys = {"sym"}});
+  const auto rows = table.rows();
+  const auto blocked = std::find_if(
+      rows.begin(), rows.end(), [](const auto& row) { return row.keys[0].text == "[blocked]"; });
+  if (blocked == rows.end()) return {};
 
-void print_results(const Settings& settings, const std::string& title, const Counts& counts,
-                   const Profile& profile) {
-  std::cerr << to_string(counts, {.title = title});
+  std::map<std::string, uint64_t> periods;
+  std::vector<const CallNode*> path;
+  const std::vector<CallNode> tree = table.call_tree(blocked - rows.begin());
+  for (const CallNode& node : tree) {
+    path.resize(node.depth);
+    std::string place;
+    size_t shown = 0;
+    for (size_t at = node.self.period ? path.size() : 0; at-- > 0 && shown < functions_shown;)
+      if (!path[at]->in_kernel && !path[at]->inlined)
+        place += (shown++ ? " <- " : "") + fitted(path[at]->function, 60);
+    if (shown) periods[place] += node.self.period;
+    path.push_back(&node);
+  }
+  std::vector<std::pair<std::string, uint64_t>> places(periods.begin(), periods.end());
+  std::stable_sort(places.begin(), places.end(),
+                   [](const auto& a, const auto& b) { return a.second > b.second; });
+  return places;
+}
+
+void print_waits(const Profile& profile) {
+  constexpr size_t places_shown = 5;
+  const auto places = waiting_places(profile);
+  if (places.empty()) return;
+  std::cerr << "# Blocked in\n#\n";
+  for (const auto& [place, period] : std::span{places}.first(std::min(places.size(), places_shown)))
+    std::cerr << fmt::format(
+        "{:9.2f}%  {}\n",
+        100.0 * static_cast<double>(period) / static_cast<double>(profile.events()[0].total.period),
+        place);
+  std::cerr << '\n';
+}
+
+int profile(const Arguments& arguments) {
+  ProfilerFlags flags;
+  size_t rows = 20;
+  Options options{manual()};
+  flags.declare(options);
+  options.value("counters", "EVENTS", "Count these events. The default is libprof-stat's.",
+                flags.profiler.counted_events);
+  options.value("top", "N", "Show this many functions. The default is 20.", rows);
+  const Arguments words = flags.parse(options, arguments);
+  if (words.empty() && !flags.target.given())
+    options.refuse("name a command, as in 'libprof-profile -- ls -l', or a process with -p");
+  if (!flags.profiler.counted_events) flags.profiler.counted_events = default_counter_events();
+  flags.profiler.profile.inlined_calls = false;
+
+  Supervisor supervisor;
+  ProfiledRun run{flags, words, supervisor, supervisor.command_options()};
+  if (words.empty() && isatty(STDERR_FILENO)) warn("observing " + run.title() + " until Ctrl-C");
+  while (!supervisor.wait().finished) continue;
+  const auto [profile, status] = run.finish();
+
+  std::cerr << to_string(run.profiler().counts(), {.title = run.title()});
   write_report(std::cerr, profile,
                {.order_by_self = true,
                 .call_graph = {.layout = CallGraphStyle::Layout::none},
                 .group = false,
                 .percent_limit = 0.005,
-                .most_rows = settings.rows,
+                .most_rows = rows,
                 .colour = wants_colour(STDERR_FILENO)});
-}
-
-int profile(const Arguments& arguments) {
-  Settings settings;
-  Options options{manual()};
-  options.value("event,e", "EVENTS", "the events to sample (cycles, or else cpu-clock)",
-                [&](const std::string& list) {
-                  settings.sampled_events += (settings.sampled_events.empty() ? "" : ",") + list;
-                });
-  options.value("counters", "EVENTS", "the events to count (those of libprof-stat)",
-                settings.counted_events);
-  options.value("top", "N", "how many functions to show (20)", settings.rows);
-  add_sampling_flags(options, settings.sampling);
-  add_symbol_flags(options, settings.profile.symbols);
-  const Arguments words = options.parse(arguments);
-  if (words.empty()) options.refuse("name the command to profile, as in: libprof-profile -- ls -l");
-
-  Supervisor supervisor;
-  Command command{words, supervisor.command_options()};
-  const Target target = Target::command(command);
-  Counters counters{settings.counted_events ? *settings.counted_events : default_counter_events(),
-                    target};
-  Sampler sampler{settings.sampled_events, target, settings.sampling};
-  ProfileBuilder builder{sampler.events(), settings.profile};
-  const Sampler::Visitor add = [&](const Record& record) { builder.add(record); };
-
-  supervisor.watch(&command, target);
-  command.start();
-  while (!supervisor.wait({sampler.fd()}, Supervisor::Clock::now() + 50ms).finished)
-    sampler.drain(add);
-  counters.stop();
-  sampler.stop();
-  const int status = supervisor.finish();
-  sampler.flush(add);
-
-  std::string title;
-  for (const std::string& word : words) title += (title.empty() ? "'" : " ") + word;
-  const Profile profile = builder.snapshot();
-  print_results(settings, title + "'", counters.read(), profile);
-  for (const std::string& note : counters.notes()) warn(note);
-  const SamplingSummary summary = sampler.summary(command.wait());
-  for (const std::string& warning : summary.warnings) warn(warning);
+  if (flags.profiler.wall_clock) print_waits(profile);
   for (const std::string& warning : profile.warnings()) warn(warning);
-  if (summary.samples == 0) warn("no sample was taken; give the command more to do, or raise -F");
+  if (std::none_of(profile.events().begin(), profile.events().end(),
+                   [](const ProfileEvent& event) { return event.total.samples; }))
+    warn("no sample was taken; observe for longer, raise -F, or add --wall to see waiting");
   return status;
 }
 

@@ -82,16 +82,21 @@ uint64_t to_size(const std::string& text) {
   return to_integer(text.substr(0, text.size() - 1), 1, INT64_MAX >> (10 * unit)) << (10 * unit);
 }
 
-void add_sampling_flags(Options& options, SamplerOptions& sampling) {
-  options.value("freq,F", "HZ|max", "Take this many samples a second. The default is 4000.",
-                [&sampling](const std::string& text) {
-                  sampling.frequency = same_name(text, "max") ? SamplerOptions::highest_frequency
-                                                              : to_integer(text, 1, INT64_MAX);
-                });
+void add_sampling_flags(Options& options, SamplerOptions& sampling, int default_frequency) {
+  options.value(
+      "freq,F", "HZ|max",
+      fmt::format("Take this many samples a second. The default is {}.", default_frequency),
+      [&sampling](const std::string& text) {
+        sampling.frequency = same_name(text, "max") ? SamplerOptions::highest_frequency
+                                                    : to_integer(text, 1, INT64_MAX);
+      });
   options.value(
       "count,c", "N", "Take a sample after every N events, in place of a frequency.",
       [&sampling](const std::string& text) { sampling.period = to_integer(text, 1, INT64_MAX); });
-  options.flag(",g", "Record stacks: by frame pointers, unless --call-graph says otherwise.",
+  options.flag(",g",
+               sampling.call_graph.mode == CallGraph::Mode::none
+                   ? "Record stacks: by frame pointers, unless --call-graph says otherwise."
+                   : "Take stacks, as is the default. '--call-graph no' does without them.",
                [&graph = sampling.call_graph] {
                  if (graph.mode == CallGraph::Mode::none) graph.mode = CallGraph::Mode::fp;
                });

@@ -10,7 +10,8 @@
 namespace libprof::cli {
 
 /// -F, -c, -g, --call-graph, -m, --all-user and --all-kernel: how often and how deep.
-void add_sampling_flags(Options& options, SamplerOptions& sampling);
+/// `default_frequency` is for the help alone.
+void add_sampling_flags(Options& options, SamplerOptions& sampling, int default_frequency = 4000);
 
 /// -d, -b, -k, --switch-events and the rest: what else samples and recordings hold.
 void add_sample_field_flags(Options& options, SamplerOptions& sampling);

@@ -4,8 +4,10 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <clocale>
 #include <csignal>
 #include <cstdlib>
+#include <cwchar>
 #include <iostream>
 
 #include <libprof/error.hpp>
@@ -24,6 +26,26 @@ std::string pager_command() {
 }
 
 }  // namespace
+
+std::string fitted(std::string_view text, size_t columns, bool padded) {
+  static const locale_t users = newlocale(LC_CTYPE_MASK, "", nullptr);
+  const locale_t before = uselocale(users);
+  std::string out;
+  while (!text.empty()) {
+    std::mbstate_t state{};
+    wchar_t character = 0;
+    const size_t size = std::mbrtowc(&character, text.data(), text.size(), &state);
+    const bool decoded = size > 0 && size <= text.size();
+    const int width = decoded ? wcwidth(character) : -1;
+    const size_t used = width > 0 ? width : 1;
+    if (used > columns) break;
+    columns -= used;
+    out += width > 0 ? text.substr(0, size) : "?";
+    text.remove_prefix(decoded ? size : 1);
+  }
+  uselocale(before);
+  return padded ? out.append(columns, ' ') : out;
+}
 
 Pager::Pager(bool wanted) {
   const std::string command = pager_command();

@@ -3,10 +3,15 @@
 #include <chrono>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include <libprof/command.hpp>
 
 namespace libprof::cli {
+
+/// Untrusted text in at most this many columns of a terminal, and with `padded` in exactly as many.
+/// What the locale cannot print becomes '?'.
+std::string fitted(std::string_view text, size_t columns, bool padded = false);
 
 /// While it lives, standard output goes through $PERF_PAGER, $PAGER or less, if it is a terminal.
 class Pager {

@@ -82,6 +82,7 @@ struct CallNode {
   /// The stacks that pass through it, and those that end in it.
   Weight total;
   Weight self;
+  bool in_kernel = false;
 };
 
 struct CallTreeOptions {
@@ -178,6 +179,7 @@ class LIBPROF_API ProfileBuilder {
   Profile snapshot();
 
  private:
+  friend class BuilderAccess;
   class State;
   std::unique_ptr<State> state_;
 };

@@ -132,6 +132,8 @@ class LIBPROF_API Replay {
   std::vector<std::string> warnings() const;
 
  private:
+  friend class ReplayedMachine;
+
   const ResolvedSample* first_sample(const Record& record);
   const ResolvedSample* next_sample();
 

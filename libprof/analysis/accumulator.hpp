@@ -24,6 +24,15 @@ class Accumulator {
            const Frame* target, uint64_t period);
   void fold();
 
+  /// What becomes of a cell when the sums are made smaller.
+  enum class Fate { whole, without_thread, without_callers, dropped };
+  /// About how much memory the folded sums take, apart from their sites and strings.
+  size_t byte_count() const;
+  /// Merges the lightest cells until that is about `bytes`, and tells the worst that befell any.
+  Fate shrink(size_t bytes);
+  /// Leaves this share of each sum.
+  void decay(double share);
+
  private:
   /// The sites of one frame.
   struct Expansion {
@@ -45,6 +54,8 @@ class Accumulator {
 
   void sum_stackless();
   void stage(uint32_t frame_id, FrameSum& sum);
+  /// Sums the cells anew, without the stacks and contexts that none is left to use.
+  void rebuild(const std::function<Fate(ProfileData::Cell&)>& decide);
   uint32_t note(const Frame& frame);
   uint32_t stage(std::span<const ResolvedAddress> stack);
   const Expansion& expand(uint32_t frame_id);

@@ -144,6 +144,7 @@ void ProfileTable::State::lay_out_stacks() const {
                                     ? profile.strings[site.function]
                                     : stacks_.addresses.emplace_back(site_label(profile, site)),
                                 site.inlined});
+      stacks_.labels.back().in_kernel = site.in_kernel;
     }
     stacks_.label_of_site.push_back(label);
   }

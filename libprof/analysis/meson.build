@@ -5,4 +5,6 @@ sources += files(
   'keys.cpp',
   'profile.cpp',
   'table.cpp',
+  'thinning.cpp',
+  'waits.cpp',
 )

@@ -4,6 +4,7 @@
 #include <libprof/recording.hpp>
 
 #include "libprof/analysis/accumulator.hpp"
+#include "libprof/analysis/builder_access.hpp"
 #include "libprof/analysis/filter.hpp"
 #include "libprof/analysis/keys.hpp"
 #include "libprof/base/fail.hpp"
@@ -80,7 +81,9 @@ class ProfileBuilder::State {
         filters_moments_(!options.filter.cpus.empty() || !options.filter.times.empty()) {}
 
   void add(const Record& record) {
-    replay_.apply(record, [this](const ResolvedSample& sample) { add(sample); });
+    replay_.apply(record, [this](const ResolvedSample& sample) {
+      diversion_ ? diversion_(sample) : add(sample, 0);
+    });
     if (record.type() == RecordType::sample) return;
     if (record.type() == RecordType::lost && record.bytes().size() >= 24)
       loss_.records += record.lost()->count;
@@ -91,18 +94,22 @@ class ProfileBuilder::State {
   std::shared_ptr<const ProfileData> snapshot() {
     sums_.fold();
     data_.lost = loss_.total();
-    data_.warnings = replay_.warnings();
+    data_.warnings = first_warnings_;
+    for (std::string& line : replay_.warnings()) data_.warnings.push_back(std::move(line));
     return std::make_shared<ProfileData>(data_);
   }
 
  private:
-  void add(const ResolvedSample& sample) {
+  friend class BuilderAccess;
+
+  void add(const ResolvedSample& sample, uint32_t label) {
     const Sample& fields = *sample.fields;
     if (filters_moments_ && !matches_moment(data_.filter, fields.time(), fields.cpu())) return;
     if (sample.comm.data() != last_comm_.data()) [[unlikely]]
       last_comm_index_ = sums_.string_index(last_comm_ = sample.comm);
     ProfileData::Context context{static_cast<uint32_t>(sample.event_index), last_comm_index_,
                                  sample.pid, sample.tid};
+    context.label = label;
     if (data_.kept & kept_cpus) context.cpu = static_cast<int32_t>(fields.cpu().value_or(-1));
     if (data_.kept & kept_times) context.time = fields.time().value_or(0) / quantum_ * quantum_;
 
@@ -127,7 +134,30 @@ class ProfileBuilder::State {
   std::string_view last_comm_;
   uint32_t last_comm_index_ = 0;
   RecordingLoss loss_;
+  std::function<void(const ResolvedSample&)> diversion_;
+  std::vector<std::string> first_warnings_;
 };
+
+void BuilderAccess::divert(std::function<void(const ResolvedSample&)> step) {
+  state_.diversion_ = std::move(step);
+}
+
+void BuilderAccess::add(const ResolvedSample& sample, std::string_view label) {
+  state_.add(sample, state_.sums_.string_index(label));
+}
+
+void BuilderAccess::set_warnings(std::vector<std::string> warnings) {
+  state_.first_warnings_ = std::move(warnings);
+}
+
+void BuilderAccess::decay(double share) {
+  state_.sums_.decay(share);
+  for (uint64_t* count : {&state_.loss_.records, &state_.loss_.samples})
+    *count = static_cast<uint64_t>(static_cast<double>(*count) * share);
+}
+
+Replay& BuilderAccess::replay() { return state_.replay_; }
+Accumulator& BuilderAccess::sums() { return state_.sums_; }
 
 ProfileBuilder::ProfileBuilder(std::span<const RecordedEvent> events, const ProfileOptions& options)
     : state_(std::make_unique<State>(events, events, options)) {}

@@ -15,6 +15,8 @@ class ReplayedMachine {
   ReplayedMachine(const ReplayOptions& options, const RecordingOrigin& origin,
                   const HeaderFeatures* features);
 
+  static ReplayedMachine& of(Replay& replay);
+
   /// For any record but a sample. Throws if it is damaged.
   void apply(const Record& record);
 
@@ -40,6 +42,11 @@ class ReplayedMachine {
     if (entry.address == address && entry.tag == tag) [[likely]]
       return *entry.frame;
     return look_up(space, address, is_return_address, entry);
+  }
+
+  /// For a binary that no process maps. It must outlive the machine.
+  const InternedFrame& frame_in(Binary& binary, uint64_t position) {
+    return frames_.intern(frames_.module_of(binary), position, false);
   }
 
   /// For an address that comes without a mode.

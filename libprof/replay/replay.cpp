@@ -180,6 +180,8 @@ class Replay::State {
   std::string first_damage_;
 };
 
+ReplayedMachine& ReplayedMachine::of(Replay& replay) { return replay.state_->machine; }
+
 Replay::Replay(const Recording& recording, const ReplayOptions& options)
     : state_(std::make_unique<State>(recording.events(), &recording, options)) {}
 

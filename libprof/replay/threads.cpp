@@ -26,7 +26,7 @@ ReplayedThread& ThreadTable::look_up(int32_t pid, int32_t tid) {
     thread.comm = intern(tid == 0 ? "swapper" : ":" + std::to_string(tid));
   }
   // A thread that has been reaped is sampled with pid -1.
-  if (added || (thread.pid != pid && pid != -1)) {
+  if (!thread.space || (thread.pid != pid && pid != -1)) {
     thread.pid = pid;
     thread.space = space_of(pid);
   }
@@ -50,6 +50,8 @@ void ThreadTable::fork(const TaskRecord& task) {
     threads_.erase(task.tid);
     if (task.pid != task.parent_pid) spaces_.erase(task.pid);
   }
+  // Names are kept for ever, so a thread that inherits one is not given ":TID" first.
+  if (parent.named) threads_.try_emplace(task.tid, ReplayedThread{.tid = task.tid});
   ReplayedThread& child = find(task.pid, task.tid);
   if (parent.named && !child.named) {
     child.comm = parent.comm;

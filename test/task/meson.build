@@ -1,1 +1,1 @@
-tests += {}
+tests += {'profiler': files('profiler_test.cpp')}

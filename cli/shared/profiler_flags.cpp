@@ -1,0 +1,53 @@
+#include "cli/shared/profiler_flags.hpp"
+
+#include "cli/shared/sampling_flags.hpp"
+#include "cli/shared/symbol_flags.hpp"
+
+namespace libprof::cli {
+
+void ProfilerFlags::declare(Options& options) {
+  target.declare(options);
+  options.value("event,e", "EVENTS",
+                "Sample these events. The default is cycles, or else cpu-clock.",
+                [this](const std::string& list) {
+                  profiler.events += (profiler.events.empty() ? "" : ",") + list;
+                });
+  options.flag("wall",
+               "Sample wall-clock time: add the time that threads spend blocked or preempted.",
+               profiler.wall_clock);
+  add_sampling_flags(options, profiler.sampling, 999);
+  add_symbol_flags(options, profiler.profile.symbols);
+}
+
+std::vector<std::string> ProfilerFlags::parse(const Options& options,
+                                              const std::vector<std::string>& arguments) {
+  std::vector<std::string> words = options.parse(arguments);
+  target.check(options);
+  profiler.stacks = profiler.sampling.call_graph.mode != CallGraph::Mode::none;
+  return words;
+}
+
+ProfiledRun::ProfiledRun(const ProfilerFlags& flags, const std::vector<std::string>& words,
+                         Supervisor& supervisor, const CommandOptions& command_options)
+    : supervisor_(supervisor),
+      command_(words.empty() ? std::nullopt : std::optional{Command{words, command_options}}),
+      target_(flags.target.target(command_ ? &*command_ : nullptr)),
+      profiler_(target_, flags.profiler) {
+  if (target_.kind() == Target::Kind::command) {
+    for (const std::string& word : words) title_ += (title_.empty() ? "'" : " ") + word;
+    title_ += "'";
+  } else {
+    title_ = target_.description();
+  }
+  supervisor.watch(command_ ? &*command_ : nullptr, target_);
+  if (command_) command_->start();
+}
+
+ProfiledRun::Result ProfiledRun::finish() {
+  profiler_.pause();
+  const std::optional<CommandResult> ended = command_ ? command_->try_wait() : std::nullopt;
+  const int status = supervisor_.finish();
+  return {ended ? profiler_.stop(*ended) : profiler_.stop(), status};
+}
+
+}  // namespace libprof::cli

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <libprof/profiler.hpp>
+
+#include "cli/shared/options.hpp"
+#include "cli/shared/supervisor.hpp"
+#include "cli/shared/target_flags.hpp"
+
+namespace libprof::cli {
+
+/// What the tools that run a Profiler have in common: the target, the events, how often and how
+/// deep they are sampled, and where symbols are. It must stay where it is until the flags are
+/// parsed.
+class ProfilerFlags {
+ public:
+  void declare(Options& options);
+  /// Applies the flags, and returns the command's words.
+  std::vector<std::string> parse(const Options& options, const std::vector<std::string>& arguments);
+
+  TargetFlags target;
+  ProfilerOptions profiler{.sampling = {.call_graph = {CallGraph::Mode::unwind}}};
+};
+
+/// A Profiler on what the flags name, or else on a command. The command, if any, runs from the
+/// constructor on.
+class ProfiledRun {
+ public:
+  ProfiledRun(const ProfilerFlags& flags, const std::vector<std::string>& words,
+              Supervisor& supervisor, const CommandOptions& command_options);
+
+  Profiler& profiler() { return profiler_; }
+  /// What is observed, such as "'make -j8'" or "process 12".
+  const std::string& title() const { return title_; }
+
+  struct Result {
+    Profile profile;
+    /// The tool's exit status.
+    int status;
+  };
+  /// Stops the profiler, and the command if it still runs.
+  Result finish();
+
+ private:
+  Supervisor& supervisor_;
+  std::optional<Command> command_;
+  Target target_;
+  Profiler profiler_;
+  std::string title_;
+};
+
+}  // namespace libprof::cli

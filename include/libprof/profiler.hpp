@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <libprof/counts.hpp>
+#include <libprof/export.hpp>
+#include <libprof/profile.hpp>
+#include <libprof/sampler.hpp>
+
+namespace libprof::inline v0 {
+
+class LabelLog;
+
+struct ProfilerOptions {
+  /// The events to sample. With none: cycles, or else cpu-clock.
+  std::string events;
+  /// Without a frequency or period it is 999 Hz, and without a call graph stacks are unwound from
+  /// up to 64 KiB. `enabled = false` starts paused. The clock is always CLOCK_MONOTONIC.
+  SamplerOptions sampling;
+  /// Whether samples have stacks at all.
+  bool stacks = true;
+  /// Makes the one event "wall-clock": the nanoseconds of each thread, running or not. The stack of
+  /// a thread that waits ends in "[blocked]" or "[preempted]", and has nothing else unless this
+  /// user may sample the kernel. Not with `events`, nor for CPUs or cgroups.
+  bool wall_clock = false;
+  /// Events to count beside the sampling; see `Profiler::counts`.
+  std::optional<std::string> counted_events;
+  ProfileOptions profile;
+  /// About how many bytes the sums may take. Past it the lightest lose their threads, and if need
+  /// be their callers, with a warning. Each function keeps its own time.
+  size_t memory_limit = size_t{64} << 20;
+};
+
+/// Samples a target into a Profile, on threads of its own. It uses no signals, so it interrupts no
+/// system call, and needs neither frame pointers nor root.
+///
+/// Any thread may call any method. In a forked child, labels do nothing, the destructor leaves the
+/// parent's profiler alone, and the other methods throw.
+class LIBPROF_API Profiler {
+ public:
+  /// While it lives, the samples of the thread that made it have its text as their key `label`.
+  /// The newest of a thread's labels counts. It must not outlive its profiler.
+  class LIBPROF_API Label {
+   public:
+    Label(const Label&) = delete;
+    Label& operator=(const Label&) = delete;
+    ~Label();
+
+   private:
+    friend class Profiler;
+    Label(LabelLog& log, std::string_view text);
+
+    LabelLog& log_;
+    int32_t tid_;
+    const std::string* text_;
+  };
+
+  /// For every thread of this process, present and future. Throws as Sampler, Counters and
+  /// ProfileBuilder do, and for options that contradict each other.
+  explicit Profiler(const ProfilerOptions& options = {});
+  explicit Profiler(const Target& target, const ProfilerOptions& options = {});
+  Profiler(Profiler&& other) noexcept;
+  Profiler& operator=(Profiler&& other) noexcept;
+  ~Profiler();
+
+  /// Turn sampling and counting off and on. Repeating either does nothing, nor does either after
+  /// `stop`.
+  void pause();
+  void resume();
+
+  /// Copies the text, which names a kind of work such as "GET /users". After 4,096 different texts,
+  /// and for one of more than 1,024 bytes, the label is "[other]" and the profile has a warning.
+  [[nodiscard]] Label label(std::string_view text);
+
+  /// The samples so far, with the sampler's warnings among its own. Sampling goes on. Throws if it
+  /// has failed, as for lack of memory.
+  Profile snapshot();
+  /// A snapshot, after which the profiler keeps only this share of each sum: by default nothing, so
+  /// that each sample is in exactly one result. Also throws unless the share is from 0 to 1.
+  Profile take(double share_to_keep = 0);
+  /// The last snapshot, which later calls give again. It closes the events and ends the threads.
+  Profile stop();
+  /// The same, with the exact times of the command that was profiled from start to end.
+  Profile stop(const CommandResult& command);
+
+  /// Of `counted_events` since the start, also after `stop`. Empty if there are none.
+  Counts counts();
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace libprof::inline v0
