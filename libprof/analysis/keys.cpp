@@ -122,6 +122,25 @@ const KeyDefinition& find_key(std::string_view name) {
        printable(name), join(names, ", "));
 }
 
+std::string key_cell(const ProfileTable::Key& value, const KeyDefinition& key,
+                     const std::optional<std::string>& separator) {
+  std::string text = printable(value.text);
+  if (key.is_symbol()) text.insert(0, value.in_kernel ? "[k] " : "[.] ");
+  if (separator && !separator->empty())
+    for (size_t at = 0; (at = text.find(*separator, at)) != text.npos; at++)
+      text.replace(at, separator->size(), ".");
+  return text;
+}
+
+std::string_view without_clone_suffix(std::string_view function) {
+  for (const std::string_view kind : {".isra.", ".constprop.", ".part.", ".lto_priv.", ".llvm."})
+    if (const size_t at = function.find(kind);
+        at != function.npos && function.find_first_of("0123456789", at) == at + kind.size())
+      function = function.substr(0, at);
+  if (function.ends_with(".cold")) function.remove_suffix(5);
+  return function;
+}
+
 std::string site_label(const ProfileData& data, const ProfileData::Site& site) {
   if (site.function) return data.strings[site.function];
   return site.position ? str_format("{:#x}", site.position) : "0";

@@ -36,6 +36,14 @@ struct KeyDefinition {
 /// Whatever its letter case, and by perf's other spellings. Throws if there is no such key.
 const KeyDefinition& find_key(std::string_view name);
 
+/// A value as a table's column shows it. Within it, the columns' separator becomes '.'.
+std::string key_cell(const ProfileTable::Key& value, const KeyDefinition& key,
+                     const std::optional<std::string>& separator);
+
+/// "parse" for "parse.isra.0" and a compiler's other copies and parts of it, whose names change
+/// from one build to the next.
+std::string_view without_clone_suffix(std::string_view function);
+
 /// A site's function or, if it has no name, its address.
 std::string site_label(const ProfileData& data, const ProfileData::Site& site);
 

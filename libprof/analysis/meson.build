@@ -1,6 +1,7 @@
 sources += files(
   'accumulator.cpp',
   'call_tree.cpp',
+  'difference.cpp',
   'filter.cpp',
   'keys.cpp',
   'profile.cpp',

@@ -1,5 +1,6 @@
 sources += files(
   'call_graph_text.cpp',
+  'difference_text.cpp',
   'hardware_text.cpp',
   'header_text.cpp',
   'listing_text.cpp',

@@ -231,13 +231,8 @@ class Section {
   }
 
   std::string cell(const ProfileTable::Row& row, const Column& column) const {
-    const ProfileTable::Key& key = row.keys[column.key];
-    std::string text = printable(key.text);
-    if (column.definition->is_symbol()) text.insert(0, key.in_kernel ? "[k] " : "[.] ");
-    if (const auto& separator = options_.separator; separator && !separator->empty())
-      for (size_t at = 0; (at = text.find(*separator, at)) != text.npos; at++)
-        text.replace(at, separator->size(), ".");
-    return align_id(std::move(text), *column.definition);
+    return align_id(key_cell(row.keys[column.key], *column.definition, options_.separator),
+                    *column.definition);
   }
 
   std::string title() const {

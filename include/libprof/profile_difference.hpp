@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <iosfwd>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <libprof/export.hpp>
+#include <libprof/profile.hpp>
+
+namespace libprof::inline v0 {
+
+struct DifferenceOptions {
+  /// What rows are matched by; see profile.hpp.
+  std::vector<std::string> keys = {"dso", "sym"};
+  /// Takes shares of the samples that the profiles' filters let through, not of all.
+  bool relative = false;
+};
+
+/// One event of several profiles side by side. The first profile is the baseline. A plain value.
+struct LIBPROF_API ProfileDifference {
+  struct Row {
+    /// One for each key. Untrusted text.
+    std::vector<std::string> keys;
+    bool in_kernel = false;
+    /// By profile: the samples that were taken here.
+    std::vector<Weight> self;
+  };
+
+  std::vector<std::string> keys;
+  /// Both by profile.
+  std::vector<std::string> event_names;
+  std::vector<Weight> totals;
+  /// First those whose share changed most from the baseline to the second profile.
+  std::vector<Row> rows;
+
+  /// From 0 to 1. Throws std::out_of_range if there is no such profile.
+  double share(const Row& row, size_t profile) const;
+};
+
+/// Gives a difference for each event that has samples in all the profiles. Events match by name,
+/// or else without their modifiers; so do any two that are their profiles' only ones. Rows match by
+/// names, never by addresses, paths or a compiler's suffixes such as ".isra.0", so a rebuilt binary
+/// matches itself. Throws for fewer than two profiles, if no event matches, and as Profile::table
+/// does.
+LIBPROF_API std::vector<ProfileDifference> compare_profiles(std::span<const Profile> profiles,
+                                                            const DifferenceOptions& options = {});
+
+/// How a difference is printed.
+struct LIBPROF_API DifferenceStyle {
+  enum class Method { delta_abs, delta, ratio, weighted };
+
+  /// Applies `perf diff -c`'s value: "delta-abs", "delta", "ratio" or "wdiff:BASELINE,OTHER".
+  /// Throws for anything else.
+  void apply(std::string_view text);
+
+  Method method = Method::delta_abs;
+  /// For `weighted`, which is the other's period times its weight, less the baseline's times its.
+  int64_t baseline_weight = 1;
+  int64_t other_weight = 1;
+  /// The profile whose column orders the rows.
+  size_t order = 1;
+  /// Hides the rows that the baseline lacks.
+  bool baseline_only = false;
+  bool show_period = false;
+  bool show_formula = false;
+  /// For the heading, if there are more than two profiles.
+  std::vector<std::string> profile_names;
+  /// As in ReportOptions.
+  std::optional<std::string> separator;
+  bool comments = true;
+  bool colour = false;
+};
+
+/// Prints the table of `perf diff`. As there, a profile that lacks a row has a blank in its column,
+/// but the row is ordered by the share that it lost. Throws, before it prints, if `order` is no
+/// profile's index.
+LIBPROF_API void write_difference(std::ostream& out, const ProfileDifference& difference,
+                                  const DifferenceStyle& style = {});
+
+}  // namespace libprof::inline v0
