@@ -37,22 +37,27 @@ auto add_names_to(std::vector<std::string>& names) {
 
 }  // namespace
 
+void add_name_filter_flags(Options& options, SampleFilter& filter,
+                           const std::array<std::string_view, 3>& flags) {
+  options.value(flags[0], "NAMES",
+                "only threads with these names. In this list and the next two, file://PATH stands "
+                "for a file with a name on each line",
+                add_names_to(filter.comms));
+  options.value(flags[1], "NAMES", "only these binaries", add_names_to(filter.binaries));
+  options.value(flags[2], "NAMES", "only these functions", add_names_to(filter.symbols));
+  // perf takes any abbreviation. These are the ones that people type.
+  options.value("comm", "NAMES", "", add_names_to(filter.comms));
+  options.value("dso", "NAMES", "", add_names_to(filter.binaries));
+  options.value("symbol", "NAMES", "", add_names_to(filter.symbols));
+}
+
 void AnalysisFlags::declare(Options& options) {
   input.add_flags(options);
   options.flag("header", "print the recording's header first", header_);
   options.flag("header-only", "print only the header", header_only_);
   options.flag("show-info,I", "add the topology and the caches to the header", full_header_);
 
-  options.value("comms,c", "NAMES",
-                "only threads with these names. In this list and the next two, file://PATH stands "
-                "for a file with a name on each line",
-                add_names_to(filter_.comms));
-  // perf takes any abbreviation. These are the ones that people type.
-  options.value("comm", "NAMES", "", add_names_to(filter_.comms));
-  options.value("dso", "NAMES", "", add_names_to(filter_.binaries));
-  options.value("symbol", "NAMES", "", add_names_to(filter_.symbols));
-  options.value("dsos,d", "NAMES", "only these binaries", add_names_to(filter_.binaries));
-  options.value("symbols,S", "NAMES", "only these functions", add_names_to(filter_.symbols));
+  add_name_filter_flags(options, filter_, {"comms,c", "dsos,d", "symbols,S"});
   options.value("pid", "PIDS", "only these processes", filter_.pids);
   options.value("tid", "TIDS", "only these threads", filter_.tids);
   options.value("cpu,C", "CPUS", "only these CPUs, such as 0-3,8", filter_.cpus);

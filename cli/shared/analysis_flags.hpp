@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include <libprof/recording_text.hpp>
 #include <libprof/sample_filter.hpp>
 
@@ -7,6 +9,10 @@
 #include "cli/shared/symbol_flags.hpp"
 
 namespace libprof::cli {
+
+/// The filters for threads, binaries and functions. perf's tools spell their flags differently.
+void add_name_filter_flags(Options& options, SampleFilter& filter,
+                           const std::array<std::string_view, 3>& flags);
 
 /// What the tools that resolve a recording's samples have in common: the input, its header, where
 /// symbols are, how stacks are made, and the filters. It must stay where it is until the flags are
