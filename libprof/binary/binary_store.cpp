@@ -20,11 +20,6 @@ bool is_anonymous(const MmapRecord& mapping) {
   return mapping.path.empty();
 }
 
-/// A runtime maps its jit-PID.dump only so that the recording has its path.
-bool is_jit_dump(std::string_view path) {
-  return path.ends_with(".dump") && path.substr(path.rfind('/') + 1).starts_with("jit-");
-}
-
 BinaryContext checked_context(SymbolOptions options, RecordingOrigin origin) {
   if (!options.symfs.empty() && !real_path(options.symfs + "/."))
     fail_errno(errno, "cannot use {} as the symfs folder", printable(options.symfs));
@@ -36,6 +31,14 @@ BinaryContext checked_context(SymbolOptions options, RecordingOrigin origin) {
 }
 
 }  // namespace
+
+bool is_jit_dump(std::string_view path) {
+  return path.ends_with(".dump") && path.substr(path.rfind('/') + 1).starts_with("jit-");
+}
+
+bool belongs_to_jit(const MmapRecord& mapping) {
+  return is_anonymous(mapping) || is_jit_dump(mapping.path);
+}
 
 struct BinaryStore::State {
   explicit State(BinaryContext shared) : context(std::move(shared)) {}
@@ -57,7 +60,7 @@ BinaryStore::~BinaryStore() = default;
 
 Binary& BinaryStore::user_binary(const MmapRecord& mapping) {
   const std::lock_guard lock{state_->mutex};
-  if (is_anonymous(mapping) || is_jit_dump(mapping.path)) {
+  if (belongs_to_jit(mapping)) {
     JitBinary& jit = state_->jit(mapping.pid);
     if (is_jit_dump(mapping.path)) jit.add_dump(mapping.path);
     if (mapping.executable) jit.add_mapping(mapping.start);

@@ -26,6 +26,11 @@ struct RecordingOrigin {
   bool monotonic_clock = false;
 };
 
+/// A runtime maps its jit-PID.dump only so that the recording has its path.
+bool is_jit_dump(std::string_view path);
+/// Whether a process's mapping is such a file, or memory that it may generate code in.
+bool belongs_to_jit(const MmapRecord& mapping);
+
 /// Gives the one shared Binary for each thing that is mapped. It opens no file itself. The
 /// Binaries last as long as it does. Any thread may call any method.
 class BinaryStore {

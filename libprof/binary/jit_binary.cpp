@@ -6,6 +6,7 @@
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/binary/cache_files.hpp"
+#include "libprof/record/proc_maps.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -63,18 +64,39 @@ BuildIdBytes JitBinary::key_for(uint64_t mapping_start) const {
                              static_cast<uint32_t>(pid_)));
 }
 
-void JitBinary::hold_root() {
-  if (!context_.origin.live || root_) return;
+/// Another process with this pid would have its code elsewhere.
+bool JitBinary::still_runs() const {
+  if (context_.origin.live) return true;
+  if (mapping_starts_.empty() || !context_.options.symfs.empty()) return false;
+  const std::string maps =
+      try_read_file(str_format("{}/{}/maps", context_.options.procfs, pid_), size_t{1} << 28)
+          .value_or("");
+  for (const std::string_view line : split(maps, '\n'))
+    if (const auto mapping = parse_mapping(line);
+        mapping && mapping_starts_[0] - mapping->start < mapping->length)
+      return belongs_to_jit(*mapping);
+  return false;
+}
+
+/// A container's mounts go with its last process, but not a folder that is open.
+void JitBinary::hold_folder(File& file) {
+  if (file.folder || !still_runs()) return;
   const std::string process = str_format("{}/{}", context_.options.procfs, pid_);
   const std::optional<int32_t> inner = inner_pid(process);
-  if (inner) files_[0].path = str_format("/tmp/perf-{}.map", *inner);
-  if (inner) root_ = Descriptor{::open((process + "/root").c_str(), O_PATH | O_CLOEXEC)};
+  if (!inner) return;
+  if (!file.dump) file.path = str_format("/tmp/perf-{}.map", *inner);
+  const std::string folder = process + "/root" + file.path.substr(0, file.path.rfind('/') + 1);
+  file.folder = Descriptor{::open(folder.c_str(), O_PATH | O_CLOEXEC)};
 }
 
 void JitBinary::open(File& file) {
   if (file.descriptor) return;
-  if (root_)
-    file.descriptor = open_regular_file(str_format("/proc/self/fd/{}/{}", root_.get(), file.path));
+  hold_folder(file);
+  // A link that the process made could lead to any file of this machine's.
+  if (file.folder)
+    if (const Descriptor entry{openat(file.folder.get(), &file.path[file.path.rfind('/') + 1],
+                                      O_PATH | O_NOFOLLOW | O_CLOEXEC)})
+      file.descriptor = open_regular_file(str_format("/proc/self/fd/{}", entry.get()));
   // Some runtimes, such as the JVM's agents, write from outside the container.
   const std::string path = context_.options.symfs + (file.dump ? file.path : name());
   if (!context_.origin.live)
@@ -122,7 +144,6 @@ void JitBinary::read_more(File& file) {
 void JitBinary::load(bool again) {
   for (File& file : files_) {
     if (std::exchange(file.searched, true) && !again) continue;
-    hold_root();
     open(file);
     try {
       if (file.descriptor) read_more(file);
@@ -134,7 +155,6 @@ void JitBinary::load(bool again) {
 
 void JitBinary::hold() {
   const std::lock_guard lock{mutex_};
-  hold_root();
   for (File& file : files_) open(file);
 }
 
@@ -199,7 +219,6 @@ SymbolProblem JitBinary::problem() {
 bool JitBinary::keep_in(const BuildIdCache& cache) {
   const std::lock_guard lock{mutex_};
   if (mapping_starts_.empty()) return false;
-  hold_root();
   bool kept = false;
   for (File& file : files_) {
     open(file);

@@ -29,12 +29,14 @@ class JitBinary final : public Binary {
     std::string path;  // as the process knew it
     std::string cached_name;
     std::optional<JitDumpReader> dump;
+    Descriptor folder;  // as the process saw it while it lived
     Descriptor descriptor;
     uint64_t taken = 0;
     bool searched = false;
   };
 
-  void hold_root();
+  bool still_runs() const;
+  void hold_folder(File& file);
   void open(File& file);
   void read_more(File& file);
   void load(bool again);
@@ -45,7 +47,6 @@ class JitBinary final : public Binary {
   const int32_t pid_;
   std::mutex mutex_;
   std::vector<uint64_t> mapping_starts_;  // the first few
-  Descriptor root_;                       // of a live process
   std::deque<File> files_;                // the map, then the dumps
   std::optional<SymbolProblem> map_problem_;
   CodeHistory mapped_;

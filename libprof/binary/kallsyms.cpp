@@ -53,7 +53,9 @@ bool Kallsyms::read(const std::string& path) {
   const std::optional<std::string_view> contents = read_kallsyms_text(path, text);
   if (!contents) return false;
   core.reserve(contents->size() / 36);
-  for (std::string_view rest = *contents; !rest.empty();) {
+  std::string_view rest = *contents;
+  if (rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
+  while (!rest.empty()) {
     std::string_view line = rest.substr(0, rest.find('\n'));
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));
     const auto address = parse_integer<uint64_t>(take_word(line), 16);

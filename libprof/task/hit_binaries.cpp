@@ -5,7 +5,6 @@
 
 #include "libprof/base/format.hpp"
 #include "libprof/base/thread.hpp"
-#include "libprof/binary/binary_store.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -17,15 +16,15 @@ constexpr std::string_view kernel_name = "[kernel.kallsyms]";
 constexpr uint64_t kernel_samples_worth_a_copy = 64;
 
 bool may_have_build_id(const MmapRecord& mapping) {
-  return mapping.executable &&
-         (mapping.pid == -1 || mapping.path == "[vdso]" ||
-          (mapping.path.starts_with('/') && !mapping.path.starts_with("//anon")));
+  return mapping.executable && (mapping.pid == -1 || mapping.path == "[vdso]" ||
+                                (mapping.path.starts_with('/') && !belongs_to_jit(mapping)));
 }
 
 }  // namespace
 
 void HitBinaries::note(const Record& record, const TaskLedger& tasks) {
   const RecordType type = record.type();
+  if (type != RecordType::sample && !cache_.folder().empty()) note_runtime(record);
   if (type == RecordType::mmap || type == RecordType::mmap2 || type == RecordType::fork) {
     if (seen_pages_.size() > 0) seen_pages_.clear();
   } else if (const auto sample = record.sample()) {
@@ -33,6 +32,17 @@ void HitBinaries::note(const Record& record, const TaskLedger& tasks) {
     kernel_samples_ += record.cpu_mode() == CpuMode::kernel;
     if (kernel_ && kernel_samples_ >= kernel_samples_worth_a_copy)
       submit(*std::exchange(kernel_, {}));
+  }
+}
+
+// The files that name generated code keep growing, so they are opened early and copied last.
+void HitBinaries::note_runtime(const Record& record) {
+  if (const auto mapping = record.mmap()) {
+    if (mapping->pid > 0 && mapping->executable && belongs_to_jit(*mapping) &&
+        (runtimes_.insert(mapping->pid).second || is_jit_dump(mapping->path)))
+      submit({OwnedRecord{record}, mapping->pid, mapping->tid});
+  } else if (const auto exit = record.exit(); exit && runtimes_.erase(exit->tid)) {
+    submit({std::nullopt, exit->pid, exit->tid});
   }
 }
 
@@ -122,7 +132,9 @@ void HitBinaries::work() {
 }
 
 void HitBinaries::keep(const Job& job) {
-  MmapRecord mapping = *job.mapping->mmap();
+  if (!job.mapping) return follow_runtime(job);
+  MmapRecord mapping = *(*job.mapping)->mmap();
+  if (belongs_to_jit(mapping)) return follow_runtime(job);
   mapping.pid = job.pid;
   mapping.tid = job.tid;
   // A store keeps every file open for as long as it lasts.
@@ -132,7 +144,17 @@ void HitBinaries::keep(const Job& job) {
   if (!cache_.folder().empty()) binary.keep_in(cache_);
 }
 
+void HitBinaries::follow_runtime(const Job& job) {
+  if (job.mapping)
+    runtime_files_.try_emplace(job.pid, SymbolOptions{.cache_folder = ""}, RecordingOrigin{true})
+        .first->second.user_binary(*(*job.mapping)->mmap())
+        .hold();
+  else if (const auto ended = runtime_files_.extract(job.pid))
+    ended.mapped().jit(job.pid).keep_in(cache_);
+}
+
 void HitBinaries::wait() {
+  for (const int32_t pid : std::exchange(runtimes_, {})) submit({std::nullopt, pid, pid});
   if (!worker_.joinable()) return;
   {
     const std::lock_guard lock{mutex_};

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <set>
 #include <thread>
@@ -10,6 +11,7 @@
 #include <libprof/header_features.hpp>
 
 #include "libprof/base/flat_map.hpp"
+#include "libprof/binary/binary_store.hpp"
 #include "libprof/capture/task_ledger.hpp"
 
 namespace libprof::inline v0 {
@@ -37,18 +39,21 @@ class HitBinaries {
 
  private:
   struct Job {
-    OwnedRecord mapping;
+    /// Without one, the process will generate no more code.
+    std::optional<OwnedRecord> mapping;
     /// A thread that had it mapped lately, which the record's own may no longer be.
     int32_t pid;
     int32_t tid;
   };
 
+  void note_runtime(const Record& record);
   void note_sample(const Sample& sample, const TaskLedger& tasks);
   void hit(const OwnedRecord& mapping, int32_t pid, int32_t tid);
   void add_build_id(const MmapRecord& mapping, Bytes id);
   void submit(Job job);
   void work();
   void keep(const Job& job);
+  void follow_runtime(const Job& job);
 
   const BuildIdCache cache_;
   /// By pid and page, since the mappings last changed.
@@ -56,6 +61,9 @@ class HitBinaries {
   std::set<std::string> seen_binaries_;
   std::optional<Job> kernel_;
   uint64_t kernel_samples_ = 0;
+  /// The live processes that generate code, and for the worker alone, their files.
+  std::set<int32_t> runtimes_;
+  std::map<int32_t, BinaryStore> runtime_files_;
 
   std::thread worker_;
   mutable std::mutex mutex_;  // for all below
