@@ -49,11 +49,14 @@ TEST_P(EveryBuild, IsUnwound) {
   REQUIRE(have({compiler, "ld.gold", "ld.lld", "ld.mold"}), "needs " + compiler + " and 4 linkers");
   Words programs;
   std::string build;
+  int combinations = 0;
   for (const char* level : {"O0", "O2"}) {
     str_append(build, "{0} -{1} -fPIE -c {2} -o pie.o\n{0} -{1} -fno-PIE -c {2} -o no-pie.o\n",
                compiler, level, source_path("test/workloads/shares.c"));
     for (const char* linker : {"bfd", "gold", "lld", "mold"})
       for (const std::string layout : {"pie", "no-pie", "static"}) {
+        // One in five still has each level, linker and layout.
+        if (combinations++ % 5 != 0 && !std::getenv("LIBPROF_THOROUGH")) continue;
         programs.push_back(str_format("{}-{}-{}", level, linker, layout));
         str_append(build, "{} -fuse-ld={} -{} {}.o -o {}\n", compiler, linker, layout,
                    layout == "pie" ? "pie" : "no-pie", programs.back());
@@ -73,6 +76,7 @@ TEST_P(EveryBuild, IsUnwound) {
     whole += stacks.with(program + ";_start;") + stacks.with(program + ";_dl_start_user;");
   }
   EXPECT_GE(whole * 100, samples * 99) << stacks.warnings;
+  std::printf("%zu builds: %zu of %zu stacks are whole\n", programs.size(), whole, samples);
 }
 
 INSTANTIATE_TEST_SUITE_P(Compilers, EveryBuild, testing::Values("gcc", "clang"));
