@@ -22,9 +22,10 @@ Manual manual() {
           "each row's call graph if stacks were recorded. What could not be named or unwound is "
           "summed up on standard error.\n\n"
           "The keys are comm, pid (a thread, as in perf), tid, tgid (a process), dso, sym, "
-          "srcline, "
-          "srcfile, cpu and time; for branch stacks also dso_from, dso_to, symbol_from, symbol_to, "
-          "mispredict, in_tx, abort and cycles.",
+          "srcline, srcfile, cpu and time; for branch stacks also dso_from, dso_to, symbol_from, "
+          "symbol_to, "
+          "mispredict, in_tx, abort and cycles; for tracepoints and probes also trace (the whole "
+          "payload, and their default), FIELD and EVENT.FIELD.",
       .examples = {{"libprof-report --no-children -g none", "list the hottest functions"},
                    {"libprof-report --sort srcline --percent-limit 1", "list the hottest lines"},
                    {"libprof-report --no-children -g folded,0,caller,count", "print whole stacks"},
@@ -44,6 +45,15 @@ std::chrono::nanoseconds to_duration(const std::string& text) {
 bool is_one_of(const std::string& text, const std::string& yes, const std::string& no) {
   if (text != yes && text != no) refuse_value("'" + text + "' is neither " + yes + " nor " + no);
   return text == yes;
+}
+
+bool has_only_tracepoints(const Recording& recording) {
+  return std::all_of(recording.events().begin(), recording.events().end(),
+                     [](const RecordedEvent& event) {
+                       return event.tracepoint || (event.attr->type == PERF_TYPE_SOFTWARE &&
+                                                   event.attr->config == PERF_COUNT_SW_DUMMY);
+                     }) &&
+         recording.events()[0].tracepoint;
 }
 
 bool has_taken_branches(const Recording& recording) {
@@ -143,6 +153,7 @@ int report(const Arguments& arguments) {
   flags.report.background_threads = flags.profile.background_threads;
   flags.apply_columns();
   flags.profile.branches = flags.branches.value_or(has_taken_branches(recording));
+  if (flags.profile.keys.empty() && has_only_tracepoints(recording)) flags.profile.keys = {"trace"};
   if (!flags.profile.keys.empty())
     flags.report.keys = flags.profile.keys;
   else if (flags.profile.branches)

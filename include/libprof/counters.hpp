@@ -7,11 +7,11 @@
 #include <vector>
 
 #include <libprof/counts.hpp>
+#include <libprof/event.hpp>
 #include <libprof/target.hpp>
 
 namespace libprof::inline v0 {
 
-class EventList;
 struct MetricPlan;
 
 struct CounterOptions {
@@ -24,6 +24,8 @@ struct CounterOptions {
   bool start_on_exec = true;
   /// Whether `measure` reads hardware counters without a system call, where the kernel allows.
   bool user_space_reads = true;
+  /// For the event string. `probe_resolvers()` of <libprof/probe.hpp> adds "uprobe:" and its like.
+  EventResolvers resolvers;
 };
 
 /// Events that are being counted on a target. Events separated by commas are packed into as few

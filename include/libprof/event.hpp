@@ -14,6 +14,7 @@
 #include <libprof/call_graph.hpp>
 #include <libprof/export.hpp>
 #include <libprof/pmu.hpp>
+#include <libprof/tracepoint.hpp>
 
 namespace libprof::inline v0 {
 
@@ -65,6 +66,8 @@ struct EventTerms {
   std::optional<double> ratio_to_prev;
   std::vector<std::string> driver_config;  ///< the terms after `@`
   std::string metric_id;
+  /// For a tracepoint or a probe: which hits count, such as "prev_pid == 1 && next_comm ~ \"k*\"".
+  std::string filter;
   /// The period that the vendor's table suggests, for when the user chose no rate at all.
   std::optional<uint64_t> suggested_period;
 
@@ -100,10 +103,15 @@ class LIBPROF_API Event {
 
   const EventModifiers& modifiers() const noexcept;
   const EventTerms& terms() const noexcept;
+  /// The format of a tracepoint or a probe that was named in an event string.
+  const std::optional<Tracepoint>& tracepoint() const noexcept;
 
   /// The same event without the kernel and the hypervisor, named "NAME:u" or "pmu/terms/u".
   Event user_only() const;
   Event renamed(std::string name) const;
+  /// The same event with a further `EventTerms::filter`. Throws unless it is a tracepoint or a
+  /// probe; the kernel judges the expression when the event is opened.
+  Event filtered(std::string_view expression) const;
   /// An event for each encoding, named after its PMU, as "uncore_imc_0/cas_count_read/". Just this
   /// one if it has no more than one.
   std::vector<Event> unmerged() const;
@@ -152,6 +160,10 @@ class LIBPROF_API EventList {
   /// Every event is in exactly one.
   const std::vector<EventGroup>& groups() const noexcept { return groups_; }
 
+  /// The same groups, with `Event::filtered` applied to each tracepoint and probe. Throws if there
+  /// is none.
+  EventList filtered(std::string_view expression) const;
+
   /// An event string that parses to the same events and groups.
   std::string to_string() const;
 
@@ -159,6 +171,11 @@ class LIBPROF_API EventList {
   std::vector<Event> events_;
   std::vector<EventGroup> groups_;
 };
+
+/// Further forms of events, by their prefix, such as those of `probe_resolvers`. For
+/// "uprobe:./app:parse" the entry "uprobe" gets "./app:parse": all up to the next comma or closing
+/// brace outside brackets. It throws what it cannot resolve.
+using EventResolvers = std::map<std::string, std::function<std::vector<Event>(std::string_view)>>;
 
 struct ParseOptions {
   /// Whether a name that several PMUs count is one event, or one for each PMU.
@@ -169,9 +186,7 @@ struct ParseOptions {
   bool suggest = true;
   /// Where tracepoints are looked up. By default where tracefs is mounted, or a private mount.
   std::string tracefs;
-  /// Further forms, by their prefix. For "uprobe:./app:parse" the entry "uprobe" gets
-  /// "./app:parse": all up to the next comma or closing brace. It throws what it cannot resolve.
-  std::map<std::string, std::function<std::vector<Event>(std::string_view)>> resolvers;
+  EventResolvers resolvers;
 };
 
 /// Parses what perf takes after `-e`; docs/events.md has the grammar. Throws for a string that is

@@ -30,6 +30,8 @@ struct RecordedEvent {
   /// What a count times `scale` is measured in, if the recording says.
   std::string unit;
   double scale = 1;
+  /// The format of a tracepoint's or a probe's payloads, unless the recording lacks it.
+  std::optional<Tracepoint> tracepoint;
 };
 
 /// A binary as it was when it was recorded.
@@ -191,7 +193,8 @@ struct LIBPROF_API HeaderFeatures {
   std::optional<uint64_t> memory_kilobytes;
   /// Recent recordings have their build ids in their MMAP2 records instead.
   std::vector<BuildIdEntry> build_ids;
-  /// The formats of the tracepoints, in trace-cmd's layout.
+  /// The formats of the tracepoints, in trace-cmd's layout. If it is empty, a RecordingWriter makes
+  /// it from its events.
   std::vector<std::byte> tracing_data;
   std::optional<header::CpuTopology> cpu_topology;
   std::vector<header::NumaNode> numa_nodes;

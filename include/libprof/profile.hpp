@@ -23,6 +23,7 @@
 //   perf, pid is the thread and tgid its process.
 // - kept if ProfileOptions::keys has them: srcline, srcfile, cpu, time.
 // - for branches: dso_from, dso_to, symbol_from, symbol_to, mispredict, in_tx, abort, cycles.
+// - for tracepoints, kept if ProfileOptions::keys has them: trace, FIELD, EVENT.FIELD.
 
 namespace libprof::inline v0 {
 

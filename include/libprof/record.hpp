@@ -14,6 +14,7 @@
 #include <libprof/export.hpp>
 #include <libprof/sample.hpp>
 #include <libprof/side_band.hpp>
+#include <libprof/tracepoint.hpp>
 
 namespace libprof::inline v0 {
 
@@ -81,8 +82,6 @@ struct SampleId {
   std::optional<uint64_t> stream_id;
   std::optional<uint32_t> cpu;
 };
-
-class RecordLayout;
 
 /// A view of one record. It lasts as long as its bytes and its Decoder do: for a Sampler or a
 /// Recording, until the next record. Copy it into an OwnedRecord to keep it. Any thread may read
@@ -194,6 +193,9 @@ class LIBPROF_API Decoder {
   size_t add_event(const Attr& attr, std::span<const uint64_t> ids = {});
   /// Adds descriptors of an event that is already known. Throws if it is not.
   void add_ids(size_t event_index, std::span<const uint64_t> ids);
+  /// Gives a known event its format, for `Sample::field`. Throws if it is not known. Records that
+  /// were decoded before stay valid, and lack it.
+  void set_tracepoint(size_t event_index, Tracepoint tracepoint);
 
   size_t event_count() const noexcept;
   std::optional<size_t> event_index_of(uint64_t id) const noexcept;

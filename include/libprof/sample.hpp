@@ -9,6 +9,7 @@
 #include <iterator>
 #include <optional>
 #include <span>
+#include <string_view>
 
 #include <libprof/export.hpp>
 
@@ -145,6 +146,51 @@ struct Weights {
   uint16_t third;
 };
 
+/// One field of a tracepoint's payload: an integer, a string or an array of integers.
+class PayloadValue {
+ public:
+  enum class Kind : uint8_t { integer, string, array };
+
+  /// `element_size` is 1, 2, 4 or 8.
+  PayloadValue(Kind kind, std::span<const std::byte> bytes, uint8_t element_size,
+               bool is_signed) noexcept
+      : bytes_(bytes), kind_(kind), element_size_(element_size), is_signed_(is_signed) {}
+
+  Kind kind() const noexcept { return kind_; }
+  bool is_signed() const noexcept { return is_signed_; }
+  /// Cast it to uint64_t unless it `is_signed`. Of an array, the first element.
+  int64_t integer() const noexcept { return (*this)[0]; }
+  /// Untrusted text: the bytes before the first NUL.
+  std::string_view string() const noexcept {
+    const std::string_view text{reinterpret_cast<const char*>(bytes_.data()), bytes_.size()};
+    return text.substr(0, text.find('\0'));
+  }
+  /// The number of elements; 1 for an integer.
+  size_t size() const noexcept { return bytes_.size() >> std::countr_zero(element_size_); }
+  /// An element, or 0 past the end.
+  int64_t operator[](size_t index) const noexcept {
+    if (index >= size()) return 0;
+    if (element_size_ == 8) return PackedSpan<int64_t>{bytes_}[index];
+    if (element_size_ == 4) return element<int32_t, uint32_t>(index);
+    return element_size_ == 2 ? element<int16_t, uint16_t>(index) : element<int8_t, uint8_t>(index);
+  }
+  std::span<const std::byte> bytes() const noexcept { return bytes_; }
+
+ private:
+  template <class Signed, class Unsigned>
+  int64_t element(size_t index) const noexcept {
+    const Unsigned value = PackedSpan<Unsigned>{bytes_}[index];
+    return is_signed_ ? int64_t{static_cast<Signed>(value)} : int64_t{value};
+  }
+
+  std::span<const std::byte> bytes_;
+  Kind kind_;
+  uint8_t element_size_;
+  bool is_signed_;
+};
+
+class RecordLayout;
+
 /// The fields of a PERF_RECORD_SAMPLE, whose bounds are already checked. A field that the event did
 /// not ask for is `std::nullopt`.
 class LIBPROF_API Sample {
@@ -168,6 +214,9 @@ class LIBPROF_API Sample {
   std::optional<PackedSpan<uint64_t>> call_chain() const noexcept;
   /// A tracepoint's payload, with the kernel's padding.
   std::optional<std::span<const std::byte>> raw() const noexcept;
+  /// A field of that payload. Nothing if the event is no tracepoint or probe, has no such field,
+  /// or came without its format. `PayloadField::read` spares the search for the name.
+  std::optional<PayloadValue> field(std::string_view name) const noexcept;
   std::optional<BranchStack> branch_stack() const noexcept;
   std::optional<Registers> user_registers() const noexcept;
   std::optional<UserStack> user_stack() const noexcept;
@@ -210,7 +259,7 @@ class LIBPROF_API Sample {
   std::span<const std::byte> from(uint64_t field) const noexcept;
 
   const std::byte* record_ = nullptr;
-  const perf_event_attr* attr_ = nullptr;
+  const RecordLayout* layout_ = nullptr;
   uint16_t end_ = 0;
   uint16_t offsets_[39] = {};  // by the field's bit; 0 if it is absent
 };

@@ -58,6 +58,8 @@ struct SamplerOptions {
   std::optional<size_t> ring_size;
   /// Makes a flight recorder: new samples replace the oldest, and only `flush` gives any.
   bool overwrite = false;
+  /// For the event string. `probe_resolvers()` of <libprof/probe.hpp> adds "uprobe:" and its like.
+  EventResolvers resolvers;
 };
 
 /// What a sampler has and has not seen so far.

@@ -41,7 +41,8 @@ ProfileDifference side_by_side(std::span<const Profile> profiles, std::span<cons
                                const DifferenceOptions& options) {
   ProfileDifference difference{.keys = options.keys};
   std::vector<bool> is_symbol;
-  for (const std::string& key : options.keys) is_symbol.push_back(find_key(key).is_symbol());
+  for (const std::string& key : options.keys)
+    is_symbol.push_back(find_key(ProfileData::of(profiles[0]), key).is_symbol());
 
   std::map<std::pair<std::vector<std::string>, bool>, std::vector<Weight>> sums;
   for (size_t index = 0; index < profiles.size(); index++) {

@@ -1,6 +1,7 @@
 #include "libprof/analysis/keys.hpp"
 
 #include "libprof/analysis/filter.hpp"
+#include "libprof/analysis/payload_keys.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 
@@ -111,15 +112,30 @@ constexpr KeyDefinition definitions[] = {
 
 }  // namespace
 
-const KeyDefinition& find_key(std::string_view name) {
+KeyValue KeyDefinition::value(const ProfileData& data, uint32_t index) const {
+  return value_of ? value_of(data, index) : data.payload_keys->value_of(data, index, *this);
+}
+
+const KeyDefinition* find_fixed_key(std::string_view name) {
   const std::string typed = to_lower(trim(name));
+  for (const KeyDefinition& key : definitions)
+    if (key.name == (typed == "symbol" ? "sym" : typed)) return &key;
+  return nullptr;
+}
+
+std::vector<std::string> key_names() {
   std::vector<std::string> names;
-  for (const KeyDefinition& key : definitions) {
-    if (key.name == (typed == "symbol" ? "sym" : typed)) return key;
-    names.emplace_back(key.name);
-  }
-  fail(std::errc::invalid_argument, "'{}' is not a sort key that libprof has; use {}",
-       printable(name), join(names, ", "));
+  for (const KeyDefinition& key : definitions) names.emplace_back(key.name);
+  return names;
+}
+
+const KeyDefinition& find_key(const ProfileData& data, std::string_view name) {
+  const KeyDefinition* key = find_fixed_key(name);
+  if (!key && data.payload_keys) key = data.payload_keys->find(name);
+  if (!key)
+    fail(std::errc::invalid_argument, "'{}' is not a sort key that libprof has; use {}",
+         printable(name), join(key_names(), ", "));
+  return *key;
 }
 
 std::string key_cell(const ProfileTable::Key& value, const KeyDefinition& key,

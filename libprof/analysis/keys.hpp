@@ -27,14 +27,18 @@ struct KeyDefinition {
   std::string_view heading;
   Subject subject;
   unsigned needs;
-  /// `index` is that of a context or of a site.
+  /// `index` is that of a context or of a site. Null for one of the PayloadKeys.
   KeyValue (*value_of)(const ProfileData& data, uint32_t index);
 
-  bool is_symbol() const { return name.starts_with("sym"); }
+  bool is_symbol() const { return value_of && name.starts_with("sym"); }
+  KeyValue value(const ProfileData& data, uint32_t index) const;
 };
 
-/// Whatever its letter case, and by perf's other spellings. Throws if there is no such key.
-const KeyDefinition& find_key(std::string_view name);
+/// Whatever its letter case, and by perf's other spellings. Null if there is no such key.
+const KeyDefinition* find_fixed_key(std::string_view name);
+std::vector<std::string> key_names();
+/// The same, or one of the profile's payload keys. Throws if there is none.
+const KeyDefinition& find_key(const ProfileData& data, std::string_view name);
 
 /// A value as a table's column shows it. Within it, the columns' separator becomes '.'.
 std::string key_cell(const ProfileTable::Key& value, const KeyDefinition& key,

@@ -4,6 +4,7 @@ sources += files(
   'difference.cpp',
   'filter.cpp',
   'keys.cpp',
+  'payload_keys.cpp',
   'profile.cpp',
   'table.cpp',
   'thinning.cpp',

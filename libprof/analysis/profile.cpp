@@ -6,7 +6,7 @@
 #include "libprof/analysis/accumulator.hpp"
 #include "libprof/analysis/builder_access.hpp"
 #include "libprof/analysis/filter.hpp"
-#include "libprof/analysis/keys.hpp"
+#include "libprof/analysis/payload_keys.hpp"
 #include "libprof/base/fail.hpp"
 
 namespace libprof::inline v0 {
@@ -18,7 +18,8 @@ constexpr uint32_t branch_outcome_and_cycles = 0xfffff;
 ProfileData empty_profile(std::span<const RecordedEvent> events, const ProfileOptions& options) {
   check_filter(options.filter, events);
   ProfileData data{.filter = options.filter, .kept = options.branches ? kept_branches : 0U};
-  for (const std::string& key : options.keys) data.kept |= find_key(key).needs;
+  data.payload_keys = PayloadKeys::choose(events, options.keys);
+  for (const std::string& key : options.keys) data.kept |= find_key(data, key).needs;
   if (options.time_quantum.count() <= 0)
     fail(std::errc::invalid_argument, "the time quantum must be above zero, such as 100ms");
 
@@ -78,7 +79,9 @@ class ProfileBuilder::State {
         replay_(source, replay_options(data_, options)),
         sums_(data_, has_inlined_calls(data_, options)),
         quantum_(options.time_quantum.count()),
-        filters_moments_(!options.filter.cpus.empty() || !options.filter.times.empty()) {}
+        filters_moments_(!options.filter.cpus.empty() || !options.filter.times.empty()) {
+    if (data_.payload_keys) payloads_.emplace(*data_.payload_keys, replay_);
+  }
 
   void add(const Record& record) {
     replay_.apply(record, [this](const ResolvedSample& sample) {
@@ -110,6 +113,7 @@ class ProfileBuilder::State {
     ProfileData::Context context{static_cast<uint32_t>(sample.event_index), last_comm_index_,
                                  sample.pid, sample.tid};
     context.label = label;
+    if (payloads_) context.payload = sums_.string_index(payloads_->values_of(sample));
     if (data_.kept & kept_cpus) context.cpu = static_cast<int32_t>(fields.cpu().value_or(-1));
     if (data_.kept & kept_times) context.time = fields.time().value_or(0) / quantum_ * quantum_;
 
@@ -128,6 +132,7 @@ class ProfileBuilder::State {
 
   ProfileData data_;
   Replay replay_;
+  std::optional<PayloadKeyReader> payloads_;
   Accumulator sums_;
   uint64_t quantum_;
   bool filters_moments_;

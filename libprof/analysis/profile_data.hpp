@@ -13,6 +13,8 @@ struct StackNode {
   uint32_t frame = 0;
 };
 
+class PayloadKeys;
+
 /// What a Profile holds. Everything refers to everything else by its index.
 struct ProfileData {
   static const ProfileData& of(const Profile& profile) { return *profile.data_; }
@@ -48,6 +50,8 @@ struct ProfileData {
     uint64_t time = 0;
     /// What its thread said that it was doing, as an index of `strings`.
     uint32_t label = 0;
+    /// The values of the `payload_keys`, as an index of `strings`.
+    uint32_t payload = 0;
 
     bool operator==(const Context&) const = default;
   };
@@ -81,6 +85,8 @@ struct ProfileData {
   SampleFilter filter;
   /// A bit for each Kept that it has.
   unsigned kept = 0;
+  /// Null if it has none.
+  std::shared_ptr<const PayloadKeys> payload_keys;
 };
 
 }  // namespace libprof::inline v0

@@ -36,7 +36,7 @@ KeyClasses::KeyClasses(const ProfileData& data, std::span<const KeyDefinition* c
     std::unordered_map<const KeyValue*, uint32_t, ValueHash, SameValue> numbers;
     FlatMap<uint64_t, uint32_t> splits;
     for (uint32_t index = 0; index < count; index++) {
-      const KeyValue& value = values_[key].emplace_back(keys[key]->value_of(data, index));
+      const KeyValue& value = values_[key].emplace_back(keys[key]->value(data, index));
       const uint32_t number = numbers.try_emplace(&value, numbers.size()).first->second;
       auto [split, added] = splits.insert(two_halves(classes_[index], number));
       if (added) split = static_cast<uint32_t>(splits.size() - 1);
@@ -58,7 +58,7 @@ ProfileTable::State::State(std::shared_ptr<const ProfileData> data, const TableO
          profile.events.size() - 1);
   first_event_ = options.events[0];
   for (const std::string& name : options.keys) {
-    keys_.push_back(&find_key(name));
+    keys_.push_back(&find_key(profile, name));
     if (keys_.back()->needs & ~profile.kept)
       fail(std::errc::invalid_argument,
            "the profile did not keep the key '{}'; list it in ProfileOptions::keys", name);

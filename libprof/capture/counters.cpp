@@ -6,6 +6,7 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/capture/counter_set.hpp"
+#include "libprof/event/syntax.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -22,13 +23,19 @@ MetricPlan plan_for(const EventList& events, const Target& target, const std::st
 }
 
 EventList parse_if_any(std::string_view text, const CounterOptions& options) {
-  return trim(text).empty() && !options.metrics.empty() ? EventList{} : parse_events(text);
+  return trim(text).empty() && !options.metrics.empty()
+             ? EventList{}
+             : parse_events(text, {.resolvers = options.resolvers});
 }
 
 CountLayout layout_of(const MetricPlan& plan) {
   CountLayout layout{.metrics = plan.metrics};
   for (const Event& event : plan.events) layout.rows.emplace_back(event);
   return layout;
+}
+
+bool has_slashes_of_its_own(std::string_view item) {
+  return item.starts_with("mem:") || is_probe_prefix(item.substr(0, item.find(':')));
 }
 
 /// The events and groups of an event string, even of a malformed one.
@@ -43,7 +50,7 @@ std::vector<std::string_view> top_level_items(std::string_view text) {
       start = at + 1;
     } else if (text[at] == '{' || text[at] == '}') {
       in_braces = text[at] == '{';
-    } else if (text[at] == '/' && !in_braces && !item.starts_with("mem:")) {
+    } else if (text[at] == '/' && !in_braces && !has_slashes_of_its_own(item)) {
       in_terms = !in_terms;
     }
   }
@@ -51,11 +58,12 @@ std::vector<std::string_view> top_level_items(std::string_view text) {
 }
 
 /// What parses as events, and the rest as stand-ins with their errors.
-EventList parse_leniently(std::string_view text, std::map<size_t, Error>& failures) {
+EventList parse_leniently(std::string_view text, const CounterOptions& options,
+                          std::map<size_t, Error>& failures) {
   EventList events;
   for (const std::string_view item : top_level_items(text)) {
     try {
-      events.append(parse_events(item));
+      events.append(parse_events(item, {.resolvers = options.resolvers}));
     } catch (const Error& error) {
       failures.emplace(events.size(), error);
       events.append(Event{Attr{}, std::string{item}});
@@ -132,7 +140,7 @@ Counters::Counters(const MetricPlan& plan, const Target& target, const CounterOp
 Counters Counters::try_open(std::string_view events, const Target& target,
                             const CounterOptions& options) noexcept {
   std::map<size_t, Error> failures;
-  MetricPlan plan{.events = parse_leniently(events, failures)};
+  MetricPlan plan{.events = parse_leniently(events, options, failures)};
   try {
     plan = plan_for(plan.events, target, options.metrics);
   } catch (const Error& error) {

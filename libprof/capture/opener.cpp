@@ -1,5 +1,6 @@
 #include "libprof/capture/opener.hpp"
 
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -7,7 +8,9 @@
 #include <cerrno>
 
 #include "libprof/base/format.hpp"
+#include "libprof/base/text.hpp"
 #include "libprof/capture/diagnosis.hpp"
+#include "libprof/tracepoint/format.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -124,6 +127,9 @@ Descriptor Opener::try_open(OpenRequest& request, const Place& place, int group_
     if (fd) note(explain_user_only(HostPolicy::current()));
   }
   if (!fd) return fd;
+  request.filter_refused = !request.filter.empty() &&
+                           ioctl(fd.get(), PERF_EVENT_IOC_SET_FILTER, request.filter.c_str()) != 0;
+  if (request.filter_refused) return {};
   for (const OptionalFeature& feature : optional_features)
     if (feature.consequence &&
         std::count(trial.dropped_features.begin(), trial.dropped_features.end(), feature.name))
@@ -148,6 +154,13 @@ bool Opener::may_skip(int error, const Place& place) {
 }
 
 Error Opener::explain(const OpenRequest& request, const Place& place, int error) const {
+  if (request.filter_refused)
+    return {std::errc::invalid_argument,
+            str_format("the kernel refuses the filter '{}' of '{}'; compare fields with constants, "
+                       "as in 'a > 1 && b ~ \"x*\"'{}{}",
+                       printable(request.filter), printable(request.name),
+                       request.tracepoint ? "\nIts fields: " : "",
+                       request.tracepoint ? field_names(*request.tracepoint) : "")};
   return explain_open_failure(request, place, error, HostPolicy::current());
 }
 

@@ -5,6 +5,7 @@
 
 #include <libprof/attr.hpp>
 #include <libprof/error.hpp>
+#include <libprof/tracepoint.hpp>
 
 #include "libprof/capture/places.hpp"
 
@@ -17,9 +18,12 @@ struct OpenRequest {
   Attr attr;
   bool best_precision = false;     // `precise_ip` is a wish, and may step down to 0
   bool may_exclude_kernel = true;  // false if the user asked for the kernel by name
+  std::string filter;
+  std::optional<Tracepoint> tracepoint;  // for messages about the filter
 
   // Set by opening.
   bool fell_back_to_user = false;
+  bool filter_refused = false;
   std::vector<std::string> dropped_features;  // by their names in the attr
 };
 
@@ -39,7 +43,7 @@ class Opener {
   void prepare(Attr& attr, bool leader, bool on_exec = true) const;
 
   /// Steps down precision and features that the kernel lacks, and to user space only if it must.
-  /// Empty, with errno set and the request unchanged, on failure.
+  /// Empty, with errno set and the attr unchanged, on failure.
   Descriptor try_open(OpenRequest& request, const Place& place, int group_fd = -1);
 
   /// The same, but throws `explain`'s error. Empty only where `may_skip` holds.

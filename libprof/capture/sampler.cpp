@@ -87,7 +87,10 @@ struct Sampler::State {
 
 Sampler::State::State(const EventList& list, const Target& target, const SamplerOptions& options)
     : opened(list, target, options), rings(opened, options.ring_size) {
-  for (const RecordedEvent& event : events) decoder.add_event(event.attr, event.ids);
+  for (const RecordedEvent& event : events) {
+    const size_t index = decoder.add_event(event.attr, event.ids);
+    if (event.tracepoint) decoder.set_tracepoint(index, *event.tracepoint);
+  }
   for (const PlannedEvent& event : opened.plan().events)
     if (event.request.attr.flag(Attr::Flag::defer_callchain)) deferred.emplace(decoder);
   // Tracking starts before procfs is read, so that nothing falls between the two.
@@ -254,7 +257,9 @@ SamplingSummary Sampler::State::summary(std::optional<double> kernel_share) cons
 }
 
 Sampler::Sampler(std::string_view events, const Target& target, const SamplerOptions& options)
-    : Sampler(trim(events).empty() ? EventList{} : parse_events(events), target, options) {}
+    : Sampler(trim(events).empty() ? EventList{}
+                                   : parse_events(events, {.resolvers = options.resolvers}),
+              target, options) {}
 
 Sampler::Sampler(const Target& target, const SamplerOptions& options)
     : Sampler(EventList{}, target, options) {}

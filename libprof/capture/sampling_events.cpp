@@ -9,6 +9,7 @@
 #include "libprof/base/cursor.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/tracepoint/tracefs.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -24,6 +25,14 @@ EventList with_weak_groups_split(const EventList& events) {
     else
       split.append_group(group.events, false, group.name);
   return split;
+}
+
+/// An event from the user's own attr has only an id.
+std::optional<Tracepoint> format_of(const Event& event) try {
+  if (event.tracepoint() || event.attr().type != PERF_TYPE_TRACEPOINT) return event.tracepoint();
+  return Tracefs{}.format_with_id(event.attr().config);
+} catch (const Error&) {
+  return std::nullopt;
 }
 
 template <class Get>
@@ -170,7 +179,8 @@ std::vector<RecordedEvent> SamplingEvents::describe() const {
         .name =
             (planned.request.fell_back_to_user ? planned.event.user_only() : planned.event).name(),
         .attr = planned.request.attr,
-        .group_name = planned.group_name};
+        .group_name = planned.group_name,
+        .tracepoint = format_of(planned.event)};
     if (planned.leader < events.size())
       events[planned.leader].group_size = events.size() + 1 - planned.leader;
     // The sampler joins deferred stacks to their samples.

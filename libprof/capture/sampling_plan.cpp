@@ -177,7 +177,9 @@ PlannedEvent plan_event(const Event& event, bool leads, const SamplerOptions& op
           .request = {.name = event.name(),
                       .attr = attr,
                       .best_precision = event.modifiers().max_precise,
-                      .may_exclude_kernel = !event.modifiers().privilege_chosen},
+                      .may_exclude_kernel = !event.modifiers().privilege_chosen,
+                      .filter = event.terms().filter,
+                      .tracepoint = event.tracepoint()},
           .call_graph_mode = call_graph_of(event, options).mode};
 }
 

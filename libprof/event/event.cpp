@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "libprof/base/format.hpp"
+#include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/event/generic.hpp"
 #include "libprof/event/modifiers.hpp"
@@ -71,12 +71,13 @@ Event from_attr(const Attr& attr, const Pmu& pmu, std::string name) {
 
 std::string spell(const Event::State& event, const perf_event_attr& attr, bool with_name) {
   std::vector<std::string> terms = event.written_terms;
-  if (with_name) {
-    const char quote = event.name.find('\'') == std::string::npos ? '\'' : '"';
-    std::string name = event.name;
-    std::erase(name, quote);
-    terms.push_back(str_format("name={0}{1}{0}", quote, name));
-  }
+  const auto add_quoted = [&](std::string_view key, std::string text) {
+    const char quote = text.find('\'') == std::string::npos ? '\'' : '"';
+    std::erase(text, quote);
+    terms.push_back(str_format("{0}={1}{2}{1}", key, quote, text));
+  };
+  if (with_name) add_quoted("name", event.name);
+  if (!event.terms.filter.empty()) add_quoted("filter", event.terms.filter);
   const std::string letters = modifier_letters(attr, event.modifiers);
   if (event.head_is_pmu || !terms.empty())
     return str_format("{}/{}/{}", event.head, join(terms, ","), letters);
@@ -131,6 +132,8 @@ bool Event::snapshot() const noexcept { return state_->snapshot; }
 const EventModifiers& Event::modifiers() const noexcept { return state_->modifiers; }
 const EventTerms& Event::terms() const noexcept { return state_->terms; }
 
+const std::optional<Tracepoint>& Event::tracepoint() const noexcept { return state_->tracepoint; }
+
 const perf_event_attr& Event::attr() const noexcept {
   static constexpr perf_event_attr none{};
   return state_->encodings.empty() ? none : *state_->encodings[0].attr;
@@ -156,6 +159,21 @@ Event Event::user_only() const {
 Event Event::renamed(std::string name) const {
   State event = *state_;
   set_own_name(event, std::move(name));
+  return make_event(std::move(event));
+}
+
+Event Event::filtered(std::string_view expression) const {
+  if (attr().type != PERF_TYPE_TRACEPOINT)
+    fail(std::errc::invalid_argument, "'{}' takes no filter: only tracepoints and probes do",
+         printable(name()));
+  expression = trim(expression);
+  if (expression.empty())
+    fail(std::errc::invalid_argument, "the filter of '{}' is empty; write one such as 'fd == 1'",
+         printable(name()));
+  State event = *state_;
+  std::string& filter = event.terms.filter;
+  filter =
+      filter.empty() ? std::string{expression} : str_format("({}) && ({})", filter, expression);
   return make_event(std::move(event));
 }
 
@@ -205,6 +223,22 @@ void EventList::append_group(std::vector<Event> events, bool weak, std::string n
   const size_t first = events_.size();
   events_.insert(events_.end(), events.begin(), events.end());
   groups_.push_back({std::move(events), first, true, weak, std::move(name)});
+}
+
+EventList EventList::filtered(std::string_view expression) const {
+  EventList list = *this;
+  bool any = false;
+  for (EventGroup& group : list.groups_)
+    for (size_t index = 0; index < group.events.size(); index++) {
+      Event& event = group.events[index];
+      if (event.attr().type != PERF_TYPE_TRACEPOINT) continue;
+      list.events_[group.first + index] = event = event.filtered(expression);
+      any = true;
+    }
+  if (!any)
+    fail(std::errc::invalid_argument, "'{}' takes no filter: only tracepoints and probes do",
+         printable(to_string()));
+  return list;
 }
 
 std::string EventList::to_string() const {

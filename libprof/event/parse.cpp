@@ -66,6 +66,10 @@ Event::State resolve_numbers(const EventSyntax& syntax, uint32_t type, const Pmu
 }
 
 std::vector<Event::State> resolve_foreign(const EventSyntax& syntax, const ParseOptions& options) {
+  if (!options.resolvers.contains(to_lower(syntax.head)))
+    refuse_at(syntax.head,
+              "probes need the option '.resolvers = libprof::probe_resolvers()' of "
+              "<libprof/probe.hpp>");
   std::vector<Event::State> events;
   try {
     for (const Event& event : options.resolvers.at(to_lower(syntax.head))(syntax.second))
@@ -128,6 +132,7 @@ std::vector<Event::State> EventResolver::tracepoints(const EventSyntax& syntax) 
     attr->config = tracefs_->id(tracepoint);
     Event::State& event =
         events.emplace_back(resolve_attr(syntax, attr, tracepoint.to_string(), pmus_));
+    event.tracepoint = tracefs_->format(tracepoint);
     if (!event.has_own_name) event.name = event.head + std::string{tail};
   }
   return events;

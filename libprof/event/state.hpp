@@ -18,6 +18,9 @@ struct Event::State {
   EventTerms terms;
   /// The generic event that it counts, also where the PMU's own code stands in for that.
   std::optional<GenericCode> generic;
+  std::optional<Tracepoint> tracepoint;
+  /// What has to exist while the event may be opened, as a temporary probe.
+  std::shared_ptr<const void> kept_alive;
 
   // How an event string says it, apart from its modifiers and its own name.
   std::string head;

@@ -11,6 +11,18 @@ constexpr size_t max_terms = 256;
 
 bool is_blank(char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; }
 
+/// A C++ function's name may have commas in its brackets, but also a lone '<' as an operator.
+size_t foreign_size(std::string_view text) {
+  int depth = 0;
+  for (size_t at = 0; at < text.size() && text[at] != '}'; at++) {
+    const char c = text[at];
+    if (c == ',' && depth == 0) return at;
+    if (c == '(' || c == '<') depth++;
+    if (depth > 0 && (c == ')' || (c == '>' && text[at - 1] != '-'))) depth--;
+  }
+  return text.find_first_of(depth == 0 ? "}" : ",}");
+}
+
 class Scanner {
  public:
   Scanner(std::string_view text, const ParseOptions* options) : rest_(text), options_(options) {}
@@ -119,9 +131,9 @@ class Scanner {
 
   void after_colon(EventSyntax& result) {
     const std::string prefix = to_lower(result.head);
-    if (options_->resolvers.contains(prefix)) {
+    if (options_->resolvers.contains(prefix) || is_probe_prefix(prefix)) {
       result.form = EventSyntax::Form::foreign;
-      result.second = trim(take_first(rest_.find_first_of(",}")));
+      result.second = trim(take_first(foreign_size(rest_)));
       return;
     }
     result.second = word();
@@ -172,6 +184,12 @@ class Scanner {
 };
 
 }  // namespace
+
+bool is_probe_prefix(std::string_view prefix) {
+  const std::string name = to_lower(prefix);
+  return name == "uprobe" || name == "uretprobe" || name == "usdt" || name == "kprobe" ||
+         name == "kretprobe";
+}
 
 std::string in_quotes(std::string_view text) {
   constexpr size_t most = 100;

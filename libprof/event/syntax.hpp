@@ -67,6 +67,9 @@ struct GroupSyntax {
   std::string_view modifiers;
 };
 
+/// Whether "PREFIX:" starts a probe, even for a caller that has no resolver for it.
+bool is_probe_prefix(std::string_view prefix);
+
 /// Throws Mistake.
 std::vector<GroupSyntax> parse_syntax(std::string_view text, const ParseOptions& options);
 /// Terms without slashes around them, as sysfs has them. Throws Mistake.

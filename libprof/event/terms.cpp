@@ -153,6 +153,11 @@ SortedTerms take_common_terms(Event::State& event, std::span<const TermSyntax> t
       event.name_ends_in_modifiers = false;
       continue;
     }
+    // Some PMUs have a format of this name, but no PMU has a colon in its own.
+    if (key == "filter" && event.head.find(':') != std::string::npos) {
+      event.terms.filter = text_of(term);
+      continue;
+    }
     event.written_terms.emplace_back(term.text);
     try {
       if (key == "cpu") {

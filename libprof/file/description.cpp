@@ -9,31 +9,26 @@
 #include "libprof/base/text.hpp"
 #include "libprof/file/event_sections.hpp"
 #include "libprof/file/source.hpp"
+#include "libprof/tracepoint/tracing_data.hpp"
 
 namespace libprof::inline v0 {
 namespace {
 
 constexpr size_t most_build_ids = 1 << 20;
 
-/// The formats in trace-cmd's layout are grouped by system, and start "name: NAME\nID: NUMBER".
-void find_tracepoint_names(Bytes tracing_data, std::map<uint64_t, std::string>& names) {
-  Cursor in{tracing_data};
-  in.c_string();  // the magic and the version
-  in.skip(6);     // the byte order, and the sizes of a long and of a page
-  for (int header = 0; header < 2; header++) {
-    in.c_string();
-    in.skip(in.u64());
-  }
-  for (uint32_t own = in.u32(); own > 0 && in.ok(); own--) in.skip(in.u64());
-  for (uint32_t systems = in.u32(); systems > 0 && in.ok(); systems--) {
-    const std::string_view system = in.c_string().substr(0, 256);
-    for (uint32_t formats = in.u32(); formats > 0 && in.ok(); formats--) {
-      const auto lines = split(text_of(in.take(in.u64())).substr(0, 512), '\n');
-      if (lines.size() < 2 || !lines[0].starts_with("name: ") || !lines[1].starts_with("ID: "))
-        continue;
-      if (const auto id = parse_integer<uint16_t>(lines[1].substr(4)))
-        names[*id] = str_format("{}:{}", system, lines[0].substr(6));
-    }
+void attach_formats(std::vector<RecordedEvent>& events, Decoder& decoder, Bytes tracing_data) {
+  std::set<uint64_t> ids;
+  for (const RecordedEvent& event : events)
+    if (event.attr->type == PERF_TYPE_TRACEPOINT) ids.insert(event.attr->config);
+  if (ids.empty()) return;
+  const std::map<uint64_t, Tracepoint> formats = decode_tracing_data(tracing_data, ids);
+  for (size_t index = 0; index < events.size(); index++) {
+    RecordedEvent& event = events[index];
+    const auto found = formats.find(event.attr->config);
+    if (event.attr->type != PERF_TYPE_TRACEPOINT || found == formats.end()) continue;
+    event.tracepoint = found->second;
+    decoder.set_tracepoint(index, found->second);
+    if (event.name.empty()) event.name = found->second.system() + ":" + found->second.name();
   }
 }
 
@@ -124,7 +119,7 @@ void RecordingDescription::settle() {
     warn_of_section(Feature::event_descriptions, "is malformed");
   if (!groups_.empty() && !decode_groups(groups_, events))
     warn_of_section(Feature::groups, "is malformed");
-  if (event_names_.empty()) find_tracepoint_names(features.tracing_data, tracepoint_names_);
+  attach_formats(events, decoder, features.tracing_data);
   for (RecordedEvent& event : events) {
     if (event.name.empty() && event.attr->type == PERF_TYPE_TRACEPOINT)
       event.name = tracepoint_names_[event.attr->config];

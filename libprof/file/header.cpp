@@ -9,6 +9,7 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/tracepoint/tracing_data.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -88,6 +89,7 @@ class HeaderReader {
                         "every whole record was read");
       data.size = rest;
     }
+    if (description_.features.tracing_data.empty()) read_early_tracing_data();
     description_.layout.data_offset = data.offset;
     description_.layout.data_size = data.size;
     return data;
@@ -132,6 +134,15 @@ class HeaderReader {
     if (header_.event_types.size > most_parsed_section_bytes) return;
     const ByteBuffer types = contents_of(header_.event_types);
     for (Cursor in{types}; !in.empty();) description_.add_event_type(in.take(event_type_size));
+  }
+
+  /// See encode_file_start.
+  void read_early_tracing_data() {
+    const uint64_t start = header_.attrs.offset + header_.attrs.size;
+    const FileSection gap{start, header_.data.offset - start};
+    if (!fits(gap) || gap.size > most_section_bytes) return;
+    if (ByteBuffer bytes = contents_of(gap); text_of(bytes).starts_with(tracing_data_magic))
+      description_.features.tracing_data = std::move(bytes);
   }
 
   /// Returns whether the file was finished. Until then, libprof leaves the feature bits clear, and

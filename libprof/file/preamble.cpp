@@ -21,7 +21,8 @@ void append_tracing_data(ByteBuffer& out, Bytes data) {
 
 }  // namespace
 
-ByteBuffer encode_file_start(std::span<const RecordedEvent> events, FileHeader& header) {
+ByteBuffer encode_file_start(std::span<const RecordedEvent> events, Bytes tracing_data,
+                             FileHeader& header) {
   ByteBuffer out(sizeof header);
   ByteBuffer entries;
   for (const RecordedEvent& event : events) {
@@ -32,6 +33,8 @@ ByteBuffer encode_file_start(std::span<const RecordedEvent> events, FileHeader& 
   header.attr_entry_size = entries.size() / events.size();
   header.attrs = {out.size(), entries.size()};
   append_bytes(out, entries);
+  append_bytes(out, tracing_data);
+  out.resize(aligned(out.size()));
   header.data = {out.size(), 0};
   std::memcpy(out.data(), &header, sizeof header);
   return out;

@@ -9,7 +9,10 @@
 namespace libprof::inline v0 {
 
 /// The header of an unfinished file without records, and the events. `header` gets their places.
-ByteBuffer encode_file_start(std::span<const RecordedEvent> events, FileHeader& header);
+/// A copy of the tracing data lies between the attrs and the records, where other readers do not
+/// look, for a file that is never finished.
+ByteBuffer encode_file_start(std::span<const RecordedEvent> events, Bytes tracing_data,
+                             FileHeader& header);
 /// The features, for the end of the header's data. `header` gets their bits.
 ByteBuffer encode_file_end(std::span<const RecordedEvent> events, const HeaderFeatures& features,
                            FileHeader& header);

@@ -14,6 +14,7 @@
 #include "libprof/file/output.hpp"
 #include "libprof/file/preamble.hpp"
 #include "libprof/record/layout.hpp"
+#include "libprof/tracepoint/tracing_data.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -52,6 +53,13 @@ bool describes_its_file(RecordType type) {
          is_compressed(type);
 }
 
+ByteBuffer tracing_data_of(std::span<const RecordedEvent> events) {
+  std::vector<Tracepoint> tracepoints;
+  for (const RecordedEvent& event : events)
+    if (event.tracepoint) tracepoints.push_back(*event.tracepoint);
+  return tracepoints.empty() ? ByteBuffer{} : encode_tracing_data(tracepoints);
+}
+
 }  // namespace
 
 class RecordingWriter::State {
@@ -60,6 +68,7 @@ class RecordingWriter::State {
       : name_(std::move(name)),
         events_(prepared(std::move(events))),
         features_(std::move(features)) {
+    if (features_.tracing_data.empty()) features_.tracing_data = tracing_data_of(events_);
     features_.aux_trace_index.clear();
     features_.compression.reset();
     if (level == 0) return;
@@ -78,8 +87,8 @@ class RecordingWriter::State {
 
   void start(Descriptor file, bool pipe) {
     pipe_ = pipe;
-    ByteBuffer start =
-        pipe ? encode_pipe_start(events_, features_) : encode_file_start(events_, header_);
+    ByteBuffer start = pipe ? encode_pipe_start(events_, features_)
+                            : encode_file_start(events_, features_.tracing_data, header_);
     append_event_updates(start, events_);
     if (!pipe) {
       append_feature_record(start, Feature::compression, features_, events_);

@@ -26,6 +26,8 @@ bool can_share_a_stream(const RecordLayout& a, const RecordLayout& b) {
 
 struct Decoder::State {
   std::vector<std::shared_ptr<const RecordLayout>> layouts;
+  /// Those that were replaced, which earlier records still point to.
+  std::vector<std::shared_ptr<const RecordLayout>> retired;
   FlatMap<uint64_t, uint32_t> events_by_id;
 };
 
@@ -58,6 +60,15 @@ void Decoder::add_ids(size_t event_index, std::span<const uint64_t> ids) {
     fail(std::errc::invalid_argument, "there is no event {} to add ids to; add the event first",
          event_index);
   for (const uint64_t id : ids) state_->events_by_id[id] = event_index;
+}
+
+void Decoder::set_tracepoint(size_t event_index, Tracepoint tracepoint) {
+  if (event_index >= event_count())
+    fail(std::errc::invalid_argument, "there is no event {} to give a format; add the event first",
+         event_index);
+  std::shared_ptr<const RecordLayout>& layout = state_->layouts[event_index];
+  state_->retired.push_back(layout);
+  layout = std::make_shared<RecordLayout>(layout->attr(), std::move(tracepoint));
 }
 
 size_t Decoder::event_count() const noexcept { return state_->layouts.size(); }

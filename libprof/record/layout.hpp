@@ -57,9 +57,10 @@ constexpr std::array<uint64_t, 6> trailer_field_order = {PERF_SAMPLE_TID, PERF_S
 /// Where one event's records have their fields.
 class RecordLayout : public std::enable_shared_from_this<RecordLayout> {
  public:
-  explicit RecordLayout(const Attr& attr);
+  explicit RecordLayout(const Attr& attr, std::optional<Tracepoint> tracepoint = {});
 
   const Attr& attr() const { return attr_; }
+  const std::optional<Tracepoint>& tracepoint() const { return tracepoint_; }
 
   /// The size of the words that end a record other than a sample.
   size_t trailer_size() const { return trailer_size_; }
@@ -90,6 +91,7 @@ class RecordLayout : public std::enable_shared_from_this<RecordLayout> {
   std::array<uint32_t, sample_field_order.size()> moving_fields_{};  // ends with 0
   std::array<uint8_t, 17> from_end_{};
   size_t trailer_size_ = 0;
+  std::optional<Tracepoint> tracepoint_;
 };
 
 }  // namespace libprof::inline v0

@@ -88,7 +88,8 @@ auto read_field(Bytes from, Read read) -> std::optional<decltype(read(std::declv
 
 }  // namespace
 
-RecordLayout::RecordLayout(const Attr& attr) : attr_(attr) {
+RecordLayout::RecordLayout(const Attr& attr, std::optional<Tracepoint> tracepoint)
+    : attr_(attr), tracepoint_(std::move(tracepoint)) {
   uint64_t fields = attr->sample_type;
   if (const uint64_t unknown = fields >> sample_field_order.size() << sample_field_order.size())
     fail(std::errc::not_supported,
@@ -96,7 +97,7 @@ RecordLayout::RecordLayout(const Attr& attr) : attr_(attr) {
          unknown);
   if (fields & sample_weight_struct) fields &= ~uint64_t{PERF_SAMPLE_WEIGHT};  // they share a word
 
-  fixed_.attr_ = &*attr_;
+  fixed_.layout_ = this;
   fixed_.end_ = sizeof(perf_event_header);
   size_t moving = 0;
   for (const uint64_t field : sample_field_order) {
@@ -145,12 +146,12 @@ Bytes Sample::from(uint64_t field) const noexcept {
 Bytes Sample::bytes_of(uint64_t field) const noexcept {
   if (!std::has_single_bit(field) || field > sample_weight_struct) return {};
   Cursor cursor{from(field)};
-  skip_field(cursor, field, *attr_);
+  skip_field(cursor, field, *layout_->attr());
   return {from(field).data(), cursor.position()};
 }
 
 std::optional<ReadValues> Sample::values() const noexcept {
-  return ReadValues::decode(from(PERF_SAMPLE_READ), attr_->read_format);
+  return ReadValues::decode(from(PERF_SAMPLE_READ), layout_->attr()->read_format);
 }
 
 std::optional<PackedSpan<uint64_t>> Sample::call_chain() const noexcept {
@@ -163,12 +164,13 @@ std::optional<Bytes> Sample::raw() const noexcept {
 
 std::optional<BranchStack> Sample::branch_stack() const noexcept {
   return read_field(from(PERF_SAMPLE_BRANCH_STACK),
-                    [&](Cursor& in) { return read_branch_stack(in, *attr_); });
+                    [&](Cursor& in) { return read_branch_stack(in, *layout_->attr()); });
 }
 
 std::optional<Registers> Sample::user_registers() const noexcept {
-  return read_field(from(PERF_SAMPLE_REGS_USER),
-                    [&](Cursor& in) { return read_registers(in, attr_->sample_regs_user); });
+  return read_field(from(PERF_SAMPLE_REGS_USER), [&](Cursor& in) {
+    return read_registers(in, layout_->attr()->sample_regs_user);
+  });
 }
 
 std::optional<UserStack> Sample::user_stack() const noexcept {
@@ -176,8 +178,9 @@ std::optional<UserStack> Sample::user_stack() const noexcept {
 }
 
 std::optional<Registers> Sample::interrupt_registers() const noexcept {
-  return read_field(from(PERF_SAMPLE_REGS_INTR),
-                    [&](Cursor& in) { return read_registers(in, attr_->sample_regs_intr); });
+  return read_field(from(PERF_SAMPLE_REGS_INTR), [&](Cursor& in) {
+    return read_registers(in, layout_->attr()->sample_regs_intr);
+  });
 }
 
 std::optional<Bytes> Sample::aux() const noexcept {

@@ -133,7 +133,9 @@ class DifferenceTable {
   }
 
   void add_key(size_t key) {
-    const KeyDefinition& definition = find_key(difference_.keys[key]);
+    const std::string& name = difference_.keys[key];
+    const KeyDefinition* fixed = find_fixed_key(name);
+    const KeyDefinition definition = fixed ? *fixed : KeyDefinition{name, name};
     add_column(std::string{definition.heading}, 0, false, [&](const Row& row) {
       return key_cell({row.keys[key], row.in_kernel}, definition, style_.separator);
     });

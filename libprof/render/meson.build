@@ -12,5 +12,6 @@ sources += files(
   'script_fields.cpp',
   'script_frames.cpp',
   'script_json.cpp',
+  'script_payload.cpp',
   'script_text.cpp',
 )

@@ -169,7 +169,7 @@ class Section {
   void choose_columns() {
     const SampleFilter& filter = ProfileData::of(profile_).filter;
     for (size_t key = 0; key < options_.keys.size(); key++) {
-      const KeyDefinition& definition = find_key(options_.keys[key]);
+      const KeyDefinition& definition = find_key(ProfileData::of(profile_), options_.keys[key]);
       if (const std::string* value = sole_value(filter, definition);
           value && options_.keys.size() > 1) {
         elided_ += str_format("# {}: {}\n", definition.is_symbol() ? "symbol" : definition.name,

@@ -197,6 +197,10 @@ std::vector<FieldSet> choose_fields(std::span<const RecordedEvent> events,
   for (const RecordedEvent& event : events) {
     const Choice& choice = choices[type_of(*event.attr)];
     fields.push_back(choice.fields ? fields_for(event, choice, options.call_graphs) : 0);
+    if ((fields.back() & field::trace) && !event.tracepoint)
+      notes.push_back(
+          str_format("the recording lacks the format of '{}', so its payloads are not printed",
+                     printable(event.name)));
     if ((choice.demanded & field::trace) && event.attr->type != PERF_TYPE_TRACEPOINT)
       notes.push_back(
           str_format("'{}' is no tracepoint, so it is printed without the field 'trace'",

@@ -45,6 +45,7 @@ void JsonLines::add(ScriptBatch& batch, const ResolvedSample& sample, uint64_t t
   number(field::time, "time", time);
   number(field::period, "period", sample.period);
   if (fields & field::event) member(out, "event") << event_names_[sample.event_index];
+  if (fields & field::trace) payloads_.append_json(member(out, "trace"), sample);
 
   if (fields & field::addr) append_hex(member(out, "addr"), values.address().value_or(0));
   if (fields & field::data_src) {

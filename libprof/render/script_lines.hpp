@@ -5,6 +5,7 @@
 #include <libprof/recording.hpp>
 
 #include "libprof/render/script_frames.hpp"
+#include "libprof/render/script_payload.hpp"
 
 namespace libprof::inline v0 {
 
@@ -43,6 +44,7 @@ class TextLines {
   void append_branches(TextBuffer& out, FieldSet fields, const ResolvedSample& sample);
 
   const ScriptSource& source_;
+  ScriptPayloads payloads_{source_.recording.events(), source_.replay};
   std::vector<std::string> event_labels_;
   size_t data_source_width_ = 0;
 
@@ -70,6 +72,7 @@ class JsonLines {
   void append_branches(TextBuffer& out, FieldSet fields, const ResolvedSample& sample);
 
   const ScriptSource& source_;
+  ScriptPayloads payloads_{source_.recording.events(), source_.replay};
   std::vector<std::string> event_names_;
   const char* comm_ = nullptr;
   TextBuffer comm_text_;

@@ -88,6 +88,7 @@ void TextLines::add(ScriptBatch& batch, const ResolvedSample& sample, uint64_t t
     if (fields & field::event) event_text_ << event_labels_[sample.event_index];
   }
   out << event_text_.view();
+  if (fields & field::trace) payloads_.append_text(out, sample);
   if (fields & memory_fields) append_memory(out, fields, sample);
   if (fields & field::stack) {
     out << '\n';

@@ -183,7 +183,10 @@ class Recorder::State {
 };
 
 Recorder::Recorder(std::string_view events, const Target& target, const RecorderOptions& options)
-    : Recorder(trim(events).empty() ? EventList{} : parse_events(events), target, options) {}
+    : Recorder(trim(events).empty()
+                   ? EventList{}
+                   : parse_events(events, {.resolvers = options.sampling.resolvers}),
+               target, options) {}
 
 Recorder::Recorder(const EventList& events, const Target& target, const RecorderOptions& options)
     : state_(std::make_unique<State>(events, target, options)) {}

@@ -1,1 +1,10 @@
-sources += files('tracefs.cpp')
+sources += files(
+  'expression.cpp',
+  'expression_parser.cpp',
+  'format.cpp',
+  'payload.cpp',
+  'pointer_text.cpp',
+  'printer.cpp',
+  'tracefs.cpp',
+  'tracing_data.cpp',
+)

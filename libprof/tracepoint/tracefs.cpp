@@ -93,6 +93,21 @@ uint64_t Tracefs::id(const TracepointName& tracepoint) const {
   return *id;
 }
 
+std::optional<Tracepoint> Tracefs::format(const TracepointName& tracepoint) const {
+  const auto text = read_file(path(tracepoint, "format"), most_format_size);
+  if (!text) return std::nullopt;
+  return parse_tracepoint(tracepoint.system, *text, strings_.get([this] {
+    return std::make_shared<const KernelStrings>(
+        try_read_file(root_ + "/printk_formats", size_t{16} << 20).value_or(""));
+  }));
+}
+
+std::optional<Tracepoint> Tracefs::format_with_id(uint64_t id) const {
+  for (const TracepointName& tracepoint : list())
+    if (read_value(path(tracepoint, "id")) == std::to_string(id)) return format(tracepoint);
+  return std::nullopt;
+}
+
 std::string Tracefs::path(const TracepointName& tracepoint, std::string_view file) const {
   return str_format("{}/events/{}/{}/{}", root_, tracepoint.system, tracepoint.name, file);
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "libprof/base/descriptor.hpp"
+#include "libprof/tracepoint/format.hpp"
 
 namespace libprof::inline v0 {
 
@@ -32,12 +33,17 @@ class Tracefs {
                                    std::string_view name = "*") const;
   /// For `perf_event_attr::config`. Throws if it cannot be read.
   uint64_t id(const TracepointName& tracepoint) const;
+  /// Nothing if it cannot be read. Throws if it is malformed.
+  std::optional<Tracepoint> format(const TracepointName& tracepoint) const;
+  /// The same, after a search through all tracepoints.
+  std::optional<Tracepoint> format_with_id(uint64_t id) const;
   /// One of the files in a tracepoint's folder, such as "format".
   std::string path(const TracepointName& tracepoint, std::string_view file) const;
 
  private:
   Descriptor mount_;
   std::string root_;
+  Lazy<std::shared_ptr<const KernelStrings>> strings_;
 };
 
 }  // namespace libprof::inline v0
