@@ -143,6 +143,13 @@ Words Options::parse(const Words& arguments) const {
   return {};
 }
 
+Words Options::parse_anywhere(const Words& arguments) const {
+  Words operands;
+  for (Words rest = parse(arguments); !rest.empty(); rest = parse({rest.begin() + 1, rest.end()}))
+    operands.push_back(rest[0]);
+  return operands;
+}
+
 void Options::parse_flags_only(const Words& arguments) const {
   if (const Words operands = parse(arguments); !operands.empty())
     refuse("unexpected argument '" + operands[0] + "'");

@@ -68,6 +68,8 @@ class Options {
 
   /// Applies the flags, and returns the operands.
   std::vector<std::string> parse(const std::vector<std::string>& arguments) const;
+  /// The same, where flags may also stand among the operands.
+  std::vector<std::string> parse_anywhere(const std::vector<std::string>& arguments) const;
   /// The same, for a tool that takes no operands.
   void parse_flags_only(const std::vector<std::string>& arguments) const;
 

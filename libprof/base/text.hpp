@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include <libprof/text.hpp>
+
 namespace libprof::inline v0 {
 
 /// Without spaces, tabs and line ends on either side.
@@ -52,10 +54,6 @@ std::optional<Integer> parse_integer(std::string_view text, int base = 10) {
 
 /// The whole text as a number with a decimal point, in any locale.
 std::optional<double> parse_double(std::string_view text);
-
-/// Untrusted text made safe for one line of a terminal or a line-based format: valid UTF-8 in which
-/// control characters and stray bytes are spelled `\n`, `\t` or `\xNN`.
-std::string printable(std::string_view text);
 
 /// Appends untrusted text as a quoted JSON string. Stray bytes become U+FFFD.
 void append_json_string(std::string& out, std::string_view text);
