@@ -23,6 +23,7 @@ tool_names = [
   'buildid-cache',
   'buildid-list',
   'check',
+  'diff',
   'evlist',
   'list',
   'profile',
@@ -30,9 +31,11 @@ tool_names = [
   'report',
   'script',
   'stat',
+  'top',
   'type',
 ]
 more_sources = {'stat': files('stat/comparison.cpp', 'stat/output.cpp', 'stat/settings.cpp')}
+more_sources += {'top': files('top/screen.cpp', 'top/view.cpp', 'top/view_text.cpp')}
 foreach name : tool_names
   tools += executable('libprof-' + name, name.underscorify() + '.cpp', more_sources.get(name, []),
     include_directories: project_root,

@@ -128,8 +128,9 @@ class DifferenceTable {
                    [&](const Row& row) { return formula(row, profile); });
     }
     if (style_.show_period)
-      add_column((profile ? "Period" : "Base period") + suffix, 14, true,
-                 [&](const Row& row) { return std::to_string(row.self[profile].period); });
+      add_column((profile ? "Period" : "Base period") + suffix, 14, true, [&](const Row& row) {
+        return profile && !has(row, profile) ? "" : std::to_string(row.self[profile].period);
+      });
   }
 
   void add_key(size_t key) {

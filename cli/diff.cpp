@@ -1,0 +1,166 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include <libprof/profile_difference.hpp>
+
+#include "cli/shared/analysis_flags.hpp"
+#include "cli/shared/terminal.hpp"
+#include "cli/shared/tool.hpp"
+
+namespace libprof::cli {
+namespace {
+
+Manual manual() {
+  return {.tool = "libprof-diff",
+          .summary = "show how the shares of functions changed between recordings",
+          .usage = {"[FLAGS] [BASELINE [OTHER...]]"},
+          .description =
+              "Compares each recording with the baseline: by default perf.data with perf.data.old. "
+              "Functions match by their names and their binaries' names, so the program may have "
+              "been rebuilt or moved. A blank means that a recording has no samples there.\n\n"
+              "A delta is the change of a share, so when one function gets faster, the others' "
+              "shares rise. A ratio compares the time itself.",
+          .examples = {{"libprof-diff", "compare the last two recordings"},
+                       {"libprof-diff -c ratio old.data new.data", "see what got faster"},
+                       {"libprof-diff -s sym old.data new.data",
+                        "compare binaries that have different names"}}};
+}
+
+struct DiffFlags {
+  ProfileOptions profile{.inlined_calls = false, .max_stack = 1};
+  DifferenceOptions difference;
+  DifferenceStyle style{.colour = wants_colour(STDOUT_FILENO)};
+  std::optional<std::string> times;
+  bool force = false;
+  bool paged = true;
+
+  void declare(Options& options) {
+    options.value("compute,c", "METHOD",
+                  "Show delta-abs (the default), delta, ratio, or wdiff:BASELINE,OTHER for the "
+                  "difference of the periods times these weights.",
+                  [this](const std::string& text) { style.apply(text); });
+    options.value("sort,s", "KEYS", "Match rows by these keys. The default is dso,sym.",
+                  [this](const std::string& list) {
+                    difference.keys = to_list(list);
+                    if (difference.keys.empty()) refuse_value("the list is empty");
+                  });
+    options.value("order,o", "N", "Order by this recording's column: 0 is the baseline's.",
+                  style.order);
+    options.flag("baseline-only,b", "Show only what the baseline has.", style.baseline_only);
+    options.flag("period,p", "Add the periods.", style.show_period);
+    options.flag("formula,F", "Add how each change was computed.", style.show_formula);
+    options.value("field-separator,t", "TEXT", "Separate columns with this, unpadded.",
+                  style.separator);
+    options.value("percentage", "relative|absolute",
+                  "Take shares of the filtered samples, or of all (the default).",
+                  [this](const std::string& text) {
+                    if (text != "relative" && text != "absolute")
+                      refuse_value("'" + text + "' is neither relative nor absolute");
+                    difference.relative = text == "relative";
+                  });
+    add_name_filter_flags(options, profile.filter, {"comms,C", "dsos,d", "symbols,S"});
+    options.value("pid", "PIDS", "Keep only these processes.", profile.filter.pids);
+    options.value("tid", "TIDS", "Keep only these threads.", profile.filter.tids);
+    options.value("cpu", "CPUS", "Keep only these CPUs, such as 0-3,8.", profile.filter.cpus);
+    options.value("time", "RANGES[:RANGES...]",
+                  "Keep only these times, as libprof-report does: of all recordings, or of each.",
+                  times);
+    add_symbol_flags(options, profile.symbols);
+    options.flag("force,f", "Read recordings that belong to another user.", force);
+    options.flag("quiet,q", "Print no comments and no warnings.", style.comments, false);
+    options.flag("no-pager", "On a terminal, print without a pager.", paged, false);
+  }
+
+  /// For one of `count` recordings. Empty for all its times.
+  std::string times_of(size_t index, size_t count) const {
+    std::vector<std::string> parts(1);
+    for (const char character : times.value_or(""))
+      character == ':' ? void(parts.emplace_back()) : parts.back().push_back(character);
+    if (parts.size() != 1 && parts.size() != count)
+      throw UsageError{fmt::format("--time has {} parts for {} recordings; give one, or one each",
+                                   parts.size(), count)};
+    return parts[index % parts.size()];
+  }
+
+  /// A key that the filter leaves one value needs no column.
+  void drop_filtered_keys() {
+    for (const auto& [key, values] :
+         {std::pair{"comm", &profile.filter.comms}, std::pair{"dso", &profile.filter.binaries}})
+      if (values->size() == 1 && difference.keys.size() > 1) std::erase(difference.keys, key);
+  }
+};
+
+std::vector<Profile> read_profiles(const DiffFlags& flags, const Arguments& paths) {
+  // All are opened first, so that a mistyped name is told at once.
+  std::vector<Recording> recordings;
+  for (const std::string& path : paths) recordings.push_back(Input{path, flags.force}.open());
+  std::vector<Profile> profiles;
+  for (Recording& recording : recordings) {
+    ProfileOptions options = flags.profile;
+    if (const std::string times = flags.times_of(profiles.size(), paths.size()); !times.empty())
+      options.filter.times = parse_time_ranges(times, recording);
+    Progress progress{"Reading " + recording.name()};
+    options.progress = [&](double done) { progress.update(done); };
+    profiles.emplace_back(recording, options);
+    if (flags.style.comments) print_warnings(recording);
+  }
+  return profiles;
+}
+
+void warn_of_gaps(const Arguments& paths, const std::vector<Profile>& profiles,
+                  const std::vector<ProfileDifference>& differences) {
+  for (size_t index = 0; index < paths.size(); index++) {
+    for (const std::string& warning : profiles[index].warnings())
+      warn(paths[index] + ": " + warning);
+    for (const ProfileEvent& event : profiles[index].events())
+      if (event.total.samples &&
+          std::none_of(differences.begin(), differences.end(), [&](const auto& difference) {
+            return difference.event_names[index] == event.name;
+          }))
+        warn(fmt::format("{}: '{}' is left out, since not every recording has samples of it",
+                         paths[index], fitted(event.name, 200)));
+  }
+  double all = 0;
+  double matched = 0;
+  for (const ProfileDifference::Row& row : differences[0].rows) {
+    all += differences[0].share(row, 0);
+    if (row.self[1].samples) matched += differences[0].share(row, 0);
+  }
+  if (matched < all / 10 && differences[0].keys == DifferenceOptions{}.keys)
+    warn("hardly any function is in both recordings; if a binary was renamed, use --sort sym");
+}
+
+int diff(const Arguments& arguments) {
+  DiffFlags flags;
+  Options options{manual()};
+  flags.declare(options);
+  Arguments paths;
+  // Flags may also follow a recording.
+  for (Arguments rest = arguments; !(rest = options.parse(rest)).empty(); rest.erase(rest.begin()))
+    paths.push_back(rest[0]);
+  if (paths.empty()) paths.emplace_back("perf.data");
+  if (paths.size() == 1) paths.insert(paths.begin(), "perf.data.old");
+  flags.style.profile_names = paths;
+  flags.drop_filtered_keys();
+  flags.profile.keys = flags.difference.keys;
+
+  const std::vector<Profile> profiles = read_profiles(flags, paths);
+  const std::vector<ProfileDifference> differences = compare_profiles(profiles, flags.difference);
+  {
+    const Pager pager{flags.paged};
+    for (const ProfileDifference& difference : differences) {
+      if (&difference != differences.data()) std::cout << '\n';
+      write_difference(std::cout, difference, flags.style);
+    }
+  }
+  if (flags.style.comments) warn_of_gaps(paths, profiles, differences);
+  return 0;
+}
+
+}  // namespace
+}  // namespace libprof::cli
+
+int main(int argc, char** argv) { return libprof::cli::run_tool(argc, argv, libprof::cli::diff); }

@@ -1,0 +1,179 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <iostream>
+
+#include <libprof/report.hpp>
+
+#include "cli/shared/analysis_flags.hpp"
+#include "cli/shared/profiler_flags.hpp"
+#include "cli/shared/tool.hpp"
+#include "cli/top/held_output.hpp"
+#include "cli/top/view.hpp"
+
+namespace libprof::cli {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = Supervisor::Clock;
+
+/// What is left of the past after each refresh, as in perf.
+constexpr double decay = 7.0 / 8;
+
+Manual manual() {
+  return {
+      .tool = "libprof-top",
+      .summary = "watch the hottest functions of a program or of the machine",
+      .usage = {"[FLAGS] [-p PID | -a]", "[FLAGS] -- COMMAND [ARGUMENTS]"},
+      .description =
+          "Shows a table that is refreshed every two seconds, and in which older samples fade by "
+          "an eighth each time. Without a target or a command it watches all CPUs. If its input or "
+          "output is no terminal, it prints one plain table after another.\n\n"
+          "The keys: arrows, Page Up, Page Down, Home and End move; Enter shows a row's callers, "
+          "and Esc goes back; / filters; s orders by Self, by Children or by name; Tab groups by "
+          "function, binary, command or thread; e shows the next event; z turns the memory of "
+          "earlier intervals off and on; Space freezes; w shows the warnings; q ends it.\n\n"
+          "While the table is shown, a command gets no input, and the last 64 KiB of its output "
+          "are printed at the end.",
+      .examples = {{"libprof-top -p 1234", "watch a process"},
+                   {"sudo libprof-top", "watch the whole machine"},
+                   {"libprof-top --wall -- ./server", "see what it runs, and what it waits for"},
+                   {"libprof-top -p 1234 -z -d 10 -E 5 >top.log", "log five rows every 10 s"}}};
+}
+
+struct TopFlags {
+  ProfilerFlags common;
+  ReportOptions report{.order_by_self = true,
+                       .call_graph = {.layout = CallGraphStyle::Layout::none},
+                       .group = false,
+                       .colour = wants_colour(STDOUT_FILENO)};
+  Clock::duration delay = 2s;
+  std::optional<uint64_t> refreshes;
+  bool zeroes = false;
+  bool plain = false;
+
+  void declare(Options& options) {
+    common.declare(options);
+    options.value("delay,d", "SECONDS", "Refresh this often. The default is 2.",
+                  [this](const std::string& text) {
+                    double seconds = 0;
+                    assign(seconds, text);
+                    if (!(seconds >= 0.05 && seconds <= 1e6))
+                      refuse_value("it must be from 0.05 to 1000000");
+                    delay = std::chrono::duration_cast<Clock::duration>(seconds * 1s);
+                  });
+    options.value("iterations", "N", "End after this many refreshes.",
+                  [this](const std::string& text) { refreshes = to_integer(text, 1, INT64_MAX); });
+    options.value("entries,E", "N", "Show this many rows. Plain tables have 20.", report.most_rows);
+    options.value("sort,s", "KEYS", "Sum by these keys. The default is comm,dso,sym.",
+                  [this](const std::string& list) {
+                    report.keys = to_list(list);
+                    if (report.keys.empty()) refuse_value("the list is empty");
+                  });
+    options.flag("zero,z", "Show only the samples of the last interval.", zeroes);
+    options.flag("children", "Order the rows by their own samples and their callees'.", [this] {
+      report.children = true;
+      report.order_by_self = false;
+    });
+    options.flag("no-children", "Show only the rows' own samples.", [this] {
+      report.children = false;
+      report.order_by_self = true;
+    });
+    options.flag("show-nr-samples,n", "Add a column of samples.", report.show_samples);
+    options.value("percent-limit", "PERCENT", "Hide the rows below this.", report.percent_limit);
+    options.flag("hide_kernel_symbols,K", "The same as --all-user.",
+                 common.profiler.sampling.user_only);
+    options.flag("hide_user_symbols,U", "The same as --all-kernel.",
+                 common.profiler.sampling.kernel_only);
+    add_name_filter_flags(options, common.profiler.profile.filter, {"comms", "dsos", "symbols"});
+    options.flag("stdio", "Print plain tables even on a terminal.", plain);
+  }
+};
+
+void print_table(const Profile& profile, ReportOptions report) {
+  report.most_rows = report.most_rows.value_or(20);
+  write_report(std::cout, profile, report);
+  std::cout.flush();
+}
+
+int print_tables(const TopFlags& flags, const Arguments& words) {
+  // A reader that goes away ends the loop, and with it the command.
+  Supervisor supervisor{SIGPIPE};
+  ProfiledRun run{flags.common, words, supervisor, supervisor.command_options()};
+  const Clock::time_point began = Clock::now();
+  const auto print = [&](const Profile& profile) {
+    std::cout << fmt::format("# {} after {:.1f} s\n", run.title(), (Clock::now() - began) / 1.0s);
+    print_table(profile, flags.report);
+  };
+  uint64_t refreshes = 0;
+  for (Clock::time_point due = began + flags.delay;
+       std::cout && refreshes != flags.refreshes && !supervisor.wait({}, due).finished;) {
+    if (Clock::now() < due) continue;
+    print(run.profiler().take(flags.zeroes ? 0 : decay));
+    due = std::max(due + flags.delay, Clock::now());
+    refreshes++;
+  }
+  const auto [profile, status] = run.finish();
+  if (refreshes != flags.refreshes) print(profile);
+  for (const std::string& warning : profile.warnings()) warn(warning);
+  return status;
+}
+
+/// Returns whether the user ended it.
+bool interact(const TopFlags& flags, Supervisor& supervisor, Screen& screen, ProfiledRun& run,
+              HeldOutput& output) {
+  TopView view{run.title(), flags.report, flags.zeroes};
+  screen.enter();
+  uint64_t refreshes = 0;
+  Clock::time_point due = Clock::now() + std::min<Clock::duration>(flags.delay, 500ms);
+  for (bool changed = true; refreshes != flags.refreshes;) {
+    if (changed) screen.draw(view.lines(Screen::size()));
+    const Supervisor::Wake wake = supervisor.wait({STDIN_FILENO, output.fd()}, due);
+    if (wake.finished) return supervisor.interrupted();
+    if (wake.signal == SIGTSTP) screen.suspend();
+    if (wake.signal == SIGCONT || wake.signal == SIGWINCH) screen.enter();
+    output.collect();
+    const std::vector<std::string> keys = Screen::read_keys();
+    for (const std::string& key : keys)
+      if (!view.press(key)) return true;
+    changed = wake.signal || !keys.empty() || Clock::now() >= due;
+    if (Clock::now() < due) continue;
+    const Profile profile = run.profiler().take(view.zeroes() ? 0 : decay);
+    if (!view.frozen()) view.show(profile);
+    due = Clock::now() + flags.delay;
+    refreshes++;
+  }
+  return false;
+}
+
+int show_table(const TopFlags& flags, const Arguments& words) {
+  Supervisor supervisor{SIGWINCH, SIGTSTP, SIGCONT};
+  Screen screen;
+  HeldOutput output;
+  ProfiledRun run{flags.common, words, supervisor, output.applied_to(supervisor.command_options())};
+  const bool dismissed = interact(flags, supervisor, screen, run, output);
+  screen.leave();
+  const auto [profile, status] = run.finish();
+  output.print();
+  if (dismissed) return status;
+  print_table(profile, flags.report);
+  for (const std::string& warning : profile.warnings()) warn(warning);
+  return status;
+}
+
+int top(const Arguments& arguments) {
+  TopFlags flags;
+  Options options{manual()};
+  flags.declare(options);
+  const Arguments words = flags.common.parse(options, arguments);
+  flags.common.profiler.profile.keys = flags.report.keys;
+  flags.common.profiler.profile.inlined_calls = false;
+  return flags.plain || !Screen::is_available() ? print_tables(flags, words)
+                                                : show_table(flags, words);
+}
+
+}  // namespace
+}  // namespace libprof::cli
+
+int main(int argc, char** argv) { return libprof::cli::run_tool(argc, argv, libprof::cli::top); }

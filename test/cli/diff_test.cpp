@@ -1,0 +1,159 @@
+#include <gmock/gmock.h>
+
+#include <filesystem>
+#include <sstream>
+
+#include <libprof/profile_difference.hpp>
+
+#include "test/support/made_recording.hpp"
+#include "test/support/recorded.hpp"
+
+namespace libprof::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+/// Each function has one sample of this period.
+Profile profile_of(const std::vector<std::pair<std::string, uint64_t>>& periods) {
+  MadeRecording made;
+  for (const auto& [function, period] : periods) made.sample({"main", function}, period);
+  Recording recording{made.save()};
+  return Profile{recording, {.symbols = made.symbols()}};
+}
+
+std::string difference_text(const std::vector<Profile>& profiles, const DifferenceStyle& style) {
+  std::ostringstream out;
+  write_difference(out, compare_profiles(profiles, {.keys = {"sym"}}).at(0), style);
+  return out.str();
+}
+
+TEST(Difference, MatchesByNameAndOrdersByChange) {
+  const std::vector<Profile> profiles = {
+      profile_of({{"gone", 500}, {"same", 100}, {"parse.isra.0", 400}}),
+      profile_of(
+          {{"new", 70}, {"parse.constprop.1.isra.0", 100}, {"parse.cold", 10}, {"same", 20}})};
+  EXPECT_EQ(difference_text(profiles, {}),
+            "# Event 'cpu-clock'\n"
+            "#\n"
+            "# Baseline  Delta Abs  Symbol\n"
+            "# ........  .........  .........\n"
+            "#\n"
+            "    50.00%             [.] gone\n"
+            "              +35.00%  [.] new\n"
+            "    40.00%    +15.00%  [.] parse\n"
+            "    10.00%     +0.00%  [.] same\n");
+
+  const auto fields = [&](std::string_view method, DifferenceStyle style = {}) {
+    style.apply(method);
+    style.separator = ";";
+    style.comments = false;
+    return lines_of(difference_text(profiles, style));
+  };
+  EXPECT_THAT(fields(" Ratio "), ElementsAre("40.00;0.275000;[.] parse", "10.00;0.200000;[.] same",
+                                             "50.00;;[.] gone", ";N/A;[.] new"));
+  EXPECT_THAT(fields("wdiff:1, 5", {.baseline_only = true, .show_period = true}),
+              ElementsAre("40.00;400;150;110;[.] parse", "10.00;100;0;20;[.] same",
+                          "50.00;500;;;[.] gone"));
+  EXPECT_EQ(fields("delta", {.order = 0, .show_formula = true})[1],
+            "40.00;+15.00%;(110 * 100 / 200) - (400 * 100 / 1000);[.] parse");
+}
+
+TEST(Difference, KeepsHostileNamesOnTheirLines) {
+  const Profile profile = profile_of({{"a;b\x1b[2J", 1}});
+  EXPECT_EQ(difference_text({profile, profile}, {.separator = ";", .comments = false}),
+            "100.00;+0.00%;[.] a.b\\x1b[2J\n");
+}
+
+TEST(Difference, RefusesWhatCannotBeCompared) {
+  const Profile some = profile_of({{"f", 1}});
+  EXPECT_THAT(error_of([&] { difference_text({some}, {}); }), HasSubstr("two profiles"));
+  EXPECT_THAT(error_of([&] { difference_text({some, profile_of({})}, {}); }),
+              HasSubstr("'cpu-clock' against no samples"));
+  EXPECT_THAT(error_of([&] { difference_text({some, some}, {.order = 2}); }), HasSubstr("0 to 1"));
+  for (const char* method : {"cycles", "wdiff", "wdiff:1", "wdiff:1,x", ""})
+    EXPECT_THAT(error_of([&] { DifferenceStyle{}.apply(method); }), HasSubstr("wdiff:1,2"));
+}
+
+/// Recordings of shares.c, and of a rebuild at the same path in which `light` is called `fresh`.
+class DiffTool : public testing::Test {
+ protected:
+  void SetUp() override { REQUIRE(may_sample(), "this user may not sample"); }
+
+  static const ScratchFolder& folder() {
+    static const ScratchFolder folder;
+    if (exists(folder / "perf.data")) return folder;
+    for (const char* command : {"cc -O2", "cc -O1 -Dlight=fresh"}) {
+      std::filesystem::copy_file(workload("shares.c", command), folder / "app",
+                                 std::filesystem::copy_options::overwrite_existing);
+      const Outcome outcome =
+          run_tool("record", {"-e", "cpu-clock:u", "./app", "120"},
+                   {.folder = folder.path(), .environment = {"HOME=" + folder.path()}});
+      EXPECT_EQ(outcome.status, 0) << outcome;
+    }
+    return folder;
+  }
+
+  static Outcome diff(Words arguments, const std::string& perf = "") {
+    const RunOptions options{.folder = folder().path(), .environment = {"HOME=" + folder().path()}};
+    if (perf.empty()) return run_tool("diff", arguments, options);
+    arguments.insert(arguments.begin(), {perf, "diff"});
+    return run(arguments, options);
+  }
+
+  /// The words of the row that ends in this function.
+  static Words row_of(const Outcome& outcome, const std::string& function) {
+    for (const std::string& line : lines_of(outcome.out))
+      if (const Words words = words_of(line); !words.empty() && words.back() == function)
+        return words;
+    ADD_FAILURE() << "no row for " << function << outcome;
+    return {"0", "0"};
+  }
+};
+
+TEST_F(DiffTool, ComparesTheLastTwoRecordingsAcrossARebuild) {
+  const Outcome outcome = diff({});
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_NEAR(std::stod(row_of(outcome, "heavy")[0]), 60, 8);
+  EXPECT_NEAR(std::stod(row_of(outcome, "heavy")[1]), 0, 10);
+  EXPECT_THAT(row_of(outcome, "light"), ElementsAre(testing::EndsWith("%"), "app", "[.]", "light"));
+  EXPECT_THAT(row_of(outcome, "fresh"),
+              ElementsAre(testing::StartsWith("+"), "app", "[.]", "fresh"));
+}
+
+TEST_F(DiffTool, PrintsWhatPerfPrints) {
+  REQUIRE(!current_perf().empty(), "the current perf is not unpacked");
+  for (const char* flags : {"", "-c ratio -p -F", "-c wdiff:3,2 -d app",
+                            "-o 0 -s sym perf.data.old perf.data perf.data.old",
+                            "-S heavy,medium,light,fresh --percentage relative"}) {
+    const Outcome ours = diff(words_of(flags));
+    const Outcome theirs = diff(words_of(flags), current_perf());
+    for (const std::string function : {"Symbol", "heavy", "medium", "light", "fresh"})
+      EXPECT_EQ(row_of(ours, function), row_of(theirs, function)) << flags;
+  }
+}
+
+TEST_F(DiffTool, TakesTimesForEachRecordingAndFlagsAfterThem) {
+  const Outcome halves = diff({"perf.data", "perf.data", "-c", "ratio", "--time", "0%-100%:50%/1"});
+  EXPECT_NEAR(std::stod(row_of(halves, "heavy")[1]), 0.5, 0.4) << halves;
+}
+
+TEST_F(DiffTool, SaysWhatIsWrong) {
+  folder().write("notes.txt", "not a recording at all, but long enough to have a header");
+  const std::pair<std::string, std::string> mistakes[] = {
+      {"perf.data missing.data", "missing.data"},
+      {"notes.txt", "notes.txt"},
+      {"-c cycles", "use delta-abs"},
+      {"--stream", "--stream"},
+      {"-s parent", "not a sort key"},
+      {"--time 1,:2,:3,", "3 parts for 2"}};
+  for (const auto& [flags, message] : mistakes) {
+    const Outcome outcome = diff(words_of(flags));
+    EXPECT_NE(outcome.status, 0) << flags;
+    EXPECT_THAT(outcome.err, HasSubstr(message));
+    EXPECT_EQ(outcome.out, "");
+  }
+}
+
+}  // namespace
+}  // namespace libprof::test

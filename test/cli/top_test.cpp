@@ -1,0 +1,172 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <csignal>
+
+#include "test/cli/printed_shares.hpp"
+#include "test/support/guest.hpp"
+#include "test/support/recorded.hpp"
+
+namespace libprof::test {
+namespace {
+
+using testing::HasSubstr;
+
+/// A terminal of the test's own, in which a script runs.
+class Tmux {
+ public:
+  /// Around the command, the script notes the terminal's modes, and then the command's status.
+  explicit Tmux(const std::string& command) {
+    folder_.write("script",
+                  "trap : INT QUIT; ulimit -c 0; echo before; stty -g >modes.before\n"
+                  "sh -c 'echo $$ >pid; exec \"$@\"' - " +
+                      command +
+                      "\n"
+                      "echo $? >status; while read -r _; do stty -g >modes.after; done\n");
+    tmux({"new-session", "-d", "-x", "100", "-y", "16", "-c", folder_.path(), "exec sh script"});
+  }
+  Tmux(const Tmux&) = delete;
+  Tmux& operator=(const Tmux&) = delete;
+  ~Tmux() { tmux({"kill-server"}); }
+
+  std::string tmux(Words words) const {
+    words.insert(words.begin(), {"tmux", "-f", "/dev/null", "-S", folder_ / "socket"});
+    return run(words, {.environment = {"SHELL=/bin/sh"}}).out;
+  }
+  void press(Words keys) const {
+    keys.insert(keys.begin(), "send-keys");
+    tmux(keys);
+  }
+  std::string screen() const { return tmux({"capture-pane", "-p"}); }
+  testing::AssertionResult shows(const std::string& pattern, bool wanted = true) const {
+    if (eventually(
+            [&] { return testing::Value(screen(), testing::ContainsRegex(pattern)) == wanted; }))
+      return testing::AssertionSuccess();
+    return testing::AssertionFailure() << screen();
+  }
+
+  pid_t pid() const { return std::stoi(contents_of(folder_ / "pid")); }
+  int status() const {
+    eventually([&] { return !contents_of(folder_ / "status").empty(); });
+    return std::stoi(contents_of(folder_ / "status"));
+  }
+  bool is_restored() const {
+    return eventually([&] {
+      press({"Enter"});
+      return tmux({"display", "-p", "#{alternate_on}#{cursor_flag}#{wrap_flag}"}) == "011\n" &&
+             contents_of(folder_ / "modes.after") == contents_of(folder_ / "modes.before");
+    });
+  }
+
+ private:
+  ScratchFolder folder_;
+};
+
+class TopOnTerminal : public testing::Test {
+ protected:
+  void SetUp() override {
+    REQUIRE(may_sample(), "this user may not sample");
+    REQUIRE(!find_program("tmux").empty(), "tmux is not installed");
+  }
+};
+
+TEST_F(TopOnTerminal, SortsFiltersAndShowsCallers) {
+  const Tmux terminal{tool_path("top") + " -K -d 0.2 -- " + workload("shares.c") + " 100000 0"};
+  ASSERT_TRUE(terminal.shows("Self\\*[^\n]*\n[^\n]*heavy\n[^\n]*medium\n[^\n]*light\n"));
+  // The rest needs no new samples.
+  terminal.press({"Space"});
+  ASSERT_TRUE(terminal.shows("FROZEN"));
+  const std::string top = std::to_string(terminal.pid());
+  for (const std::string& child :
+       words_of(contents_of("/proc/" + top + "/task/" + top + "/children")))
+    if (contents_of("/proc/" + child + "/comm") == "shares\n") kill(std::stoi(child), SIGSTOP);
+
+  terminal.press({"Down", "Enter"});
+  EXPECT_TRUE(terminal.shows("% +medium\n[^\n]* round_of_work\n[^\n]* descend\n[^\n]* main\n"));
+  terminal.press({"Left", "s"});
+  EXPECT_TRUE(terminal.shows("Children\\*.*main\n.*heavy\n"));
+  terminal.press({"/", "MEDx", "BSpace", "Enter"});
+  EXPECT_TRUE(terminal.shows("Symbol\n[^\n]*medium\n\n.*Filter: MED "));
+  terminal.press({"Escape"});
+  EXPECT_TRUE(terminal.shows("heavy"));
+  terminal.press({"Tab", "Tab"});
+  EXPECT_TRUE(terminal.shows("Self  Shared Object\n"));
+  for (const char* size : {"3", "1", "40"})
+    terminal.tmux({"resize-window", "-x", size, "-y", size});
+  EXPECT_TRUE(terminal.shows("Self  Shared Object\n.*\nq quit"));
+
+  terminal.press({"q"});
+  for (const std::string& child :
+       words_of(contents_of("/proc/" + top + "/task/" + top + "/children")))
+    kill(std::stoi(child), SIGCONT);
+  EXPECT_EQ(terminal.status(), 0);
+  EXPECT_TRUE(terminal.is_restored());
+}
+
+TEST_F(TopOnTerminal, RestoresTheTerminalHoweverItEnds) {
+  const Process sleeper{{"sleep", "600"}};
+  for (const int signal : {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGSEGV, SIGKILL}) {
+    const Tmux terminal{tool_path("top") + " -K -p " + std::to_string(sleeper.pid())};
+    ASSERT_TRUE(terminal.shows("q quit"));
+    if (signal == SIGINT || signal == SIGQUIT)
+      terminal.press({signal == SIGINT ? "C-c" : "C-\\"});
+    else
+      kill(terminal.pid(), signal);
+    EXPECT_EQ(terminal.status(), 128 + signal);
+    EXPECT_TRUE(terminal.is_restored()) << signal;
+    EXPECT_THAT(terminal.tmux({"capture-pane", "-p", "-S", "-"}), HasSubstr("before"));
+  }
+}
+
+TEST_F(TopOnTerminal, LeavesTheCommandsOutputAndTheLastTable) {
+  const Words spin = busy("spin", 100);
+  const Tmux terminal{tool_path("top") + " -K -E 1 -- " + spin[0] + " spin 100"};
+  EXPECT_EQ(terminal.status(), 0);
+  EXPECT_TRUE(terminal.shows("before\nready\n.*burn\n"));
+  EXPECT_TRUE(terminal.is_restored());
+}
+
+TEST(TopTool, PrintsPlainTablesInWhichThePastFades) {
+  REQUIRE(may_sample(), "this user may not sample");
+  // It computes, and then sleeps through a few refreshes.
+  const auto periods = [](Words flags) {
+    flags.insert(flags.end(), {"-K", "-d", "0.1", "--", workload("waits.c"), "100", "900"});
+    const Outcome outcome = run_tool("top", flags, {.as_nobody = true});
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    EXPECT_EQ(outcome.out.find('\x1b'), std::string::npos);
+    EXPECT_GT(printed_shares(outcome.out)["compute"].self, 50) << outcome;
+    std::vector<double> counts;
+    for (const std::string& line : lines_of(outcome.out)) {
+      if (line.ends_with(" s") && line.find(" after ") != line.npos) counts.push_back(0);
+      if (line.starts_with("# Event count")) counts.back() = std::stod(words_of(line).back());
+    }
+    return counts;
+  };
+  const std::vector<double> fading = periods({});
+  int eighths = 0;
+  for (size_t i = 1; i < fading.size(); i++)
+    eighths += std::abs(fading[i] / fading[i - 1] - 0.875) < 0.001;
+  EXPECT_GE(eighths, 1) << testing::PrintToString(fading);
+  const std::vector<double> zeroed = periods({"-z"});
+  ASSERT_GE(zeroed.size(), 2U);
+  EXPECT_EQ(zeroed[zeroed.size() - 2], 0) << testing::PrintToString(zeroed);
+}
+
+TEST(TopTool, EndsWithItsReader) {
+  REQUIRE(may_sample(), "this user may not sample");
+  const Outcome outcome =
+      run({"sh", "-c", tool_path("top") + " -K -d 0.05 -- sleep 600 | head -1"});
+  EXPECT_THAT(outcome.out, HasSubstr("'sleep 600' after"));
+  EXPECT_EQ(outcome.err, "");
+}
+
+TEST(GuestTop, WatchesTheWholeMachineByDefault) {
+  REQUIRE_GUEST();
+  const Process spinner{{"sh", "-c", "while :; do :; done"}};
+  const Outcome outcome = run_tool("top", {"-F", "49", "-s", "comm", "--iterations", "2"});
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_GT(printed_shares(outcome.out)["sh"].self, 10) << outcome;
+}
+
+}  // namespace
+}  // namespace libprof::test
