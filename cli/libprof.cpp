@@ -90,6 +90,7 @@ int dispatch(const Arguments& given) {
   const Arguments words = options.parse(arguments);
   if (words.empty()) options.refuse("name a tool");
   if (words == Arguments{"version"}) print_version();
+  if (words[0] == "version") options.refuse("version takes no '" + words[1] + "'");
   become(options, words[0] == "help" && words.size() == 2 ? Arguments{words[1], "--help"} : words);
 }
 

@@ -16,7 +16,8 @@ Manual manual() {
       .usage = {"[FLAGS]"},
       .description =
           "Prints the samples in time order, in perf's layout or as JSON. What could not be named "
-          "or unwound is summed up on standard error.\n\n"
+          "or unwound is summed up on standard error. Beside names, -S takes the hexadecimal "
+          "address of a sample or of a function.\n\n"
           "The fields are comm, pid, tid, cpu, misc, time, period, event, trace, addr, data_src, "
           "weight, ins_lat, retire_lat, ip, sym, symoff, dso, dsoff, srcline, iregs, uregs, "
           "brstack, brstacksym, phys_addr, data_page_size and code_page_size.",

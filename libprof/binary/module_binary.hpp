@@ -15,6 +15,7 @@ class ModuleBinary final : public Binary {
   std::vector<const Symbol*> symbols_named(std::string_view name) override;
   BuildIdBytes build_id() override;
   bool keep_in(const BuildIdCache& cache) override;
+  uint64_t start() const { return start_; }
 
  private:
   struct Names {

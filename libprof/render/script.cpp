@@ -132,7 +132,19 @@ class ScriptWriter {
     const Frame& frame = *sample.ip.frame;
     return matches_moment(filter, sample.fields->time(), sample.fields->cpu()) &&
            matches_thread(filter, sample.pid, sample.tid, sample.comm) &&
-           matches_code(filter, frame.binary(), filter.symbols.empty() ? "" : frame.symbol());
+           matches_code(filter, frame.binary(), filter.symbols.empty() ? "" : symbol_of(sample.ip));
+  }
+
+  /// Its name, unless the filter lists its address or its function's: then that item.
+  std::string_view symbol_of(const ResolvedAddress& ip) const {
+    const InternedFrame& frame = InternedFrame::of(*ip.frame);
+    const Symbol* function = frame.function();
+    const uint64_t start = ip.address - (function ? frame.position() - function->start : 0);
+    for (const std::string& item : options_.filter.symbols)
+      if (const auto address = parse_integer<uint64_t>(item, 16);
+          address == ip.address || address == start)
+        return item;
+    return frame.symbol();
   }
 
   uint64_t shown_time(uint64_t time) {

@@ -4,6 +4,7 @@
 
 #include "libprof/analysis/filter.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/binary/module_binary.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -15,7 +16,13 @@ std::string binary_text(const Frame& frame) {
   return frame.binary().empty() ? "[unknown]" : printable(frame.binary());
 }
 
-bool has_file_offset(const InternedFrame& frame) { return !frame.module().uses_addresses(); }
+/// The field `dsoff`. The kernel and generated code have none.
+std::optional<uint64_t> binary_offset(const InternedFrame& frame) {
+  if (!frame.module().uses_addresses()) return frame.position();
+  const Binary* binary = frame.module().binary;
+  if (!binary || binary->kind() != Binary::Kind::module) return std::nullopt;
+  return frame.position() - static_cast<const ModuleBinary*>(binary)->start();
+}
 
 void append_symbol(TextBuffer& out, const InternedFrame& frame, std::string_view name,
                    FieldSet fields) {
@@ -32,8 +39,8 @@ void append_json_place(TextBuffer& out, const InternedFrame& frame, std::string_
     (out << R"(,"symoff":)").decimal(frame.position() - frame.function()->start);
   if ((fields & field::dso) && !frame.binary().empty())
     append_json(out << R"(,"dso":)", frame.binary());
-  if ((fields & field::dsoff) && has_file_offset(frame))
-    (out << R"(,"dsoff":)").decimal(frame.position());
+  if (const auto offset = binary_offset(frame); offset && (fields & field::dsoff))
+    (out << R"(,"dsoff":)").decimal(*offset);
 }
 
 size_t hex_digits(uint64_t value) { return (std::bit_width(value | 1) + 3) / 4; }
@@ -49,8 +56,9 @@ void append_json(TextBuffer& out, std::string_view untrusted) {
 void append_binary(TextBuffer& out, const Frame& frame, FieldSet fields) {
   if (!(fields & field::dso)) return;
   out << " (" << binary_text(frame);
-  if ((fields & field::dsoff) && has_file_offset(InternedFrame::of(frame)))
-    (out << "+0x").hex(frame.offset());
+  if (const auto offset = binary_offset(InternedFrame::of(frame));
+      offset && (fields & field::dsoff))
+    (out << "+0x").hex(*offset);
   out << ')';
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <sstream>
 
 #include "test/support/process.hpp"
 
@@ -101,6 +102,18 @@ TEST_F(BesidePerf, ScriptPrintsStacksAlike) {
   for (const char* flags : {"", "-G", "--max-stack 2", "-F +pid", "-F comm,tid", "-F ip,sym"})
     expect_same_script(file, std::string{"-S heavy,medium,light "} + flags);
   expect_same_script(record("-e cpu-clock:u --call-graph dwarf"), "-S heavy --no-inline -F +uregs");
+}
+
+TEST_F(BesidePerf, ScriptSelectsByAddress) {
+  const std::string file = record("-e cpu-clock:u -g");
+  const auto select = [&](const std::string& symbols) {
+    return run_tool("script", {"-i", file, "-G", "-F", "ip,sym,symoff", "-S", symbols}).out;
+  };
+  const Words first = words_of(select("heavy"));
+  expect_same_script(file, "-G -S light,0x" + first.at(0));
+  std::ostringstream start;
+  start << std::hex << stoull(first[0], nullptr, 16) - stoull(first[1].substr(6), nullptr, 16);
+  EXPECT_EQ(select(start.str()), select("heavy"));
 }
 
 TEST_F(BesidePerf, ScriptSplitsAGroupThatItsLeaderSamples) {

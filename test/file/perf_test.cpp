@@ -110,6 +110,43 @@ TEST(PublicRecordings, HaveTheRecordsAndTheHeadersThatPerfFinds) {
   }
 }
 
+/// Without what perf takes from the machine that reads the file, or gets wrong: names of functions
+/// and of threads that have ended, the CPUs of old pipes, and stacks that need absent binaries.
+std::string script_flags(const Recording& recording) {
+  uint64_t everywhere = ~uint64_t{0}, anywhere = 0;
+  for (const RecordedEvent& event : recording.events()) {
+    everywhere &= event.attr->sample_type;
+    anywhere |= event.attr->sample_type;
+  }
+  std::string flags = "--ns -F pid,tid,time,period,misc,ip,brstack";
+  if ((everywhere & PERF_SAMPLE_CPU) && !recording.layout().pipe) flags += ",cpu";
+  if (everywhere & PERF_SAMPLE_ADDR) flags += ",addr";
+  if (everywhere & PERF_SAMPLE_DATA_SRC) flags += ",data_src";
+  if (everywhere & (PERF_SAMPLE_WEIGHT | sample_weight_struct)) flags += ",weight";
+  if (everywhere & PERF_SAMPLE_REGS_USER) flags += ",uregs";
+  if (!recording.layout().pipe) flags += ",event";
+  if (anywhere & PERF_SAMPLE_STACK_USER) flags += " -G";
+  return flags + " --show-task-events --show-mmap-events --show-switch-events --show-lost-events";
+}
+
+TEST(PublicRecordings, AreScriptedAsByPerf) {
+  REQUIRE(!public_recordings().empty(), "the public recordings are absent");
+  REQUIRE(!current_perf().empty(), "there is no current perf");
+  REQUIRE(LIBPROF_HAVE_ZSTD, "built without zstd");
+  const auto compare = [](const std::string& path, const std::string& flags) {
+    SCOPED_TRACE(path + " " + flags);
+    const Outcome theirs =
+        run(words_of(current_perf() + " script --no-itrace -f -i " + path + flags));
+    const Outcome ours = run_tool("script", words_of("-f -i " + path + flags));
+    EXPECT_EQ(ours.status, 0) << ours;
+    if (theirs.status == 0) expect_same_lines(lines_of(ours.out), lines_of(theirs.out));
+  };
+  const Words paths = public_recordings();
+  for (size_t i = 0; i < paths.size(); i += std::getenv("LIBPROF_THOROUGH") ? 1 : 8)
+    compare(paths[i], " " + script_flags(Recording{paths[i]}));
+  compare(public_data("perf-data/quipper/perf.data.callgraph-3.8"), " -G -F ip,dso,dsoff");
+}
+
 TEST(PublicRecordings, CanBeCopiedThroughTheWriter) {
   REQUIRE(!public_recordings().empty(), "the public recordings are absent");
   REQUIRE(LIBPROF_HAVE_ZSTD, "built without zstd");
