@@ -44,7 +44,7 @@ using testing::HasSubstr;
 using testing::Not;
 
 auto faults(double count, double more = 3) {
-  return AllOf(testing::Ge(count), testing::Le(count + more));
+  return AllOf(testing::Ge(count), testing::Le(count + more + sanitizer_faults));
 }
 
 bool kernel_is_hidden() { return HostPolicy::current().paranoid > 1; }
@@ -120,7 +120,7 @@ TEST(Counters, CalibrationSubtractsTheCostOfMeasuring) {
 
 TEST(Counters, AThreadHasItsOwnUnlessInheritingIsChosen) {
   const auto work = [] { std::thread{[] { FreshPages{1000}.touch(); }}.join(); };
-  EXPECT_LT(Counters{"page-faults"}.measure(work)[0].value(), 100);
+  EXPECT_LT(Counters{"page-faults"}.measure(work)[0].value(), 100 + sanitizer_faults);
   Counters inheriting{"page-faults", Target::this_thread().inheriting(Inherit::all)};
   EXPECT_THAT(inheriting.measure(work)[0].value(), faults(1000, 100));
 }
@@ -146,7 +146,7 @@ TEST(Counters, ThisProcessIsItsThreadsPresentAndFutureButNotTheLibrarys) {
   EXPECT_THAT(counters.read()[0].value(), faults(3000, 200));
   std::vector<double> by_thread;
   for (const CountsPart& part : counters.read_by(Breakdown::thread))
-    by_thread.push_back(part.counts[0].value());
+    if (part.counts[0].value() > 0) by_thread.push_back(part.counts[0].value());
   EXPECT_THAT(by_thread, testing::UnorderedElementsAre(faults(2000, 150), faults(1000, 50)));
   EXPECT_THAT(error_of([&] { counters.read_by(Breakdown::cpu); }), HasSubstr("-a"));
 }

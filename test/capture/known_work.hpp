@@ -7,6 +7,13 @@
 
 namespace libprof::test {
 
+/// The most page faults that a sanitizer adds to a test, for its own memory.
+#ifdef __SANITIZE_THREAD__
+constexpr double sanitizer_faults = 800;
+#else
+constexpr double sanitizer_faults = 0;
+#endif
+
 /// Memory in which touching each page causes one fault.
 class FreshPages {
  public:
