@@ -25,6 +25,7 @@ tool_names = [
   'check',
   'diff',
   'evlist',
+  'export',
   'list',
   'profile',
   'record',

@@ -129,12 +129,6 @@ struct ReportFlags {
   }
 };
 
-Profile read_profile(Recording& recording, ProfileOptions options) {
-  Progress progress{"Reading samples"};
-  options.progress = [&](double done) { progress.update(done); };
-  return Profile{recording, options};
-}
-
 int report(const Arguments& arguments) {
   ReportFlags flags;
   Options options{manual()};

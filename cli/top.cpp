@@ -169,6 +169,7 @@ int top(const Arguments& arguments) {
   const Arguments words = flags.common.parse(options, arguments);
   flags.common.profiler.profile.keys = flags.report.keys;
   flags.common.profiler.profile.inlined_calls = false;
+  flags.common.profiler.profile.detailed = false;
   return flags.plain || !Screen::is_available() ? print_tables(flags, words)
                                                 : show_table(flags, words);
 }

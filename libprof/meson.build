@@ -21,6 +21,7 @@ layers = [
   'replay',
   'analysis',
   'render',
+  'export',
   'task',
 ]
 units = {}

@@ -56,7 +56,10 @@ void AnalysisFlags::declare(Options& options) {
   options.flag("header", "print the recording's header first", header_);
   options.flag("header-only", "print only the header", header_only_);
   options.flag("show-info,I", "add the topology and the caches to the header", full_header_);
+  declare_resolving(options);
+}
 
+void AnalysisFlags::declare_resolving(Options& options) {
   add_name_filter_flags(options, filter_, {"comms,c", "dsos,d", "symbols,S"});
   options.value("pid", "PIDS", "only these processes", filter_.pids);
   options.value("tid", "TIDS", "only these threads", filter_.tids);

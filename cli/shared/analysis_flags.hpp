@@ -20,6 +20,8 @@ void add_name_filter_flags(Options& options, SampleFilter& filter,
 class AnalysisFlags {
  public:
   void declare(Options& options);
+  /// Without the flags for the input and its header.
+  void declare_resolving(Options& options);
 
   /// Prints the header if that was asked for, and returns whether anything else was.
   bool print_header(const Recording& recording) const;

@@ -6,6 +6,7 @@
 
 #include <cerrno>
 
+#include "cli/shared/terminal.hpp"
 #include "cli/shared/tool.hpp"
 
 namespace libprof::cli {
@@ -54,6 +55,12 @@ Recording Input::open(const RecordingOptions& options) const {
                             name, status.st_uid)};
   }
   return Recording{name, options};
+}
+
+Profile read_profile(Recording& recording, ProfileOptions options) {
+  Progress progress{"Reading samples"};
+  options.progress = [&](double done) { progress.update(done); };
+  return Profile{recording, options};
 }
 
 void print_warnings(const Recording& recording) {

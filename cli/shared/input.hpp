@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include <libprof/profile.hpp>
 #include <libprof/recording.hpp>
 
 #include "cli/shared/options.hpp"
@@ -22,6 +23,9 @@ struct Input {
   /// Unless forced, refuses a file that belongs to neither the user nor root.
   Recording open(const RecordingOptions& options = {}) const;
 };
+
+/// Shows its progress on a terminal.
+Profile read_profile(Recording& recording, ProfileOptions options);
 
 /// On standard error. Call it after the last record.
 void print_warnings(const Recording& recording);

@@ -51,6 +51,9 @@ struct ProfileOptions {
   SampleFilter filter;
   /// The keys that tables will use.
   std::vector<std::string> keys;
+  /// Keeps all that Profile::save can show: source lines, addresses, build ids, and when the
+  /// samples were taken, to within a 256th of the run.
+  bool detailed = false;
   /// The width of one value of the key `time`.
   std::chrono::nanoseconds time_quantum = std::chrono::milliseconds{100};
   /// Whether stacks have a frame for each inlined call, which takes the debug information.
@@ -71,6 +74,37 @@ struct ProfileEvent {
   /// As in RecordedEvent.
   size_t group_size = 0;
   std::string group_name;
+  /// Whether its periods are nanoseconds, as a clock's are.
+  bool is_time = false;
+};
+
+/// What a profile can be saved as.
+enum class ProfileFormat {
+  html,     ///< .html: an interactive page that needs no other file
+  svg,      ///< .svg: a flame graph
+  folded,   ///< .folded: a line for each stack
+  pprof,    ///< .pb.gz
+  firefox,  ///< .json, for the Firefox Profiler
+};
+
+/// The format that a path's suffix, or a format's name, stands for. Throws if there is none, or if
+/// this build cannot write it.
+LIBPROF_API ProfileFormat profile_format_of(std::string_view path);
+
+struct SaveOptions {
+  /// If absent, the path's suffix decides.
+  std::optional<ProfileFormat> format;
+  /// If empty, the recorded command, or else the name of the busiest thread.
+  std::string title;
+  /// Text that the page shows as it is, such as the run's counts.
+  std::string notes;
+  /// The page shows these beside the profile's own.
+  std::vector<std::string> warnings;
+  /// The index of the event that is shown first or, in .svg, .folded and .json, alone. If absent,
+  /// the first that has samples.
+  std::optional<size_t> event;
+  /// Whether the page quotes the hot lines of the source files that are on this machine.
+  bool quote_source = true;
 };
 
 /// One function of a call tree.
@@ -146,6 +180,11 @@ class LIBPROF_API Profile {
   /// samples cannot serve, and as Recording and Replay do.
   explicit Profile(Recording& recording, const ProfileOptions& options = {});
 
+  /// The sum of some profiles. Events of one name become one, the runs follow each other in time,
+  /// and what a profile's filter hides is left out. It keeps what all of them kept, but no fields of tracepoints. Throws if there
+  /// are none.
+  static Profile merge(std::span<const Profile> profiles);
+
   std::span<const ProfileEvent> events() const noexcept;
   /// The samples that the kernel could not record.
   uint64_t lost() const noexcept;
@@ -154,6 +193,16 @@ class LIBPROF_API Profile {
 
   /// Throws for an event or a key that the profile does not have.
   ProfileTable table(const TableOptions& options = {}) const;
+
+  /// Writes the samples that the filter lets through to a file, or for "-" to standard output. See
+  /// ProfileOptions::detailed. Throws as `profile_format_of` does, for an event that it lacks, and
+  /// if the file cannot be written.
+  void save(const std::string& path, const SaveOptions& options = {}) const;
+  /// The same, as a flame graph of what has changed since `baseline`. Events and functions are
+  /// matched by name. Also throws for .pb.gz and .json, and if the baseline has no samples of the
+  /// event.
+  void save_difference(const Profile& baseline, const std::string& path,
+                       const SaveOptions& options = {}) const;
 
  private:
   friend class ProfileBuilder;

@@ -81,7 +81,19 @@ ProfileData::Site Accumulator::site_of(const InternedFrame& frame, const SourceF
   } else {
     site.offset = static_cast<uint32_t>(frame.position() - site.position);
   }
+  if (data_.kept & kept_details) {
+    site.offset = static_cast<uint32_t>(frame.position() - site.position);
+    site.build_id = build_id_of(frame.module());
+    site.in_file = !frame.module().uses_addresses();
+  }
   return site;
+}
+
+uint32_t Accumulator::build_id_of(const Module& module) {
+  if (!module.binary) return 0;
+  const auto [entry, added] = build_ids_.try_emplace(module.binary);
+  if (added) entry->second = to_hex(module.binary->build_id());
+  return strings_.index_of(entry->second);
 }
 
 const Accumulator::Expansion& Accumulator::expand(uint32_t frame_id) {
@@ -105,6 +117,7 @@ const Accumulator::Expansion& Accumulator::expand(uint32_t frame_id) {
       ProfileData::Site site = site_of(frame, &*call);
       site.function = strings_.index_of(call->function);
       site.position = 0;  // all copies of an inlined function are one
+      if (site.file) site.offset = 0;
       site.inlined = true;
       expanded_.push_back(index_of(site));
     }

@@ -60,6 +60,7 @@ class Accumulator {
   uint32_t stage(std::span<const ResolvedAddress> stack);
   const Expansion& expand(uint32_t frame_id);
   ProfileData::Site site_of(const InternedFrame& frame, const SourceFrame* source);
+  uint32_t build_id_of(const Module& module);
 
   ProfileData& data_;
   bool inlined_calls_;
@@ -82,6 +83,7 @@ class Accumulator {
   std::vector<Expansion> expansions_;  // by frame id
   std::vector<uint32_t> expanded_;
   FlatMap<ProfileData::Site, uint32_t, ProfileHash> site_indexes_;
+  std::unordered_map<const Binary*, std::string> build_ids_;
   StringInterner strings_{data_.strings};
   StackInterner stacks_{data_.stacks};
   CellInterner sums_{data_.cells};

@@ -99,6 +99,11 @@ std::string short_binary_name(std::string_view path) {
   return name;
 }
 
+std::optional<std::string_view> jit_map_process(std::string_view path) {
+  if (!path.starts_with("/tmp/perf-") || !path.ends_with(".map")) return std::nullopt;
+  return path.substr(10, path.size() - 14);
+}
+
 void check_filter(const SampleFilter& filter, std::span<const RecordedEvent> events) {
   const auto some_event_has = [&](uint64_t field) {
     return std::any_of(events.begin(), events.end(),
@@ -134,6 +139,21 @@ bool matches_code(const SampleFilter& filter, std::string_view binary, std::stri
   return (lists(filter.binaries, binary) || lists(filter.binaries, short_binary_name(binary))) &&
          (filter.symbols.empty() ||
           std::any_of(filter.symbols.begin(), filter.symbols.end(), names_symbol));
+}
+
+std::vector<const ProfileData::Cell*> shown_cells(const ProfileData& data) {
+  std::vector<bool> contexts;
+  for (const ProfileData::Context& context : data.contexts)
+    contexts.push_back(
+        matches_thread(data.filter, context.pid, context.tid, data.strings[context.comm]));
+  std::vector<bool> sites;
+  for (const ProfileData::Site& site : data.sites)
+    sites.push_back(
+        matches_code(data.filter, data.strings[site.binary], data.strings[site.function]));
+  std::vector<const ProfileData::Cell*> cells;
+  for (const ProfileData::Cell& cell : data.cells)
+    if (contexts[cell.key.context] && sites[cell.key.site]) cells.push_back(&cell);
+  return cells;
 }
 
 }  // namespace libprof::inline v0

@@ -60,8 +60,7 @@ KeyValue cycles_of(Data data, uint32_t index) {
 
 KeyValue binary_of(Data data, uint32_t index) {
   const std::string& path = data.strings[data.sites[index].binary];
-  if (path.starts_with("/tmp/perf-") && path.ends_with(".map"))
-    return {0, "[JIT] tid " + path.substr(10, path.size() - 14)};
+  if (const auto pid = jit_map_process(path)) return {0, str_format("[JIT] tid {}", *pid)};
   return {0, path.empty() ? "[unknown]" : short_binary_name(path)};
 }
 

@@ -7,7 +7,13 @@
 namespace libprof::inline v0 {
 
 /// What a profile has only on request.
-enum Kept : unsigned { kept_lines = 1, kept_cpus = 2, kept_times = 4, kept_branches = 8 };
+enum Kept : unsigned {
+  kept_lines = 1,
+  kept_cpus = 2,
+  kept_times = 4,
+  kept_branches = 8,
+  kept_details = 16
+};
 
 /// One value of a key.
 struct KeyValue {

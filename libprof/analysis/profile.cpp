@@ -7,7 +7,9 @@
 #include "libprof/analysis/builder_access.hpp"
 #include "libprof/analysis/filter.hpp"
 #include "libprof/analysis/payload_keys.hpp"
+#include "libprof/analysis/run.hpp"
 #include "libprof/base/fail.hpp"
+#include "libprof/event/generic.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -20,6 +22,7 @@ ProfileData empty_profile(std::span<const RecordedEvent> events, const ProfileOp
   ProfileData data{.filter = options.filter, .kept = options.branches ? kept_branches : 0U};
   data.payload_keys = PayloadKeys::choose(events, options.keys);
   for (const std::string& key : options.keys) data.kept |= find_key(data, key).needs;
+  if (options.detailed) data.kept |= kept_details | kept_lines;
   if (options.time_quantum.count() <= 0)
     fail(std::errc::invalid_argument, "the time quantum must be above zero, such as 100ms");
 
@@ -32,14 +35,16 @@ ProfileData empty_profile(std::span<const RecordedEvent> events, const ProfileOp
     data.events.push_back({.name = event.name,
                            .has_stacks = !branches && has_call_graph(*event.attr),
                            .group_size = event.group_size,
-                           .group_name = event.group_name});
+                           .group_name = event.group_name,
+                           .is_time = is_clock(event.attr)});
   return data;
 }
 
 bool has_inlined_calls(const ProfileData& data, const ProfileOptions& options) {
   return options.inlined_calls &&
-         std::any_of(data.events.begin(), data.events.end(),
-                     [](const ProfileEvent& event) { return event.has_stacks; });
+         (options.detailed ||
+          std::any_of(data.events.begin(), data.events.end(),
+                      [](const ProfileEvent& event) { return event.has_stacks; }));
 }
 
 ReplayOptions replay_options(const ProfileData& data, const ProfileOptions& options) {
@@ -78,6 +83,7 @@ class ProfileBuilder::State {
       : data_(empty_profile(events, options)),
         replay_(source, replay_options(data_, options)),
         sums_(data_, has_inlined_calls(data_, options)),
+        run_(source, options.detailed),
         quantum_(options.time_quantum.count()),
         filters_moments_(!options.filter.cpus.empty() || !options.filter.times.empty()) {
     if (data_.payload_keys) payloads_.emplace(*data_.payload_keys, replay_);
@@ -99,6 +105,7 @@ class ProfileBuilder::State {
     data_.lost = loss_.total();
     data_.warnings = first_warnings_;
     for (std::string& line : replay_.warnings()) data_.warnings.push_back(std::move(line));
+    run_.describe(data_, quantum_);
     return std::make_shared<ProfileData>(data_);
   }
 
@@ -115,13 +122,17 @@ class ProfileBuilder::State {
     context.label = label;
     if (payloads_) context.payload = sums_.string_index(payloads_->values_of(sample));
     if (data_.kept & kept_cpus) context.cpu = static_cast<int32_t>(fields.cpu().value_or(-1));
+    std::span<const ResolvedAddress> stack = sample.stack;
+    if (data_.kept & kept_details) {
+      context.time = run_.slice_of(fields.time());
+      if (stack.empty()) stack = {&sample.ip, 1};  // for the calls that are inlined there
+    }
     if (data_.kept & kept_times) context.time = fields.time().value_or(0) / quantum_ * quantum_;
 
     if (!(data_.kept & kept_branches)) {
-      sums_.add(sums_.context_index(context), *sample.ip.frame, sample.stack, nullptr,
-                sample.period);
-    } else if (const auto stack = fields.branch_stack()) {
-      for (const Branch branch : stack->branches) {
+      sums_.add(sums_.context_index(context), *sample.ip.frame, stack, nullptr, sample.period);
+    } else if (const auto taken = fields.branch_stack()) {
+      for (const Branch branch : taken->branches) {
         context.branch_flags = branch.flags & branch_outcome_and_cycles;
         const Frame& from = *replay_.resolve(sample.pid, branch.from).frame;
         sums_.add(sums_.context_index(context), from, {},
@@ -134,6 +145,7 @@ class ProfileBuilder::State {
   Replay replay_;
   std::optional<PayloadKeyReader> payloads_;
   Accumulator sums_;
+  RunTracker run_;
   uint64_t quantum_;
   bool filters_moments_;
   std::string_view last_comm_;
@@ -157,6 +169,7 @@ void BuilderAccess::set_warnings(std::vector<std::string> warnings) {
 
 void BuilderAccess::decay(double share) {
   state_.sums_.decay(share);
+  if (share == 0) state_.run_.restart();
   for (uint64_t* count : {&state_.loss_.records, &state_.loss_.samples})
     *count = static_cast<uint64_t>(static_cast<double>(*count) * share);
 }

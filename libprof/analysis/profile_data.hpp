@@ -31,8 +31,12 @@ struct ProfileData {
     uint32_t line = 0;
     /// The function's start, which tells equal names apart; without a name, the place itself.
     uint64_t position = 0;
-    /// Where a line is unknown, how far into the function.
+    /// Where a line is unknown or details are kept, how far into the function.
     uint32_t offset = 0;
+    /// With details: the binary's build id in hexadecimal, and whether `position` is an offset in
+    /// its file or else an address.
+    uint32_t build_id = 0;
+    bool in_file = false;
     bool in_kernel = false;
     bool inlined = false;
 
@@ -72,6 +76,18 @@ struct ProfileData {
     Weight weight;
   };
 
+  /// One recording or live session. What is unknown is empty or 0.
+  struct Run {
+    std::string recording;
+    std::vector<std::string> command_line;
+    std::string host;
+    std::string kernel;
+    std::string processor;
+    /// In nanoseconds since 1970.
+    uint64_t time_of_day = 0;
+    std::vector<std::string> warnings;
+  };
+
   /// The first is empty. A deque, since views of them are kept.
   std::deque<std::string> strings{1};
   std::vector<Site> sites;
@@ -87,6 +103,11 @@ struct ProfileData {
   unsigned kept = 0;
   /// Null if it has none.
   std::shared_ptr<const PayloadKeys> payload_keys;
+  std::vector<Run> runs;
+  /// With details, the times of the first sample and of the last.
+  TimeRange span{UINT64_MAX, 0};
+  /// The most that a context's time lies before its samples'. 0 if times are not kept.
+  uint64_t time_step = 0;
 };
 
 }  // namespace libprof::inline v0

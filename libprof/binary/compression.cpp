@@ -39,11 +39,22 @@ void inflate_zlib(Bytes in, std::span<std::byte> out) {
     fail_damaged();
 }
 
+std::string deflate_gzip(Bytes in) {
+  const std::unique_ptr<libdeflate_compressor, void (*)(libdeflate_compressor*)> deflater{
+      libdeflate_alloc_compressor(4), libdeflate_free_compressor};
+  if (!deflater) throw std::bad_alloc{};
+  std::string out(libdeflate_gzip_compress_bound(deflater.get(), in.size()), '\0');
+  out.resize(
+      libdeflate_gzip_compress(deflater.get(), in.data(), in.size(), out.data(), out.size()));
+  return out;
+}
+
 uint32_t update_crc32(uint32_t crc, Bytes bytes) {
   return libdeflate_crc32(crc, bytes.data(), bytes.size());
 }
 #else
 void inflate_zlib(Bytes, std::span<std::byte>) { fail_without("libdeflate-dev"); }
+std::string deflate_gzip(Bytes) { fail_without("libdeflate-dev"); }
 uint32_t update_crc32(uint32_t, Bytes) { fail_without("libdeflate-dev"); }
 #endif
 

@@ -14,6 +14,8 @@ void inflate_zstd(Bytes in, std::span<std::byte> out);
 
 std::string inflate_xz(Bytes in, size_t limit);
 
+std::string deflate_gzip(Bytes in);
+
 uint32_t update_crc32(uint32_t crc, Bytes bytes);
 
 }  // namespace libprof::inline v0

@@ -6,6 +6,7 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/event/generic.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -24,11 +25,6 @@ constexpr uint64_t frame_pointer_registers = uint64_t{1} << 30;
 constexpr uint64_t dwarf_registers = 0xff0fff;
 constexpr uint64_t frame_pointer_registers = 0;
 #endif
-
-bool is_clock(const Attr& attr) {
-  return attr->type == PERF_TYPE_SOFTWARE &&
-         (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
-}
 
 bool is_tracepoint(const Encoding& encoding) {
   return encoding.attr->type == PERF_TYPE_TRACEPOINT || encoding.pmu.kind() == PmuKind::tracepoint;

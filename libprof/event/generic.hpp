@@ -46,6 +46,12 @@ inline bool has_extended_type(uint32_t type) {
   return type == PERF_TYPE_HARDWARE || type == PERF_TYPE_HW_CACHE;
 }
 
+/// Whether an event counts nanoseconds.
+inline bool is_clock(const Attr& attr) {
+  return attr->type == PERF_TYPE_SOFTWARE &&
+         (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
 /// What stands for the PMU of `type` where it is not in sysfs, or need not be read.
 Pmu stand_in_pmu(uint32_t type);
 

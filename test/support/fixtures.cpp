@@ -8,6 +8,7 @@
 #include <map>
 #include <sstream>
 
+#include "test/support/peers.hpp"
 #include "test/support/process.hpp"
 
 namespace libprof::test {
@@ -103,10 +104,12 @@ std::string find_program(std::string_view name) {
   return "";
 }
 
-std::string current_perf() {
+std::string peer_path(const std::string& relative) {
   return if_present(environment("XDG_CACHE_HOME", environment("HOME") + "/.cache") +
-                    "/libprof-peers/perf/bin/perf");
+                    "/libprof-peers/" + relative);
 }
+
+std::string current_perf() { return peer_path("perf/bin/perf"); }
 
 std::vector<std::string> all_perfs() {
   std::vector<std::string> perfs;

@@ -1,0 +1,169 @@
+#include <fmt/core.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include <libprof/profile.hpp>
+
+#include "cli/shared/analysis_flags.hpp"
+#include "cli/shared/tool.hpp"
+
+namespace libprof::cli {
+namespace {
+
+Manual manual() {
+  return {
+      .tool = "libprof-export",
+      .summary = "save recordings as a page, a flame graph or another profiler's file",
+      .usage = {"[FLAGS] [RECORDING...]"},
+      .description =
+          "The output's suffix chooses the format:\n\n"
+          "  .html    an interactive page that needs no other file\n"
+          "  .svg     a flame graph\n"
+          "  .folded  a line for each stack, for speedscope, inferno and flamegraph.pl\n"
+          "  .pb.gz   pprof\n"
+          "  .json    the Firefox Profiler\n\n"
+          "Several recordings are merged into one profile. The page quotes the hot lines of the "
+          "source files that are on this machine.",
+      .examples = {{"libprof-export", "make profile.html of perf.data"},
+                   {"libprof-export -i perf.data -o flame.svg", "draw a flame graph"},
+                   {"libprof-export -o fleet.pb.gz hosts/*.data", "merge recordings for pprof"},
+                   {"libprof-export -o - --format folded | grep malloc", "search whole stacks"}}};
+}
+
+struct ExportFlags {
+  AnalysisFlags analysis;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::optional<std::string> event;
+  SaveOptions save;
+  bool quiet = false;
+
+  void declare(Options& options) {
+    options.value("input,i", "FILE",
+                  "read this recording, or standard input for '-' (perf.data); may be repeated",
+                  [this](const std::string& path) { inputs.push_back(path); });
+    options.value("output,o", "FILE",
+                  "write this file, or standard output for '-' (profile.html); may be repeated",
+                  [this](const std::string& path) { outputs.push_back(path); });
+    options.value("format", "NAME", "html, svg, folded, pprof or firefox, whatever the suffix",
+                  [this](const std::string& name) { save.format = profile_format_of(name); });
+    options.value("event,e", "NAME",
+                  "the event that is shown first or, in .svg, .folded and .json, alone", event);
+    options.value("title", "TEXT", "the heading (the recorded command)", save.title);
+    options.flag("no-source", "quote no source code in the page", save.quote_source, false);
+    options.flag("force,f", "read recordings that belong to another user", analysis.input.force);
+    options.flag("quiet,q", "print no warnings", quiet);
+    analysis.declare_resolving(options);
+  }
+
+  bool writes(std::initializer_list<ProfileFormat> formats) const {
+    size_t count = 0;
+    for (const std::string& path : outputs)
+      count += std::count(formats.begin(), formats.end(),
+                          save.format ? *save.format : profile_format_of(path));
+    return count > 0;
+  }
+};
+
+bool is_same_file(const std::string& a, const std::string& b) {
+  struct stat first{};
+  struct stat second{};
+  return stat(a.c_str(), &first) == 0 && stat(b.c_str(), &second) == 0 &&
+         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+Profile read_input(ExportFlags& flags, const std::optional<std::string>& path) {
+  using enum ProfileFormat;
+  ProfileOptions options;
+  options.detailed = flags.writes({html, pprof, firefox});
+  flags.analysis.input.path = path;
+  Recording recording = flags.analysis.input.open();
+  for (const std::string& output : flags.outputs)
+    if (is_same_file(output, recording.name()))
+      throw UsageError{output + " is an input; name another file with -o"};
+  flags.analysis.apply(options, recording);
+  Profile profile = read_profile(recording, options);
+  if (!flags.quiet) print_warnings(recording);
+  return profile;
+}
+
+Profile read_inputs(ExportFlags& flags) {
+  if (flags.inputs.empty()) return read_input(flags, std::nullopt);
+  // Merging in batches keeps a fleet's profiles from being in memory all at once.
+  constexpr size_t batch = 32;
+  std::vector<Profile> profiles;
+  for (const std::string& path : flags.inputs) {
+    if (profiles.size() == batch) profiles = {Profile::merge(profiles)};
+    profiles.push_back(read_input(flags, path));
+  }
+  return profiles.size() == 1 ? profiles[0] : Profile::merge(profiles);
+}
+
+std::vector<std::string> sampled_events(const Profile& profile) {
+  std::vector<std::string> names;
+  for (const ProfileEvent& event : profile.events())
+    if (event.total.samples) names.push_back(event.name);
+  return names;
+}
+
+std::string listed(const std::vector<std::string>& names) {
+  std::string text;
+  for (const std::string& name : names) text += (text.empty() ? "" : ", ") + name;
+  return text.empty() ? "nothing" : text;
+}
+
+/// "cycles" also finds "cycles:u" and "cycles/period=1000/".
+size_t find_event(const Profile& profile, const std::string& name) {
+  for (const bool whole : {true, false})
+    for (size_t index = 0; index < profile.events().size(); index++) {
+      const std::string& its = profile.events()[index].name;
+      const std::string stem = whole ? its : its.substr(0, its.find_first_of(":/", name.size()));
+      if (strcasecmp(stem.c_str(), name.c_str()) == 0) return index;
+    }
+  throw UsageError{fmt::format("no event is named '{}'; there are samples of {}", name,
+                               listed(sampled_events(profile)))};
+}
+
+int export_profile(const Arguments& arguments) {
+  using enum ProfileFormat;
+  ExportFlags flags;
+  Options options{manual()};
+  flags.declare(options);
+  // Flags may follow a recording's name.
+  for (Arguments rest = arguments; !(rest = options.parse(rest)).empty(); rest.erase(rest.begin()))
+    flags.inputs.push_back(rest[0]);
+  if (flags.outputs.empty()) {
+    if (flags.save.format.value_or(html) != html) options.refuse("name the file to write with -o");
+    flags.outputs = {"profile.html"};
+  }
+  if (!flags.save.format && std::count(flags.outputs.begin(), flags.outputs.end(), "-"))
+    options.refuse("standard output has no suffix; choose with --format, as in --format folded");
+
+  const Profile profile = read_inputs(flags);
+  if (flags.event) flags.save.event = find_event(profile, *flags.event);
+  for (const std::string& path : flags.outputs) profile.save(path, flags.save);
+  if (flags.quiet) return 0;
+
+  for (const std::string& warning : profile.warnings()) warn(warning);
+  const std::vector<std::string> sampled = sampled_events(profile);
+  if (sampled.empty())
+    warn(
+        "there are no samples to show; record for longer or with a higher -F, or widen the "
+        "filters");
+  if (sampled.size() > 1 && !flags.event && flags.writes({svg, folded, firefox}))
+    warn(fmt::format(".svg, .folded and .json hold one event, here {}; choose with -e among {}",
+                     sampled[0], listed(sampled)));
+  if (isatty(STDERR_FILENO) && flags.outputs != Arguments{"-"})
+    warn("wrote " + listed(flags.outputs));
+  return 0;
+}
+
+}  // namespace
+}  // namespace libprof::cli
+
+int main(int argc, char** argv) {
+  return libprof::cli::run_tool(argc, argv, libprof::cli::export_profile);
+}

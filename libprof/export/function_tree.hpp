@@ -1,0 +1,98 @@
+#pragma once
+
+#include <compare>
+
+#include "libprof/export/document.hpp"
+
+namespace libprof::inline v0 {
+
+/// A frame of a flame graph. It has no lines or addresses, so recompiled code stays one function.
+struct ShownFunction {
+  enum class Kind : uint8_t { native, generated, kernel, waiting, thread };
+
+  /// Code without a symbol is named after its binary, as "[libz.so.1]".
+  static ShownFunction of(const ProfileData& data, const ProfileData::Site& site);
+
+  std::string name;
+  /// Its path. All generated code has "[JIT]".
+  std::string binary;
+  Kind kind = Kind::native;
+  bool inlined = false;
+
+  auto operator<=>(const ShownFunction&) const = default;
+};
+
+/// A document's stacks as one tree of functions. In a difference, functions of one name are one.
+struct FunctionTree {
+  enum class Scope {
+    all_events,
+    /// The document's event, below the names of the threads and their labels unless it is a
+    /// difference.
+    one_event,
+  };
+  struct Node {
+    uint32_t function = 0;
+    uint32_t depth = 0;
+  };
+  /// The node at which a cell's stack ends.
+  struct Leaf {
+    const ProfileData::Cell* cell = nullptr;
+    uint32_t node = 0;
+    bool in_baseline = false;
+  };
+  /// Sums of periods.
+  struct Amount {
+    uint64_t period = 0;
+    uint64_t baseline = 0;
+  };
+
+  FunctionTree(const Document& document, Scope scope);
+
+  /// By node, for the stacks that end in it.
+  std::vector<Amount> self_amounts() const;
+
+  /// The first is the root's.
+  std::vector<ShownFunction> functions;
+  /// Depth first from the root, with siblings in the order of their names.
+  std::vector<Node> nodes;
+  std::vector<Leaf> leaves;
+};
+
+/// Copies some of a profile's stacks into a tree of other frames, visiting each node once.
+class StackCopier {
+ public:
+  explicit StackCopier(const ProfileData& data) : data_(data), copies_(data.stacks.size()) {}
+
+  /// The copy of a cell's stack below `root`. `push(parent, site)` gives the node of a frame.
+  template <class Push>
+  uint32_t copy(const ProfileData::CellKey& cell, uint32_t root, Push&& push) {
+    if (!cell.stack) return push(root, cell.site);
+    if (std::exchange(root_, root) != root) forget();
+    uint32_t known = cell.stack;
+    for (; known && copies_[known].round != round_; known = data_.stacks[known].parent)
+      path_.push_back(known);
+    uint32_t node = known ? copies_[known].node : root;
+    for (; !path_.empty(); path_.pop_back()) {
+      node = push(node, data_.stacks[path_.back()].frame);
+      copies_[path_.back()] = {round_, node};
+    }
+    return node;
+  }
+
+  /// For copying into another tree.
+  void forget() { round_++; }
+
+ private:
+  struct Copy {
+    uint32_t round = 0;
+    uint32_t node = 0;
+  };
+
+  const ProfileData& data_;
+  std::vector<Copy> copies_;
+  std::vector<uint32_t> path_;
+  uint32_t root_ = 0;
+  uint32_t round_ = 1;
+};
+
+}  // namespace libprof::inline v0

@@ -1,0 +1,36 @@
+pprof = get_option('pprof').require(config.get('LIBPROF_HAVE_LIBDEFLATE') == 1,
+  error_message: 'it needs libdeflate')
+config.set10('LIBPROF_HAVE_PPROF', cpp.has_header('protozero/pbf_builder.hpp', required: pprof))
+
+configure_file(
+  input: files(
+    'page/page.html',
+    'page/page.css',
+    'page/model.js',
+    'page/text.js',
+    'page/widgets.js',
+    'page/timeline.js',
+    'page/frames.js',
+    'page/flame.js',
+    'page/functions.js',
+    'page/lines.js',
+    'page/run.js',
+    'page/main.js',
+  ),
+  output: 'page_text.hpp',
+  command: [find_program('page/embed'), '@INPUT@'],
+  capture: true)
+
+sources += files(
+  'document.cpp',
+  'firefox.cpp',
+  'folded.cpp',
+  'function_tree.cpp',
+  'output.cpp',
+  'page.cpp',
+  'page_lines.cpp',
+  'pprof.cpp',
+  'save.cpp',
+  'source_text.cpp',
+  'svg.cpp',
+)

@@ -1,0 +1,63 @@
+// What page.cpp writes. Large tables are stored by column, and refer to each other by index. Times
+// are in nanoseconds. Every string is untrusted text.
+
+interface RunData {
+  recording: string;
+  command: string;
+  host: string;
+  kernel: string;
+  processor: string;
+  /** In milliseconds since 1970, or 0. */
+  started: number;
+}
+
+interface EventData {
+  name: string;
+  isTime: boolean;
+  samples: number;
+  period: number;
+  /** In a difference, the event of the baseline's contexts. */
+  baseline?: number;
+}
+
+interface BinaryInfo {
+  name: string;
+  path: string;
+  kind: "native" | "generated" | "kernel" | "waiting" | "root";
+  buildId: string;
+}
+
+interface PageData {
+  version: string;
+  title: string;
+  notes: string;
+  warnings: string[];
+  lost: number;
+  runs: RunData[];
+  /** Only in a difference. */
+  baselineRuns?: RunData[];
+  firstEvent: number;
+  events: EventData[];
+  duration: number;
+  /** 0 if times were not kept. */
+  sliceWidth: number;
+  binaries: BinaryInfo[];
+  functions: { name: string[]; inlined: number[]; binary: number[] };
+  /** Depth first. A node's parent is `rise` levels above the node before it. */
+  nodes: { function: number[]; rise: number[] };
+  /** A cell's node is `nodeStep` after the last cell's. */
+  cells: {
+    nodeStep: number[];
+    context: number[];
+    line: number[];
+    samples: number[];
+    period: number[];
+  };
+  /** A slice is -1 for samples that have lost their time. */
+  contexts: { event: number[]; thread: number[]; label: number[]; slice: number[] };
+  threads: { name: string; pid: number; tid: number }[];
+  /** The first label, line and file stand for none. */
+  labels: string[];
+  lines: { function: number[]; file: number[]; number: number[] };
+  files: { path: string; problem: string; text: Record<number, string> }[];
+}

@@ -1,0 +1,282 @@
+// Elements. Text enters the page through text nodes alone, never as markup.
+
+/** @param {string} id */
+function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {string} className
+ * @param {...(Node | string)} children
+ */
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children);
+  return made;
+}
+
+/** @param {string} text @param {() => void} onClick */
+function button(text, onClick) {
+  const made = element("button", "", text);
+  made.onclick = onClick;
+  return made;
+}
+
+/** @param {string} colour */
+function swatch(colour) {
+  const made = element("span", "swatch");
+  made.style.background = colour;
+  return made;
+}
+
+/** @param {string[][]} facts pairs of a name and a value; those without a value are left out */
+function factList(facts) {
+  const known = facts.filter(([, value]) => value);
+  return element("dl", "", ...known.flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]));
+}
+
+/** @param {string} text */
+function showStatus(text) {
+  byId("status").textContent = text;
+}
+
+/** @param {KeyboardEvent} event */
+function isPlainKey(event) {
+  return !event.ctrlKey && !event.metaKey && !event.altKey;
+}
+
+/**
+ * @param {HTMLElement} target
+ * @param {Record<string, (event: KeyboardEvent) => void>} actions by key
+ */
+function bindKeys(target, actions) {
+  target.addEventListener("keydown", (event) => {
+    if (event.target !== target || !isPlainKey(event) || !actions[event.key]) return;
+    event.preventDefault();
+    actions[event.key](event);
+  });
+}
+
+/** Rows of any number, of which a canvas shows those that are scrolled into view. */
+class Surface {
+  /** @param {HTMLElement} box @param {number} rowHeight @param {() => void} redraw */
+  constructor(box, rowHeight, redraw) {
+    this.box = box;
+    this.rowHeight = rowHeight;
+    this.canvas = element("canvas", "");
+    this.canvas.height = 0;
+    this.sheet = element("div", "", this.canvas);
+    this.pen = /** @type {CanvasRenderingContext2D} */ (this.canvas.getContext("2d"));
+    box.append(this.sheet);
+    box.addEventListener("scroll", redraw);
+    window.addEventListener("resize", redraw);
+  }
+
+  /** @param {number} rows */
+  setRows(rows) {
+    this.sheet.style.height = `${rows * this.rowHeight}px`;
+  }
+
+  /** Clears the canvas, and returns the first row in view and the one after the last. */
+  begin() {
+    const { clientWidth, scrollTop } = this.box;
+    const height = Math.min(this.box.clientHeight, this.sheet.clientHeight);
+    const scale = window.devicePixelRatio;
+    this.canvas.width = Math.round(clientWidth * scale);
+    this.canvas.height = Math.round(height * scale);
+    this.canvas.style.cssText = `width: ${clientWidth}px; height: ${height}px`;
+    this.pen.setTransform(scale, 0, 0, scale, 0, -Math.round(scrollTop * scale));
+    this.pen.textBaseline = "middle";
+    return [Math.floor(scrollTop / this.rowHeight), Math.ceil((scrollTop + height) / this.rowHeight)];
+  }
+
+  /** @param {MouseEvent} event */
+  pointOf(event) {
+    const { left, top } = this.sheet.getBoundingClientRect();
+    return { x: event.clientX - left, row: Math.floor((event.clientY - top) / this.rowHeight) };
+  }
+
+  /** @param {number} row */
+  reveal(row) {
+    const top = row * this.rowHeight;
+    const least = top + this.rowHeight - this.box.clientHeight;
+    this.box.scrollTop = Math.min(top, Math.max(least, this.box.scrollTop));
+  }
+
+  /**
+   * Writes what fits.
+   * @param {string} text
+   * @param {number} x
+   * @param {number} row
+   * @param {number} width
+   */
+  write(text, x, row, width) {
+    const fits = (/** @type {string} */ some) => this.pen.measureText(some).width <= width;
+    let shown = text.slice(0, width / 3);
+    if (shown !== text || !fits(text)) {
+      let length = Math.floor((shown.length * width) / (this.pen.measureText(shown).width || 1));
+      while (length > 1 && !fits(`${text.slice(0, length)}…`)) length--;
+      shown = length > 1 ? `${text.slice(0, length)}…` : "";
+    }
+    this.pen.fillText(shown, x, (row + 0.5) * this.rowHeight);
+  }
+}
+
+/**
+ * @typedef {object} Column
+ * @property {string} title
+ * @property {number} [width] in pixels; the others share the rest
+ * @property {boolean} [numeric]
+ * @property {(item: number) => number | string} key what it is sorted by
+ * @property {(item: number) => HTMLTableCellElement} cell
+ */
+
+/** @param {string} title @param {(item: number) => string} text @returns {Column} */
+function textColumn(title, text, className = "", width = 0) {
+  return {
+    title,
+    width,
+    key: text,
+    cell: (item) => Object.assign(element("td", className, text(item)), { title: text(item) }),
+  };
+}
+
+/**
+ * @param {string} title
+ * @param {(item: number) => number} key
+ * @param {(item: number) => string} text
+ * @returns {Column}
+ */
+function numberColumn(title, key, text) {
+  return { title, width: 92, numeric: true, key, cell: (item) => element("td", "number muted", text(item)) };
+}
+
+/** @param {string} title @param {(item: number) => number} share @returns {Column} */
+function shareColumn(title, share) {
+  const cell = (/** @type {number} */ item) => {
+    const made = element("td", "number meter", percentText(share(item)));
+    made.style.setProperty("--share", percentText(share(item)));
+    return made;
+  };
+  return { title, width: 92, numeric: true, key: share, cell };
+}
+
+/** @param {string} title @param {(item: number) => number} functionOf @returns {Column} */
+function functionColumn(title, functionOf = (item) => item) {
+  const column = textColumn(title, (item) => data.functions.name[functionOf(item)], "code");
+  const cell = (/** @type {number} */ item) => {
+    const made = column.cell(item);
+    made.prepend(swatch(binaryColour(binaryOf(functionOf(item)))));
+    if (data.functions.inlined[functionOf(item)]) made.append(element("span", "tag", "inlined"));
+    return made;
+  };
+  return { ...column, cell };
+}
+
+/** @param {Column} column @param {Node | string} content */
+function headingCell(column, content) {
+  const cell = element("th", column.numeric ? "number" : "", content);
+  if (column.width) cell.style.width = `${column.width}px`;
+  return cell;
+}
+
+/** A sortable table of numbered items, whose rows are made as they are scrolled to. */
+class Table {
+  /**
+   * @param {HTMLElement} box
+   * @param {string} whenEmpty
+   * @param {{ choose?: (item: number) => void, follow?: (item: number) => void }} actions
+   */
+  constructor(box, whenEmpty, actions) {
+    this.box = box;
+    this.whenEmpty = whenEmpty;
+    this.actions = actions;
+    /** @type {Column[]} */
+    this.columns = [];
+    /** @type {number[]} */
+    this.items = [];
+    this.body = element("tbody", "");
+    this.sortedBy = 0;
+    this.descending = true;
+    /** The item of the highlighted row. */
+    this.chosen = -1;
+
+    box.className = "table";
+    box.tabIndex = 0;
+    box.onscroll = () => this.extend((box.scrollTop + 2 * box.clientHeight) / 24);
+    const move = (/** @type {number} */ by) => () => this.chooseRow(this.items.indexOf(this.chosen) + by);
+    bindKeys(box, {
+      ArrowDown: move(1),
+      ArrowUp: move(-1),
+      PageDown: move(20),
+      PageUp: move(-20),
+      Home: move(-Infinity),
+      Enter: () => this.follow(),
+    });
+  }
+
+  /** @param {Column[]} columns @param {number[]} items */
+  show(columns, items) {
+    this.columns = columns;
+    const keys = new Map(items.map((item) => [item, columns[this.sortedBy].key(item)]));
+    this.items = items.sort((a, b) => {
+      const [first, second] = [keys.get(a) || 0, keys.get(b) || 0];
+      return (Number(first > second) - Number(first < second)) * (this.descending ? -1 : 1);
+    });
+    const headings = columns.map((column, index) => {
+      const cell = headingCell(column, button(column.title, () => this.sortBy(index)));
+      if (index === this.sortedBy) cell.ariaSort = this.descending ? "descending" : "ascending";
+      return cell;
+    });
+    this.body.replaceChildren();
+    const table = element("table", "", element("thead", "", element("tr", "", ...headings)), this.body);
+    table.setAttribute("role", "grid");
+    this.box.replaceChildren(table, items.length ? "" : element("div", "empty", this.whenEmpty));
+    this.extend(100);
+    this.chooseRow(items.indexOf(this.chosen));
+  }
+
+  /** @param {number} index */
+  sortBy(index) {
+    this.descending = index === this.sortedBy ? !this.descending : Boolean(this.columns[index].numeric);
+    this.sortedBy = index;
+    this.chosen = -1;
+    this.show(this.columns, this.items);
+    this.box.querySelectorAll("button")[index].focus();
+  }
+
+  /** @param {number} rows */
+  extend(rows) {
+    for (let index = this.body.rows.length; index < Math.min(rows, this.items.length); index++) {
+      const row = element("tr", "", ...this.columns.map((column) => column.cell(this.items[index])));
+      row.id = `${this.box.id}-${index}`;
+      row.onclick = () => {
+        this.chooseRow(index);
+        if (!this.actions.choose) this.follow();
+      };
+      this.body.append(row);
+    }
+  }
+
+  /** @param {number} index */
+  chooseRow(index) {
+    index = Math.min(Math.max(index, 0), this.items.length - 1);
+    this.chosen = index < 0 ? -1 : this.items[index];
+    if (index >= 0) {
+      this.extend(index + 50);
+      for (const row of this.body.querySelectorAll("[aria-selected]")) row.removeAttribute("aria-selected");
+      const row = this.body.rows[index];
+      row.ariaSelected = "true";
+      row.scrollIntoView({ block: "nearest" });
+      this.box.setAttribute("aria-activedescendant", row.id);
+    }
+    if (this.actions.choose) this.actions.choose(this.chosen);
+  }
+
+  follow() {
+    if (this.actions.follow && this.chosen >= 0) this.actions.follow(this.chosen);
+  }
+}

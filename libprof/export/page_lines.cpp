@@ -1,0 +1,72 @@
+#include "libprof/export/page_lines.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "libprof/export/source_text.hpp"
+
+namespace libprof::inline v0 {
+namespace {
+
+constexpr size_t most_quoted_lines = 2000;
+
+}  // namespace
+
+PageLines::PageLines(const Document& document, const FunctionTree& tree)
+    : document_(document), tree_(tree), lines_by_site_(document.data.sites.size()) {
+  files_(0);
+  lines_({});
+}
+
+uint32_t PageLines::add(const FunctionTree::Leaf& leaf) {
+  if (leaf.in_baseline) return 0;
+  const ProfileData& data = document_.data;
+  const ProfileData::CellKey& key = leaf.cell->key;
+  const uint32_t index = key.stack ? data.stacks[key.stack].frame : key.site;
+  const ProfileData::Site& site = data.sites[index];
+  if (!site.file) return 0;
+  uint32_t& line = lines_by_site_[index];
+  if (!line) line = lines_({tree_.nodes[leaf.node].function, files_(site.file), site.line});
+  samples_.resize(lines_.items().size());
+  samples_[line] += leaf.cell->weight.samples;
+  return line;
+}
+
+void PageLines::write(JsonOutput& json) const {
+  const std::vector<Line>& lines = lines_.items();
+  json.key("lines").object([&] {
+    json.key("function").column(lines, &Line::function);
+    json.key("file").column(lines, &Line::file);
+    json.key("number").column(lines, &Line::number);
+  });
+
+  struct Wanted {
+    std::vector<uint32_t> numbers;
+    uint32_t function = 0;
+  };
+  std::vector<Wanted> wanted(files_.items().size());
+  std::vector<uint32_t> hottest(lines.size() - 1);
+  std::iota(hottest.begin(), hottest.end(), 1);
+  std::stable_sort(hottest.begin(), hottest.end(),
+                   [&](uint32_t a, uint32_t b) { return samples_[a] > samples_[b]; });
+  hottest.resize(document_.options.quote_source ? std::min(hottest.size(), most_quoted_lines) : 0);
+  for (const uint32_t index : hottest) {
+    wanted[lines[index].file].numbers.push_back(lines[index].number);
+    wanted[lines[index].file].function = lines[index].function;
+  }
+
+  json.key("files").objects(wanted, [&](const Wanted& file) {
+    const std::string& path = document_.data.strings[files_.items()[&file - wanted.data()]];
+    const SourceQuote quote =
+        file.numbers.empty()
+            ? SourceQuote{}
+            : quote_source(path, tree_.functions[file.function].binary, file.numbers);
+    json.key("path").value(path);
+    json.key("problem").value(quote.problem);
+    json.key("text").object([&] {
+      for (const auto& [number, text] : quote.lines) json.key(std::to_string(number)).value(text);
+    });
+  });
+}
+
+}  // namespace libprof::inline v0

@@ -1,0 +1,157 @@
+#include <algorithm>
+#include <cmath>
+
+#include "libprof/base/format.hpp"
+#include "libprof/base/text.hpp"
+#include "libprof/export/function_tree.hpp"
+
+namespace libprof::inline v0 {
+namespace {
+
+// In pixels.
+constexpr double graph_width = 1180;
+constexpr double narrowest_box = 0.1;
+constexpr double letter_width = 6.7;
+constexpr int graph_margin = 10;
+constexpr int heading_height = 54;
+constexpr int row_height = 17;
+
+/// Untrusted text as an element's contents, cut to `most` characters.
+std::string xml_text(std::string_view text, size_t most = SIZE_MAX) {
+  const std::string safe = printable(text);
+  const auto starts_character = [](char c) { return (c & 0xc0) != 0x80; };
+  const bool cut =
+      static_cast<size_t>(std::count_if(safe.begin(), safe.end(), starts_character)) > most;
+  std::string out;
+  for (const char c : safe) {
+    if (cut && starts_character(c) && --most == 0) return out + "…";
+    if (c == '<' || c == '>' || c == '&')
+      str_append(out, "&#{};", int{c});
+    else
+      out += c;
+    // XML has no way to spell these two.
+    if (out.ends_with("\xef\xbf\xbe") || out.ends_with("\xef\xbf\xbf")) out.back() = '\xbd';
+  }
+  return out;
+}
+
+std::string amount_text(const ProfileEvent& event, uint64_t period) {
+  if (!event.is_time) return str_format("{} events", period);
+  return period < 1'000'000'000 ? str_format("{:.2f} ms", period / 1e6)
+                                : str_format("{:.2f} s", period / 1e9);
+}
+
+std::string function_colour(const ShownFunction& function) {
+  uint32_t hash = 0;
+  for (const char c : function.name) hash = hash * 31 + static_cast<unsigned char>(c);
+  const uint32_t shade = hash % 32;
+  switch (function.kind) {
+    case ShownFunction::Kind::waiting:
+    case ShownFunction::Kind::thread:
+      return "#d8dce2";
+    case ShownFunction::Kind::kernel:
+      return str_format("#{:02x}{:02x}f2", 150 + shade, 185 + shade);
+    case ShownFunction::Kind::generated:
+      return str_format("#{:02x}d8{:02x}", 140 + shade, 150 + shade);
+    default:
+      return str_format("#f9{:02x}{:02x}", 150 + shade * 2, function.inlined ? 160 : 110);
+  }
+}
+
+/// `change` is from -1 to 1.
+std::string change_colour(double change) {
+  const auto faded = static_cast<int>(232 - 125 * std::sqrt(std::abs(change)));
+  const int strong = 232 + (232 - faded) / 6;
+  return change > 0 ? str_format("#{0:02x}{1:02x}{1:02x}", strong, faded)
+                    : str_format("#{:02x}{:02x}{:02x}", faded, (faded * 2 + strong) / 3, strong);
+}
+
+struct FlameBox {
+  const ShownFunction* function = nullptr;
+  uint32_t depth = 0;
+  uint64_t period = 0;
+  // Shares of the whole.
+  double start = 0;
+  double share = 0;
+  double change = 0;
+};
+
+/// Those that are wide enough to see.
+std::vector<FlameBox> lay_out(const FunctionTree& tree) {
+  std::vector<FunctionTree::Amount> totals = tree.self_amounts();
+  std::vector<FunctionTree::Amount> children;  // by depth, of the node that is met next
+  for (size_t node = tree.nodes.size(); node--;) {
+    const uint32_t depth = tree.nodes[node].depth;
+    children.resize(std::max<size_t>(children.size(), depth + 2));
+    const FunctionTree::Amount below = std::exchange(children[depth + 1], {});
+    children[depth].period += totals[node].period += below.period;
+    children[depth].baseline += totals[node].baseline += below.baseline;
+  }
+
+  const auto share = [](uint64_t part, uint64_t whole) {
+    return whole ? static_cast<double>(part) / static_cast<double>(whole) : 0;
+  };
+  std::vector<FlameBox> boxes;
+  std::vector<double> starts(children.size());
+  for (size_t node = 0; node < tree.nodes.size(); node++) {
+    const auto [function, depth] = tree.nodes[node];
+    const double width = share(totals[node].period, totals[0].period);
+    if (width * graph_width >= narrowest_box)
+      boxes.push_back({&tree.functions[function], depth, totals[node].period, starts[depth], width,
+                       width - share(totals[node].baseline, totals[0].baseline)});
+    starts[depth + 1] = starts[depth];
+    starts[depth] += width;
+  }
+  return boxes;
+}
+
+}  // namespace
+
+void write_svg(ExportFile& out, const Document& document) {
+  const FunctionTree tree{document, FunctionTree::Scope::one_event};
+  const std::vector<FlameBox> boxes = lay_out(tree);
+  const ProfileEvent& event = document.data.events[document.event];
+  uint32_t rows = 0;
+  double greatest_change = 0.01;
+  for (const FlameBox& box : boxes) {
+    rows = std::max(rows, box.depth + 1);
+    greatest_change = std::max(greatest_change, std::abs(box.change));
+  }
+
+  const uint32_t bottom = heading_height + rows * row_height;
+  out << str_format(
+      R"(<?xml version="1.0" encoding="UTF-8"?>
+<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}" )"
+      R"(font-family="DejaVu Sans Mono,Menlo,Consolas,monospace" font-size="11" fill="#1c2128">
+<style>g:hover rect{{stroke:#1c2128}}g text{{pointer-events:none}}</style>
+<rect width="100%" height="100%" fill="#fff"/>
+<text x="{2}" y="22" font-size="15" font-weight="bold">{3}</text>
+<text x="{2}" y="40" fill="#59636e">{4}: {5}{6}</text>
+)",
+      graph_width + 2 * graph_margin, bottom + graph_margin, graph_margin,
+      xml_text(document.title, 128), xml_text(event.name),
+      boxes.empty() ? "no samples" : amount_text(event, boxes[0].period),
+      document.baseline ? ". Red has a greater share than in the baseline, and blue a smaller"
+                        : "");
+
+  for (const FlameBox& box : boxes) {
+    const double x = graph_margin + box.start * graph_width;
+    const double width = box.share * graph_width;
+    const uint32_t y = bottom - (box.depth + 1) * row_height;
+    out << str_format(R"(<g><title>{}{} ({}, {:.2f}%{})</title>)"
+                      R"(<rect x="{:.2f}" y="{}" width="{:.2f}" height="{}" fill="{}"/>)",
+                      xml_text(box.function->name), box.function->inlined ? " (inlined)" : "",
+                      amount_text(event, box.period), box.share * 100,
+                      document.baseline ? str_format(", {:+.2f}", box.change * 100) : "", x, y,
+                      width > 2 ? width - 0.5 : width, row_height - 1,
+                      document.baseline ? change_colour(box.change / greatest_change)
+                                        : function_colour(*box.function));
+    if (const double letters = (width - 6) / letter_width; letters >= 3)
+      out << str_format(R"(<text x="{:.2f}" y="{}">{}</text>)", x + 3, y + 12,
+                        xml_text(box.function->name, static_cast<size_t>(letters)));
+    out << "</g>\n";
+  }
+  out << "</svg>\n";
+}
+
+}  // namespace libprof::inline v0

@@ -1,0 +1,1 @@
+tests += {'export': files('formats_test.cpp', 'page_test.cpp')}
