@@ -155,7 +155,8 @@ int main(int argc, char** argv) {
   Libdw theirs;
   std::vector<OwnedRecord> samples;
   for (const Record& record : Recording{argv[1]}) {
-    if (const auto map = record.mmap(); map && map->pid != -1 && map->path.starts_with("/") &&
+    if (const auto map = record.mmap(); map && map->pid != -1 && map->executable &&
+                                        map->path.starts_with("/") &&
                                         ElfFile::try_open(std::string{map->path})) {
       ours.add(*map);
       theirs.add(*map);
@@ -170,6 +171,7 @@ int main(int argc, char** argv) {
     size_t their_frames = 0;
     const double our_time = time_per_frame(ours, samples, our_frames);
     const double their_time = time_per_frame(theirs, samples, their_frames);
+    if (their_frames == 0) return std::fprintf(stderr, "libdw: %s\n", dwfl_errmsg(-1)), 1;
     std::printf(
         "| one unwound frame, %s | %.0f ns (%zu frames) | libdw %.0f ns (%zu frames) | %.0f× |\n",
         pass, our_time, our_frames, their_time, their_frames, their_time / our_time);

@@ -41,7 +41,7 @@ int archive(const Arguments& arguments) {
   std::optional<std::string> output;
   bool unpack = false;
   bool verbose = false;
-  input.add_flags(options);
+  options.flag("force,f", "Pack a recording that belongs to another user.", input.force);
   options.value("output,o", "FILE",
                 "The archive to write; it ends in .tar.zst, .tar.gz, .tar.bz2, .tar.xz or .tar.",
                 output);
@@ -56,7 +56,7 @@ int archive(const Arguments& arguments) {
   if (!operands.empty()) {
     const std::string file = operands[0];
     operands = options.parse({operands.begin() + 1, operands.end()});
-    if (!operands.empty() || input.path) options.refuse("name only one file");
+    if (!operands.empty()) options.refuse("name only one file");
     input.path = file;
   }
 

@@ -1,6 +1,7 @@
 #include "libprof/binary/jit_binary.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
@@ -21,6 +22,17 @@ bool is_born_after(const Descriptor& file, int64_t time) {
   return statx(file.get(), "", AT_EMPTY_PATH, STATX_BTIME, &status) == 0 &&
          (status.stx_mask & STATX_BTIME) &&
          nanoseconds_of({status.stx_btime.tv_sec, status.stx_btime.tv_nsec}) > time;
+}
+
+/// Whether `file` has grown from `copy`, and was not written anew.
+bool continues(const Descriptor& file, const Descriptor& copy, std::string_view name) {
+  const auto size = static_cast<uint64_t>(std::max<off_t>(lseek(copy.get(), 0, SEEK_END), 0));
+  const auto end_of = [&](const Descriptor& source) {
+    std::vector<std::byte> bytes(std::min<uint64_t>(size, 4096));
+    read_at(source.get(), size - bytes.size(), bytes, name);
+    return bytes;
+  };
+  return end_of(file) == end_of(copy);
 }
 
 /// The pid by which a process knows itself, inside its namespace.
@@ -89,7 +101,17 @@ void JitBinary::hold_folder(File& file) {
   file.folder = Descriptor{::open(folder.c_str(), O_PATH | O_CLOEXEC)};
 }
 
+Descriptor JitBinary::open_copy(const File& file) const {
+  if (context_.origin.live) return {};
+  for (const uint64_t start : mapping_starts_)
+    if (auto copy =
+            open_regular_file(cached_path(context_.cache, key_for(start), file.cached_name)))
+      return copy;
+  return {};
+}
+
 void JitBinary::open(File& file) {
+  if (!file.descriptor && file.dump) file.descriptor = open_copy(file);
   if (file.descriptor) return;
   hold_folder(file);
   // A link that the process made could lead to any file of this machine's.
@@ -97,15 +119,11 @@ void JitBinary::open(File& file) {
     if (const Descriptor entry{openat(file.folder.get(), &file.path[file.path.rfind('/') + 1],
                                       O_PATH | O_NOFOLLOW | O_CLOEXEC)})
       file.descriptor = open_regular_file(str_format("/proc/self/fd/{}", entry.get()));
-  // Some runtimes, such as the JVM's agents, write from outside the container.
-  const std::string path = context_.options.symfs + (file.dump ? file.path : name());
-  if (!context_.origin.live)
-    for (const uint64_t start : mapping_starts_)
-      if (!file.descriptor)
-        file.descriptor =
-            open_regular_file(cached_path(context_.cache, key_for(start), file.cached_name));
+  if (!file.descriptor) file.descriptor = open_copy(file);
   if (file.descriptor) return;
 
+  // Some runtimes, such as the JVM's agents, write from outside the container.
+  const std::string path = context_.options.symfs + (file.dump ? file.path : name());
   file.descriptor = open_regular_file(path);
   if (!file.descriptor && errno == EACCES)
     map_problem_ = {Unnamed::unreadable,
@@ -146,7 +164,15 @@ void JitBinary::load(bool again) {
     if (std::exchange(file.searched, true) && !again) continue;
     open(file);
     try {
-      if (file.descriptor) read_more(file);
+      if (!file.descriptor) continue;
+      read_more(file);
+      // What a process has added to its map since the recording only fills the gaps.
+      if (Descriptor copy = file.folder ? open_copy(file) : Descriptor{};
+          copy && continues(file.descriptor, copy, file.path)) {
+        file.descriptor = std::move(copy);
+        file.taken = 0;
+        read_more(file);
+      }
     } catch (const Error& error) {
       map_problem_ = {Unnamed::malformed, error.what()};
     }

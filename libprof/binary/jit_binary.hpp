@@ -37,6 +37,7 @@ class JitBinary final : public Binary {
 
   bool still_runs() const;
   void hold_folder(File& file);
+  Descriptor open_copy(const File& file) const;
   void open(File& file);
   void read_more(File& file);
   void load(bool again);

@@ -80,13 +80,23 @@ TEST_F(ProcessNames, OfGeneratedCodeAsItIsDescribed) {
   self.refresh();
   EXPECT_EQ(self.locate(start).symbol, "recompiled");
 
-  // As when a JVM is asked for its map after the recording.
-  BinaryStore later{options, {.ended_at = 1}};
-  Binary& recorded = later.user_binary({.pid = getpid(), .start = start, .path = "//anon"});
-  EXPECT_TRUE(recorded.symbol_at(start));
-  BinaryStore of_another{options, {.ended_at = 1}};
-  Binary& other = of_another.user_binary({.pid = getpid(), .start = 4096, .path = "//anon"});
-  EXPECT_EQ(other.problem().reason, Unnamed::mismatched);
+  const MmapRecord mapping{.pid = getpid(), .start = start, .path = "//anon"};
+  const auto recorded_name = [&](const MmapRecord& recorded, uint64_t address) {
+    BinaryStore store{options, {.ended_at = 1}};
+    Binary& binary = store.user_binary(recorded);
+    const Symbol* symbol = binary.symbol_at(address);
+    return symbol ? std::string{symbol->name} : binary.problem().message;
+  };
+  EXPECT_EQ(recorded_name(mapping, start), "recompiled");
+  EXPECT_THAT(recorded_name({.pid = getpid(), .start = 4096, .path = "//anon"}, start),
+              HasSubstr("perhaps by another process"));
+
+  BinaryStore{options, {.live = true}}.user_binary(mapping).keep_in(BuildIdCache{folder / "cache"});
+  std::ofstream{map, std::ios::app} << std::hex << start << " 20 after the recording\n";
+  EXPECT_EQ(recorded_name(mapping, start), "recompiled");
+  EXPECT_EQ(recorded_name(mapping, start + 16), "after the recording");
+  std::ofstream{map} << std::hex << start << " 10 written anew, as by jcmd\n";
+  EXPECT_EQ(recorded_name(mapping, start), "written anew, as by jcmd");
   unlink(map.c_str());
 }
 

@@ -7,6 +7,7 @@
 
 #include "libprof/base/format.hpp"
 #include "test/cli/recorded_stacks.hpp"
+#include "test/support/guest.hpp"
 
 namespace libprof::test {
 namespace {
@@ -153,6 +154,17 @@ TEST_F(RightNames, OfGeneratedCodeFromADumpThatIsGoneSince) {
 TEST_F(RightNames, OfTheVdso) {
   record("unwind", {workload("detours.c"), "vdso", "50"});
   EXPECT_GT(script().with(";main;vdso;", "_clock_gettime"), 10);
+}
+
+class GuestNames : public RecordingTest {};
+
+// The guest reads /usr through modules.
+TEST_F(GuestNames, OfModulesInKernelStacks) {
+  REQUIRE_GUEST();
+  ASSERT_EQ(run_tool("record", {"-F", "500", "-g", "ls", "-lR", "/usr/include/linux"}, here).status,
+            0);
+  const Stacks stacks = script();
+  EXPECT_GT(stacks.with(";do_syscall_64;", ";p9_client_rpc;"), 0) << stacks.warnings;
 }
 
 }  // namespace

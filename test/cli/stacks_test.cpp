@@ -35,6 +35,17 @@ class WholeStacks : public RecordingTest {
     EXPECT_TRUE(nearly_all(stacks, selected, ";_start;"));
   }
 
+  void expect_whole_detours(const Stacks& stacks) {
+    expect_whole(stacks, ";variable_frame;", ";main;frames;realigned_frame;variable_frame;");
+    expect_whole(stacks, ";compare;", ";main;callback;");
+    expect_whole(stacks, ";handler;", ";main;signalled;");
+    expect_whole(stacks, ";vdso;", ";main;vdso;");
+    expect_whole(stacks, ";generated code;", ";main;jit;generated code;work;");
+    expect_whole(stacks, ";ends_in_call;", ";main;ends_in_call;never_returns;");
+    expect_whole(stacks, ";trapped;", ";main;trapped;traps_at_once;");
+    EXPECT_GE(stacks.with(";thread_main;work;"), 10);
+  }
+
   size_t size_of(const std::string& name) {
     struct stat status{};
     stat((folder / name).c_str(), &status);
@@ -91,14 +102,7 @@ TEST_P(EitherUnwinding, CrossesEachKindOfFrame) {
                           workload("detours.c", "gcc -Os")});
   const Stacks stacks = script();
   unlink(lines_of(recorded.out).at(0).c_str());
-  expect_whole(stacks, ";variable_frame;", ";main;frames;realigned_frame;variable_frame;");
-  expect_whole(stacks, ";compare;", ";main;callback;");
-  expect_whole(stacks, ";handler;", ";main;signalled;");
-  expect_whole(stacks, ";vdso;", ";main;vdso;");
-  expect_whole(stacks, ";generated code;", ";main;jit;generated code;work;");
-  expect_whole(stacks, ";ends_in_call;", ";main;ends_in_call;never_returns;");
-  expect_whole(stacks, ";trapped;", ";main;trapped;traps_at_once;");
-  EXPECT_GE(stacks.with(";thread_main;work;"), 10);
+  expect_whole_detours(stacks);
   EXPECT_THAT(stacks.warnings + recorded.err, Not(ContainsRegex("[0-9][0-9] of [0-9]+ stacks")));
 }
 
@@ -251,6 +255,36 @@ TEST_F(WholeStacks, BranchRecordsGiveTheSameStacksAsInPerf) {
   for (const std::string& perf : all_perfs())
     EXPECT_EQ(read_stacks({perf, "script", "--no-inline"}, here).with(descent(3) + "heavy;"),
               script().with(descent(3) + "heavy;"));
+}
+
+class Arm64Recording : public WholeStacks {
+ protected:
+  void SetUp() override {
+    REQUIRE(exists(files + "/unwind.data"), "needs the arm64 guest: test/run --guests");
+  }
+
+  Stacks stacks_of(const std::string& call_graph) {
+    return script({"-i", str_format("{}/{}.data", files, call_graph), "--symfs", files,
+                   "--buildid-dir", files + "/.debug"});
+  }
+
+  const std::string files = build_path("arm64-recorder/files");
+};
+
+TEST_F(Arm64Recording, IsUnwoundOnThisMachine) {
+  const Stacks stacks = stacks_of("dwarf");
+  expect_whole(stacks, ";round_of_work;", descent(3));
+  expect_whole_detours(stacks);
+}
+
+TEST_F(Arm64Recording, WasUnwoundWhileItWasMade) {
+  const Stacks stacks = stacks_of("unwind");
+  expect_whole(stacks, ";round_of_work;", descent(60));
+  expect_whole_detours(stacks);
+}
+
+TEST_F(Arm64Recording, HasTheCallerOfALeafByFramePointers) {
+  EXPECT_TRUE(nearly_all(stacks_of("fp"), ";heavy;", descent(3) + "heavy;"));
 }
 
 }  // namespace

@@ -3,10 +3,20 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <random>
 
 #include "test/support/process.hpp"
 #include "test/unwind/listed_code.hpp"
+
+static size_t allocations = 0;
+
+void* operator new(size_t size) {
+  allocations++;
+  return std::malloc(size);
+}
+void operator delete(void* block) noexcept { std::free(block); }
+void operator delete(void* block, size_t) noexcept { std::free(block); }
 
 namespace libprof::test {
 namespace {
@@ -99,6 +109,18 @@ TEST_F(Arm64Walk, FindsTheStackPointerAgainAboveGeneratedCode) {
   stack = {0, start + 4, 0, 0, 0, 0};  // it has not made its frame yet
   EXPECT_EQ(walk(jit, outer + 12, slot(0)), UnwindEnd::entry_point);
   EXPECT_THAT(frames, ElementsAre(at(jit), after(outer + 12), after(start + 4)));
+}
+
+TEST_F(Arm64Walk, AllocatesOnlyForNewRules) {
+  stack = {slot(2), outer + 12, 0, start + 4, 0, 0, 0, 0};
+  const auto allocations_of_a_walk = [&] {
+    const size_t before = allocations;
+    walk(leaf + 4, signer + 12, slot(0));
+    return allocations - before;
+  };
+  EXPECT_GT(allocations_of_a_walk(), 0);
+  EXPECT_EQ(allocations_of_a_walk(), 0);
+  EXPECT_EQ(frames.size(), 4);
 }
 
 TEST_F(Arm64Walk, SaysWhyItEnds) {
