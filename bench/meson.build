@@ -1,4 +1,5 @@
 executable('decode', 'decode.cpp', dependencies: libprof_static_dep)
+executable('profiler', 'profiler.cpp', dependencies: libprof_static_dep)
 executable('unwind', 'unwind.cpp', dependencies: libprof_internal_dep)
 
 papi = dependency('papi', required: false, include_type: 'system')

@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include <libprof/profile_difference.hpp>
+#include <libprof/text.hpp>
 
 #include "cli/shared/analysis_flags.hpp"
 #include "cli/shared/terminal.hpp"
@@ -25,15 +26,17 @@ Manual manual() {
               "shares rise. A ratio compares the time itself.",
           .examples = {{"libprof-diff", "compare the last two recordings"},
                        {"libprof-diff -c ratio old.data new.data", "see what got faster"},
+{"libprof-diff old.data new.data -o diff.html", "draw the change as a flame graph"},
                        {"libprof-diff -s sym old.data new.data",
                         "compare binaries that have different names"}}};
 }
 
 struct DiffFlags {
-  ProfileOptions profile{.inlined_calls = false, .max_stack = 1};
+  ProfileOptions profile;
   DifferenceOptions difference;
   DifferenceStyle style{.colour = wants_colour(STDOUT_FILENO)};
   std::optional<std::string> times;
+  std::vector<std::string> outputs;
   bool force = false;
   bool paged = true;
 
@@ -47,7 +50,18 @@ struct DiffFlags {
                     difference.keys = to_list(list);
                     if (difference.keys.empty()) refuse_value("the list is empty");
                   });
-    options.value("order,o", "N", "Order by this recording's column: 0 is the baseline's.",
+    options.value("output,o", "FILE",
+                  "Also write a flame graph of the change, as .html, .svg or .folded. As in perf, a "
+                  "number here means --order.",
+                  [this](const std::string& text) {
+                    if (text.find_first_not_of("0123456789") == text.npos)
+                      return assign(style.order, text);
+                    const ProfileFormat format = profile_format_of(text);
+                    if (format == ProfileFormat::pprof || format == ProfileFormat::firefox)
+                      refuse_value("that format holds no difference; use .html, .svg or .folded");
+                    outputs.push_back(text);
+                  });
+    options.value("order", "N", "Order by this recording's column: 0 is the baseline's.",
                   style.order);
     options.flag("baseline-only,b", "Show only what the baseline has.", style.baseline_only);
     options.flag("period,p", "Add the periods.", style.show_period);
@@ -102,9 +116,7 @@ std::vector<Profile> read_profiles(const DiffFlags& flags, const Arguments& path
     ProfileOptions options = flags.profile;
     if (const std::string times = flags.times_of(profiles.size(), paths.size()); !times.empty())
       options.filter.times = parse_time_ranges(times, recording);
-    Progress progress{"Reading " + recording.name()};
-    options.progress = [&](double done) { progress.update(done); };
-    profiles.emplace_back(recording, options);
+    profiles.push_back(read_profile(recording, options));
     if (flags.style.comments) print_warnings(recording);
   }
   return profiles;
@@ -121,7 +133,7 @@ void warn_of_gaps(const Arguments& paths, const std::vector<Profile>& profiles,
             return difference.event_names[index] == event.name;
           }))
         warn(fmt::format("{}: '{}' is left out, since not every recording has samples of it",
-                         paths[index], fitted(event.name, 200)));
+                         paths[index], printable(event.name)));
   }
   double all = 0;
   double matched = 0;
@@ -137,18 +149,21 @@ int diff(const Arguments& arguments) {
   DiffFlags flags;
   Options options{manual()};
   flags.declare(options);
-  Arguments paths;
-  // Flags may also follow a recording.
-  for (Arguments rest = arguments; !(rest = options.parse(rest)).empty(); rest.erase(rest.begin()))
-    paths.push_back(rest[0]);
+  Arguments paths = options.parse_anywhere(arguments);
   if (paths.empty()) paths.emplace_back("perf.data");
   if (paths.size() == 1) paths.insert(paths.begin(), "perf.data.old");
+  if (!flags.outputs.empty() && paths.size() > 2)
+    options.refuse("a flame graph compares two recordings; leave out the others, or -o");
+  if (flags.outputs.empty()) flags.profile.max_stack = 1;
+  flags.profile.inlined_calls = !flags.outputs.empty();
   flags.style.profile_names = paths;
   flags.drop_filtered_keys();
   flags.profile.keys = flags.difference.keys;
 
   const std::vector<Profile> profiles = read_profiles(flags, paths);
   const std::vector<ProfileDifference> differences = compare_profiles(profiles, flags.difference);
+  for (const std::string& path : flags.outputs)
+    profiles[1].save_difference(profiles[0], path, {.title = paths[1] + " against " + paths[0]});
   {
     const Pager pager{flags.paged};
     for (const ProfileDifference& difference : differences) {

@@ -3,11 +3,13 @@
 
 #include <csignal>
 #include <iostream>
+#include <sstream>
 
 #include <libprof/report.hpp>
 
 #include "cli/shared/analysis_flags.hpp"
 #include "cli/shared/profiler_flags.hpp"
+#include "cli/shared/terminal.hpp"
 #include "cli/shared/tool.hpp"
 #include "cli/top/held_output.hpp"
 #include "cli/top/view.hpp"
@@ -93,8 +95,9 @@ struct TopFlags {
 
 void print_table(const Profile& profile, ReportOptions report) {
   report.most_rows = report.most_rows.value_or(20);
-  write_report(std::cout, profile, report);
-  std::cout.flush();
+  std::ostringstream text;
+  write_report(text, profile, report);
+  std::cout << clipped(text.str(), STDOUT_FILENO) << std::flush;
 }
 
 int print_tables(const TopFlags& flags, const Arguments& words) {
@@ -168,8 +171,6 @@ int top(const Arguments& arguments) {
   flags.declare(options);
   const Arguments words = flags.common.parse(options, arguments);
   flags.common.profiler.profile.keys = flags.report.keys;
-  flags.common.profiler.profile.inlined_calls = false;
-  flags.common.profiler.profile.detailed = false;
   return flags.plain || !Screen::is_available() ? print_tables(flags, words)
                                                 : show_table(flags, words);
 }

@@ -2,6 +2,8 @@ example_names = [
   'counting',
   'hot_functions',
   'kernel_types',
+  'median',
+  'profile_self',
   'read_recording',
   'record_self',
   'sample_command',

@@ -1,5 +1,7 @@
 #include "cli/shared/profiler_flags.hpp"
 
+#include <libprof/text.hpp>
+
 #include "cli/shared/sampling_flags.hpp"
 #include "cli/shared/symbol_flags.hpp"
 
@@ -16,7 +18,12 @@ void ProfilerFlags::declare(Options& options) {
                "Sample wall-clock time: add the time that threads spend blocked or preempted.",
                profiler.wall_clock);
   add_sampling_flags(options, profiler.sampling, 999);
+  options.value("memory-limit", "SIZE",
+                "Merge the lightest stacks once all take this much. The default is 1G.",
+                [this](const std::string& text) { profiler.memory_limit = to_size(text); });
   add_symbol_flags(options, profiler.profile.symbols);
+  options.flag("demangle-parameters", "Show the parameter lists of C++ functions.",
+               profiler.profile.symbols.parameters);
 }
 
 std::vector<std::string> ProfilerFlags::parse(const Options& options,
@@ -33,12 +40,10 @@ ProfiledRun::ProfiledRun(const ProfilerFlags& flags, const std::vector<std::stri
       command_(words.empty() ? std::nullopt : std::optional{Command{words, command_options}}),
       target_(flags.target.target(command_ ? &*command_ : nullptr)),
       profiler_(target_, flags.profiler) {
-  if (target_.kind() == Target::Kind::command) {
-    for (const std::string& word : words) title_ += (title_.empty() ? "'" : " ") + word;
-    title_ += "'";
-  } else {
-    title_ = target_.description();
-  }
+  if (target_.kind() != Target::Kind::command)
+    subject_ = target_.description();
+  else
+    for (const std::string& word : words) subject_ += (subject_.empty() ? "" : " ") + printable(word);
   supervisor.watch(command_ ? &*command_ : nullptr, target_);
   if (command_) command_->start();
 }

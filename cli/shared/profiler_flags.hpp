@@ -18,7 +18,10 @@ class ProfilerFlags {
   std::vector<std::string> parse(const Options& options, const std::vector<std::string>& arguments);
 
   TargetFlags target;
-  ProfilerOptions profiler{.sampling = {.call_graph = {CallGraph::Mode::unwind}}};
+  /// Parameter lists would not fit on a line.
+  ProfilerOptions profiler{.sampling = {.call_graph = {CallGraph::Mode::unwind}},
+                           .profile = {.symbols = {.parameters = false}, .inlined_calls = false},
+                           .memory_limit = size_t{1} << 30};
 };
 
 /// A Profiler on what the flags name, or else on a command. The command, if any, runs from the
@@ -29,8 +32,12 @@ class ProfiledRun {
               Supervisor& supervisor, const CommandOptions& command_options);
 
   Profiler& profiler() { return profiler_; }
-  /// What is observed, such as "'make -j8'" or "process 12".
-  const std::string& title() const { return title_; }
+  /// What is observed, such as "make -j8" or "process 12".
+  const std::string& subject() const { return subject_; }
+  /// The same for a sentence: a command is in quotes.
+  std::string title() const {
+    return target_.kind() == Target::Kind::command ? "'" + subject_ + "'" : subject_;
+  }
 
   struct Result {
     Profile profile;
@@ -45,7 +52,7 @@ class ProfiledRun {
   std::optional<Command> command_;
   Target target_;
   Profiler profiler_;
-  std::string title_;
+  std::string subject_;
 };
 
 }  // namespace libprof::cli

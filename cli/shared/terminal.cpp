@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <clocale>
 #include <csignal>
 #include <cstdlib>
@@ -45,6 +47,28 @@ std::string fitted(std::string_view text, size_t columns, bool padded) {
   }
   uselocale(before);
   return padded ? out.append(columns, ' ') : out;
+}
+
+std::string clipped(std::string_view text, int fd) {
+  winsize window{};
+  const bool cuts = ioctl(fd, TIOCGWINSZ, &window) == 0 && window.ws_col > 0;
+  std::string out;
+  while (!text.empty()) {
+    std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(text.size(), line.size() + 1));
+    line = line.substr(0, line.find_last_not_of(' ') + 1);
+    // Only numbers are coloured, and they come first.
+    const size_t reset = line.rfind("\x1b[m");
+    const std::string_view coloured = line.substr(0, reset == line.npos ? 0 : reset + 3);
+    size_t columns = window.ws_col;
+    for (size_t at = 0; at < coloured.size() && columns > 0; at++)
+      if (coloured[at] == '\x1b') at = coloured.find('m', at); else columns--;
+    out += coloured;
+    line.remove_prefix(coloured.size());
+    out += cuts ? fitted(line, columns) : std::string{line};
+    out += '\n';
+  }
+  return out;
 }
 
 Pager::Pager(bool wanted) {

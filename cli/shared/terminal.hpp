@@ -13,6 +13,10 @@ namespace libprof::cli {
 /// What the locale cannot print becomes '?'.
 std::string fitted(std::string_view text, size_t columns, bool padded = false);
 
+/// Lines of text without their trailing spaces and, if `fd` is a terminal, cut to its width. They
+/// may have colours.
+std::string clipped(std::string_view text, int fd);
+
 /// While it lives, standard output goes through $PERF_PAGER, $PAGER or less, if it is a terminal.
 class Pager {
  public:

@@ -148,6 +148,7 @@ std::string key_cell(const ProfileTable::Key& value, const KeyDefinition& key,
 }
 
 std::string_view without_clone_suffix(std::string_view function) {
+  function = function.substr(0, function.find(" [clone ."));
   for (const std::string_view kind : {".isra.", ".constprop.", ".part.", ".lto_priv.", ".llvm."})
     if (const size_t at = function.find(kind);
         at != function.npos && function.find_first_of("0123456789", at) == at + kind.size())

@@ -8,9 +8,11 @@
 namespace libprof::inline v0 {
 namespace {
 
-// A long wait becomes several samples, so that a timeline shows it along its length.
+// A long wait becomes several samples, so that a timeline shows it along its length. With many
+// threads they are fewer, or a pool that does nothing would cost more than one that works.
 constexpr uint64_t wait_piece = 1'000'000;
 constexpr uint64_t most_wait_pieces = 1000;
+constexpr uint64_t wait_pieces_of_all_threads = 50'000;
 
 constexpr Symbol wait_symbols[] = {{OffCpuBinary::blocked, 1, "[blocked]", "[blocked]"},
                                    {OffCpuBinary::preempted, 1, "[preempted]", "[preempted]"}};
@@ -47,6 +49,10 @@ void WaitTracker::pause(uint64_t time) {
 
 void WaitTracker::settle(uint64_t time) {
   for (auto& [tid, thread] : threads_) emit_wait(tid, thread, time);
+}
+
+double WaitTracker::share_without_stack() const {
+  return emitted_ ? static_cast<double>(emitted_without_stack_) / static_cast<double>(emitted_) : 0;
 }
 
 WaitTracker::Thread& WaitTracker::seen_running(int32_t pid, int32_t tid, uint64_t time) {
@@ -87,6 +93,8 @@ void WaitTracker::note(const ResolvedSample& sample, bool of_context_switch) {
 
 void WaitTracker::emit_wait(int32_t tid, Thread& thread, uint64_t until) {
   if (!active_ || thread.activity == Activity::running || until <= thread.since) return;
+  emitted_ += until - thread.since;
+  if (thread.stack.size() == 1) emitted_without_stack_ += until - thread.since;
   const bool preempted = thread.activity == Activity::preempted;
   thread.stack[0] = {0, frames_[preempted ? OffCpuBinary::preempted : OffCpuBinary::blocked]};
   ResolvedSample sample{.pid = thread.pid,
@@ -94,9 +102,9 @@ void WaitTracker::emit_wait(int32_t tid, Thread& thread, uint64_t until) {
                         .comm = replay_.comm(thread.pid, tid),
                         .ip = thread.stack[0],
                         .stack = thread.stack};
-  for (uint64_t left =
-           std::clamp<uint64_t>((until - thread.since) / wait_piece, 1, most_wait_pieces);
-       left > 0; left--) {
+  const uint64_t pieces = std::min({(until - thread.since) / wait_piece, most_wait_pieces,
+                                    wait_pieces_of_all_threads / threads_.size()});
+  for (uint64_t left = std::max<uint64_t>(pieces, 1); left > 0; left--) {
     record_.clear();
     RecordBuilder{record_, RecordType::sample, PERF_RECORD_MISC_USER}.put(thread.since).finish();
     const Record record = decoder_.decode(record_);

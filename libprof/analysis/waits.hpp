@@ -46,6 +46,8 @@ class WaitTracker {
   void note(const ResolvedSample& sample, bool of_context_switch);
   /// Emits the waits that go on, up to this time.
   void settle(uint64_t time);
+  /// Of all the time that was emitted, from 0 to 1.
+  double share_without_stack() const;
 
  private:
   /// A thread that has given no sign since `resume` is blocked, unless its next one says otherwise.
@@ -68,6 +70,8 @@ class WaitTracker {
   ByteBuffer record_;
   std::unordered_map<int32_t, Thread> threads_;
   bool active_ = false;
+  uint64_t emitted_ = 0;
+  uint64_t emitted_without_stack_ = 0;
 };
 
 }  // namespace libprof::inline v0

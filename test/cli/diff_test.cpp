@@ -30,7 +30,7 @@ std::string difference_text(const std::vector<Profile>& profiles, const Differen
 
 TEST(Difference, MatchesByNameAndOrdersByChange) {
   const std::vector<Profile> profiles = {
-      profile_of({{"gone", 500}, {"same", 100}, {"parse.isra.0", 400}}),
+      profile_of({{"gone", 500}, {"same [clone .isra.0]", 100}, {"parse.isra.0", 400}}),
       profile_of(
           {{"new", 70}, {"parse.constprop.1.isra.0", 100}, {"parse.cold", 10}, {"same", 20}})};
   EXPECT_EQ(difference_text(profiles, {}),
@@ -138,11 +138,21 @@ TEST_F(DiffTool, TakesTimesForEachRecordingAndFlagsAfterThem) {
   EXPECT_NEAR(std::stod(row_of(halves, "heavy")[1]), 0.5, 0.4) << halves;
 }
 
+TEST_F(DiffTool, WritesADifferentialFlameGraph) {
+  const Outcome outcome = diff({"perf.data.old", "perf.data", "-o", "diff.html", "-o", "diff.folded"});
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.out, HasSubstr("Delta Abs"));
+  EXPECT_NE(contents_of(folder() / "diff.html").find("fresh"), std::string::npos);
+  for (const char* line : {"heavy [1-9][0-9]* [1-9]", "light [1-9][0-9]* 0\n", "fresh 0 [1-9]"})
+    EXPECT_THAT(contents_of(folder() / "diff.folded"), testing::ContainsRegex(line));
+}
+
 TEST_F(DiffTool, SaysWhatIsWrong) {
   folder().write("notes.txt", "not a recording at all, but long enough to have a header");
   const std::pair<std::string, std::string> mistakes[] = {
       {"perf.data missing.data", "missing.data"},
       {"notes.txt", "notes.txt"},
+      {"-o diff.json", "holds no difference"}, {"-o diff.html a b c", "two recordings"},
       {"-c cycles", "use delta-abs"},
       {"--stream", "--stream"},
       {"-s parent", "not a sort key"},

@@ -15,7 +15,9 @@ class ProfileTool : public testing::TestWithParam<bool> {
  protected:
   void SetUp() override { REQUIRE(may_sample(), "this user may not sample"); }
 
-  static Outcome profile(const Words& arguments, const std::string& folder = "") {
+  /// Without a folder it writes no page, which spares it the debug information.
+  static Outcome profile(Words arguments, const std::string& folder = "") {
+    if (folder.empty()) arguments.insert(arguments.begin(), "--no-page");
     return run_tool("profile", arguments, {.folder = folder, .as_nobody = GetParam()});
   }
   static bool sees_kernel() {
@@ -90,13 +92,14 @@ TEST_P(ProfileTool, CountsAThreadThatSleptBeforeItAttached) {
   ASSERT_EQ(outcome.status, 0) << outcome;
   EXPECT_THAT(outcome.err, HasSubstr("stats for process " + pid));
   EXPECT_GT(printed_shares(outcome.err)["[blocked]"].self, 95) << outcome;
+  EXPECT_THAT(outcome.err, HasSubstr(sees_kernel() ? "100% of the waiting has no stack" : "no stacks"));
 }
 
 TEST_P(ProfileTool, FollowsAProcessUntilInterrupted) {
   const Process target{busy("spin", 30'000), {.as_nobody = GetParam()}};
   ASSERT_TRUE(is_ready(target));
   const std::string pid = std::to_string(target.pid());
-  Process tool{{tool_path("profile"), "-p", pid}, {.as_nobody = GetParam()}};
+  Process tool{{tool_path("profile"), "--no-page", "-p", pid}, {.as_nobody = GetParam()}};
   const auto ticks = [&] { return std::stoi(words_of(contents_of("/proc/" + pid + "/stat"))[13]); };
   // Its ring is mapped just before sampling begins.
   ASSERT_TRUE(eventually([&] {
@@ -117,7 +120,28 @@ TEST_P(ProfileTool, SamplesEveryPageFault) {
   EXPECT_THAT(outcome.err, ContainsRegex("\n +9[0-9.]+% [^%\n]* main\n"));
 }
 
+TEST_P(ProfileTool, WritesThePageOrWhatIsAskedFor) {
+  const ScratchFolder folder;
+  const Words app = {"--", workload("waits.c"), "30", "30"};
+  const auto with = [&](Words flags) {
+    flags.insert(flags.end(), app.begin(), app.end());
+    return profile(flags, folder.path());
+  };
+  EXPECT_EQ(with({"--no-page", "--all-user"}).status, 0);
+  EXPECT_EQ(with({"--wall", "-o", "app.folded", "-o", "app.svg"}).status, 0);
+  EXPECT_THAT(contents_of(folder / "app.folded"), ContainsRegex(";main;compute [0-9]+\n"));
+  EXPECT_THAT(contents_of(folder / "app.svg"), HasSubstr("[blocked]"));
+  EXPECT_FALSE(exists(folder / "profile.html"));
+
+  EXPECT_THAT(with({"--all-user"}).err, HasSubstr("wrote profile.html"));
+  for (const char* part : {"waits 30 30", "task-clock", "compute", "waits.c"})
+    EXPECT_NE(contents_of(folder / "profile.html").find(part), std::string::npos) << part;
+}
+
 TEST_P(ProfileTool, EndsAsItsCommandDoes) {
+  const Outcome read_only = profile({"--", "true"}, "/proc");
+  EXPECT_EQ(read_only.status, 0);
+  EXPECT_THAT(read_only.err, HasSubstr("cannot create profile.html"));
   EXPECT_EQ(profile({"--", "sh", "-c", "exit 7"}).status, 7);
   EXPECT_EQ(profile({"--", "sh", "-c", "kill -9 $$"}).status, 128 + SIGKILL);
 }
@@ -126,6 +150,8 @@ TEST_P(ProfileTool, RefusesMistakesBeforeItRunsOrWritesAnything) {
   const std::pair<Words, std::string> mistakes[] = {
       {{}, "name a command"},
       {{"--", "no-such-program"}, "no-such-program"},
+      {{"-o", "out.txt", "touch", "ran"}, "use .html"},
+      {{"-o", "nowhere/out.html", "touch", "ran"}, "cannot write nowhere/out.html"},
       {{"--frobnicate", "touch", "ran"}, "--frobnicate"},
       {{"-e", "cpu-clok", "touch", "ran"}, "cpu-clock"},
       {{"--counters", "page-fault5", "touch", "ran"}, "page-faults"},
@@ -142,6 +168,22 @@ TEST_P(ProfileTool, RefusesMistakesBeforeItRunsOrWritesAnything) {
     EXPECT_FALSE(exists(folder / "ran")) << message;
   }
   EXPECT_EQ(contents_of(folder / "profile.html"), "kept");
+}
+
+TEST(ProfilingExamples, ProfileThemselves) {
+  REQUIRE(may_sample(), "this user may not sample");
+  const ScratchFolder folder;
+  const Outcome outcome = run({build_path("examples/profile_self")}, {.folder = folder.path()});
+  EXPECT_THAT(outcome.out, ContainsRegex("^[5-9][0-9]% GET /sorted\n")) << outcome;
+  EXPECT_NE(contents_of(folder / "work.html").find("GET /shuffled"), std::string::npos);
+}
+
+TEST(ProfilingExamples, HaveTheHotSpotOfTheCaseStudy) {
+  REQUIRE(may_sample(), "this user may not sample");
+  const Outcome outcome = run_tool(
+      "profile", {"--no-page", "--top", "1", "--", build_path("examples/median"), "100000"});
+  EXPECT_THAT(outcome.out, ContainsRegex("^(49|50)[0-9]\n"));
+  EXPECT_THAT(outcome.err, ContainsRegex("% +median +libc.so.6 "));
 }
 
 }  // namespace

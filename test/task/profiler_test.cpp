@@ -209,7 +209,7 @@ TEST_F(Profiling, StaysWithinItsMemoryWhenEveryStackIsNew) {
     EXPECT_LT(ProfileData::of(profile).stacks.size() * 80, options.memory_limit);
   }
   const Profile profile = profiler.stop();
-  EXPECT_THAT(warnings_of(profile), Contains(HasSubstr("lost their threads and their callers")));
+  EXPECT_THAT(warnings_of(profile), Contains(HasSubstr("and times, and their callers")));
   auto times = times_by(profile, "sym");
   EXPECT_THAT(times["first_job"], about(100)) << "a heavy stack stays whole";
   EXPECT_GT(times["use_cpu"], 200) << "the light ones keep their own time";
