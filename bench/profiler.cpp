@@ -69,7 +69,8 @@ int main() try {
     for (int round = 0; round < labels; round++) const auto label = profiler.label("GET /users");
     profiler.stop();
   });
-  std::printf("| a label, from its beginning to its end | %.0f ns | | |\n", labelling / labels * 1e9);
+  std::printf("| a label, from its beginning to its end | %.0f ns | | |\n",
+              labelling / labels * 1e9);
 
   const double alone = cpu_seconds([] { descend(); });
   const double whole = cpu_seconds([] {

@@ -15,20 +15,21 @@ namespace libprof::cli {
 namespace {
 
 Manual manual() {
-  return {.tool = "libprof-diff",
-          .summary = "show how the shares of functions changed between recordings",
-          .usage = {"[FLAGS] [BASELINE [OTHER...]]"},
-          .description =
-              "Compares each recording with the baseline: by default perf.data with perf.data.old. "
-              "Functions match by their names and their binaries' names, so the program may have "
-              "been rebuilt or moved. A blank means that a recording has no samples there.\n\n"
-              "A delta is the change of a share, so when one function gets faster, the others' "
-              "shares rise. A ratio compares the time itself.",
-          .examples = {{"libprof-diff", "compare the last two recordings"},
-                       {"libprof-diff -c ratio old.data new.data", "see what got faster"},
-{"libprof-diff old.data new.data -o diff.html", "draw the change as a flame graph"},
-                       {"libprof-diff -s sym old.data new.data",
-                        "compare binaries that have different names"}}};
+  return {
+      .tool = "libprof-diff",
+      .summary = "show how the shares of functions changed between recordings",
+      .usage = {"[FLAGS] [BASELINE [OTHER...]]"},
+      .description =
+          "Compares each recording with the baseline: by default perf.data with perf.data.old. "
+          "Functions match by their names and their binaries' names, so the program may have "
+          "been rebuilt or moved. A blank means that a recording has no samples there.\n\n"
+          "A delta is the change of a share, so when one function gets faster, the others' "
+          "shares rise. A ratio compares the time itself.",
+      .examples = {
+          {"libprof-diff", "compare the last two recordings"},
+          {"libprof-diff -c ratio old.data new.data", "see what got faster"},
+          {"libprof-diff old.data new.data -o diff.html", "draw the change as a flame graph"},
+          {"libprof-diff -s sym old.data new.data", "compare binaries that have different names"}}};
 }
 
 struct DiffFlags {
@@ -50,17 +51,17 @@ struct DiffFlags {
                     difference.keys = to_list(list);
                     if (difference.keys.empty()) refuse_value("the list is empty");
                   });
-    options.value("output,o", "FILE",
-                  "Also write a flame graph of the change, as .html, .svg or .folded. As in perf, a "
-                  "number here means --order.",
-                  [this](const std::string& text) {
-                    if (text.find_first_not_of("0123456789") == text.npos)
-                      return assign(style.order, text);
-                    const ProfileFormat format = profile_format_of(text);
-                    if (format == ProfileFormat::pprof || format == ProfileFormat::firefox)
-                      refuse_value("that format holds no difference; use .html, .svg or .folded");
-                    outputs.push_back(text);
-                  });
+    options.value(
+        "output,o", "FILE",
+        "Also write a flame graph of the change, as .html, .svg or .folded. As in perf, a "
+        "number here means --order.",
+        [this](const std::string& text) {
+          if (text.find_first_not_of("0123456789") == text.npos) return assign(style.order, text);
+          const ProfileFormat format = profile_format_of(text);
+          if (format == ProfileFormat::pprof || format == ProfileFormat::firefox)
+            refuse_value("that format holds no difference; use .html, .svg or .folded");
+          outputs.push_back(text);
+        });
     options.value("order", "N", "Order by this recording's column: 0 is the baseline's.",
                   style.order);
     options.flag("baseline-only,b", "Show only what the baseline has.", style.baseline_only);

@@ -29,7 +29,8 @@ Manual manual() {
           "its counts and the functions that took the most time. Self is the share of a function "
           "itself, and Children adds all that it calls. It uses the best events that this "
           "machine and this user can have, needs no frame pointers, and ends with the command's "
-          "status. It also writes profile.html, a page with a flame graph, a timeline and the hot lines.\n\n"
+          "status. It also writes profile.html, a page with a flame graph, a timeline and the hot "
+          "lines.\n\n"
           "With a target such as -p, it observes until the target or the command ends, or until "
           "Ctrl-C.",
       .examples = {

@@ -43,7 +43,8 @@ ProfiledRun::ProfiledRun(const ProfilerFlags& flags, const std::vector<std::stri
   if (target_.kind() != Target::Kind::command)
     subject_ = target_.description();
   else
-    for (const std::string& word : words) subject_ += (subject_.empty() ? "" : " ") + printable(word);
+    for (const std::string& word : words)
+      subject_ += (subject_.empty() ? "" : " ") + printable(word);
   supervisor.watch(command_ ? &*command_ : nullptr, target_);
   if (command_) command_->start();
 }

@@ -62,7 +62,10 @@ std::string clipped(std::string_view text, int fd) {
     const std::string_view coloured = line.substr(0, reset == line.npos ? 0 : reset + 3);
     size_t columns = window.ws_col;
     for (size_t at = 0; at < coloured.size() && columns > 0; at++)
-      if (coloured[at] == '\x1b') at = coloured.find('m', at); else columns--;
+      if (coloured[at] == '\x1b')
+        at = coloured.find('m', at);
+      else
+        columns--;
     out += coloured;
     line.remove_prefix(coloured.size());
     out += cuts ? fitted(line, columns) : std::string{line};

@@ -43,7 +43,7 @@ struct LIBPROF_API ProfileDifference {
 };
 
 /// Gives a difference for each event that has samples in all the profiles. Events match by name,
-/// or else without their modifiers; so do any two that are their profiles' only ones. Rows match by
+/// or else without their modifiers, or else if both are clocks. Rows match by
 /// names, never by addresses, paths or a compiler's suffixes such as ".isra.0", so a rebuilt binary
 /// matches itself. Throws for fewer than two profiles, if no event matches, and as Profile::table
 /// does.

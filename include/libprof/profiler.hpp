@@ -32,8 +32,8 @@ struct ProfilerOptions {
   std::optional<std::string> counted_events;
   /// Without `detailed` and `inlined_calls`, no debug information is read.
   ProfileOptions profile{.detailed = true};
-  /// About how many bytes the sums may take. Past it the lightest lose their threads and times, and if need
-  /// be their callers, with a warning. Each function keeps its own time.
+  /// About how many bytes the sums may take. Past it the lightest lose their threads and times, and
+  /// if need be their callers, with a warning. Each function keeps its own time.
   size_t memory_limit = size_t{64} << 20;
 };
 

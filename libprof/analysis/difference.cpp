@@ -1,3 +1,5 @@
+#include "libprof/analysis/difference.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -24,17 +26,6 @@ std::vector<size_t> sampled_events(const Profile& profile) {
   for (size_t index = 0; index < profile.events().size(); index++)
     if (profile.events()[index].total.samples) indexes.push_back(index);
   return indexes;
-}
-
-std::optional<size_t> matching_event(const Profile& baseline, size_t event, const Profile& other) {
-  const std::string& name = baseline.events()[event].name;
-  const std::vector<size_t> candidates = sampled_events(other);
-  for (const size_t index : candidates)
-    if (other.events()[index].name == name) return index;
-  for (const size_t index : candidates)
-    if (without_modifiers(other.events()[index].name) == without_modifiers(name)) return index;
-  if (candidates.size() == 1 && sampled_events(baseline).size() == 1) return candidates[0];
-  return std::nullopt;
 }
 
 ProfileDifference side_by_side(std::span<const Profile> profiles, std::span<const size_t> events,
@@ -74,6 +65,23 @@ ProfileDifference side_by_side(std::span<const Profile> profiles, std::span<cons
 
 }  // namespace
 
+std::optional<size_t> matching_event(const ProfileEvent& event,
+                                     std::span<const ProfileEvent> others) {
+  std::optional<size_t> best;
+  int best_likeness = 0;
+  for (size_t index = 0; index < others.size(); index++) {
+    const ProfileEvent& other = others[index];
+    const int likeness = other.name == event.name                                         ? 3
+                         : without_modifiers(other.name) == without_modifiers(event.name) ? 2
+                         : other.is_time && event.is_time                                 ? 1
+                                                                                          : 0;
+    if (!other.total.samples || likeness <= best_likeness) continue;
+    best = index;
+    best_likeness = likeness;
+  }
+  return best;
+}
+
 double ProfileDifference::share(const Row& row, size_t profile) const {
   const uint64_t total = totals.at(profile).period;
   return total ? static_cast<double>(row.self.at(profile).period) / static_cast<double>(total) : 0;
@@ -88,7 +96,8 @@ std::vector<ProfileDifference> compare_profiles(std::span<const Profile> profile
   for (const size_t event : sampled_events(profiles[0])) {
     std::vector<size_t> events = {event};
     for (const Profile& other : profiles.subspan(1))
-      if (const auto match = matching_event(profiles[0], event, other)) events.push_back(*match);
+      if (const auto match = matching_event(profiles[0].events()[event], other.events()))
+        events.push_back(*match);
     if (events.size() == profiles.size())
       differences.push_back(side_by_side(profiles, events, options));
   }

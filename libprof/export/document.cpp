@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "libprof/analysis/difference.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 
@@ -51,20 +52,7 @@ Document::Document(const ProfileData& profile, const ProfileData* baseline_profi
 }
 
 std::optional<uint32_t> Document::baseline_event(uint32_t index) const {
-  // Without privileges "cycles" is recorded as "cycles:u". A tracepoint's colon is no modifier's.
-  const auto unmodified = [](std::string_view name) {
-    const size_t colon = name.rfind(':');
-    return name.find_first_not_of("ukhpPGH", colon + 1) == name.npos ? name.substr(0, colon) : name;
-  };
-  const std::string& name = data.events[index].name;
-  std::optional<uint32_t> similar;
-  for (uint32_t other = 0; other < baseline->events.size(); other++) {
-    const ProfileEvent& candidate = baseline->events[other];
-    if (!candidate.total.samples) continue;
-    if (candidate.name == name) return other;
-    if (!similar && unmodified(candidate.name) == unmodified(name)) similar = other;
-  }
-  return similar;
+  return matching_event(data.events[index], baseline->events);
 }
 
 uint64_t Document::elapsed(const ProfileData::Context& context) const {

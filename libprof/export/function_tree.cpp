@@ -5,6 +5,7 @@
 
 #include "libprof/analysis/filter.hpp"
 #include "libprof/analysis/interning.hpp"
+#include "libprof/analysis/keys.hpp"
 #include "libprof/base/format.hpp"
 #include "libprof/export/numbering.hpp"
 
@@ -64,7 +65,9 @@ class TreeBuilder {
 
  private:
   uint32_t number(const ShownFunction& function) {
-    const uint32_t index = 1 + numbers_(by_name_ ? ShownFunction{function.name} : function);
+    const uint32_t index =
+        1 + numbers_(by_name_ ? ShownFunction{std::string{without_clone_suffix(function.name)}}
+                              : function);
     if (index == tree_.functions.size()) tree_.functions.push_back(function);
     return index;
   }

@@ -92,7 +92,8 @@ TEST_P(ProfileTool, CountsAThreadThatSleptBeforeItAttached) {
   ASSERT_EQ(outcome.status, 0) << outcome;
   EXPECT_THAT(outcome.err, HasSubstr("stats for process " + pid));
   EXPECT_GT(printed_shares(outcome.err)["[blocked]"].self, 95) << outcome;
-  EXPECT_THAT(outcome.err, HasSubstr(sees_kernel() ? "100% of the waiting has no stack" : "no stacks"));
+  EXPECT_THAT(outcome.err,
+              HasSubstr(sees_kernel() ? "100% of the waiting has no stack" : "no stacks"));
 }
 
 TEST_P(ProfileTool, FollowsAProcessUntilInterrupted) {
