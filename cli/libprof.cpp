@@ -5,34 +5,25 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <climits>
-#include <cstring>
 #include <iostream>
 
 #include <libprof/command.hpp>
 #include <libprof/version.hpp>
 
 #include "cli/shared/options.hpp"
-#include "cli/shared/tool.hpp"
+#include "cli/shared/siblings.hpp"
 
 namespace libprof::cli {
 namespace {
 
 std::vector<std::string> tool_names() { return to_list(LIBPROF_TOOLS); }
 
-/// The tools are installed beside this program.
-std::string path_of(const std::string& tool) {
-  std::string self(PATH_MAX, '\0');
-  self.resize(std::max<ssize_t>(readlink("/proc/self/exe", self.data(), self.size()), 0));
-  return self.substr(0, self.rfind('/') + 1) + "libprof-" + tool;
-}
-
 /// From the first line of its help, which is "NAME: SUMMARY".
 std::string summary_of(const std::string& tool) {
   int ends[2];
-  if (access(path_of(tool).c_str(), X_OK) != 0 || pipe2(ends, O_CLOEXEC) != 0)
+  if (access(path_of_tool(tool).c_str(), X_OK) != 0 || pipe2(ends, O_CLOEXEC) != 0)
     return "(not installed)";
-  Command help{{path_of(tool), "--help"}, {.output = ends[1]}};
+  Command help{{path_of_tool(tool), "--help"}, {.output = ends[1]}};
   help.start();
   close(ends[1]);
   std::string text(256, '\0');
@@ -54,7 +45,7 @@ Manual manual(bool with_tools) {
                    {"PERF=libprof cargo flamegraph", "stand in for perf"}}};
 }
 
-[[noreturn]] void become(const Options& options, Arguments words) {
+[[noreturn]] void become(const Options& options, const Arguments& words) {
   const std::vector<std::string> tools = tool_names();
   if (std::find(tools.begin(), tools.end(), words[0]) == tools.end()) {
     std::string known;
@@ -62,13 +53,7 @@ Manual manual(bool with_tools) {
     options.refuse(
         fmt::format("'{}' is not a tool that libprof has; use {}help or version", words[0], known));
   }
-  words[0] = path_of(words[0]);
-  std::vector<char*> pointers;
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  execv(pointers[0], pointers.data());
-  throw std::runtime_error(
-      fmt::format("cannot run {}: {}; install libprof again", words[0], std::strerror(errno)));
+  become_tool(words[0], {words.begin() + 1, words.end()});
 }
 
 int dispatch(const Arguments& given) {

@@ -9,6 +9,7 @@ cli_shared = static_library('cli',
   'shared/options.cpp',
   'shared/profiler_flags.cpp',
   'shared/sampling_flags.cpp',
+  'shared/siblings.cpp',
   'shared/supervisor.cpp',
   'shared/symbol_flags.cpp',
   'shared/target_flags.cpp',
@@ -19,6 +20,7 @@ cli_shared = static_library('cli',
   dependencies: [program_options, fmt])
 
 tool_names = [
+  'annotate',
   'archive',
   'buildid-cache',
   'buildid-list',
@@ -27,6 +29,7 @@ tool_names = [
   'evlist',
   'export',
   'list',
+  'mem',
   'profile',
   'record',
   'report',

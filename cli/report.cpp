@@ -25,10 +25,16 @@ Manual manual() {
           "srcline, srcfile, cpu and time; for branch stacks also dso_from, dso_to, symbol_from, "
           "symbol_to, "
           "mispredict, in_tx, abort and cycles; for tracepoints and probes also trace (the whole "
-          "payload, and their default), FIELD and EVENT.FIELD.",
+          "payload, and their default), FIELD and EVENT.FIELD.\n\n"
+          "The keys type, typeoff and typecln are the type, "
+          "field and cache line that a sample touched, as in libprof-annotate --data-type, and "
+          "symoff is its instruction. Memory samples have mem, snoop, tlb, locked, blocked, "
+          "local_weight, local_ins_lat, local_p_stage_cyc, symbol_daddr, dso_daddr, symbol_iaddr, "
+          "dcacheline, phys_daddr and data_page_size.",
       .examples = {{"libprof-report --no-children -g none", "list the hottest functions"},
                    {"libprof-report --sort srcline --percent-limit 1", "list the hottest lines"},
                    {"libprof-report --no-children -g folded,0,caller,count", "print whole stacks"},
+                   {"libprof-report --sort typeoff", "list the hottest fields"},
                    {"libprof-report -S parse -g callee", "show who calls parse"}}};
 }
 
@@ -68,6 +74,9 @@ struct ReportFlags {
   ProfileOptions profile;
   ReportOptions report{.colour = wants_colour(STDOUT_FILENO)};
   std::optional<bool> branches;
+  bool memory = false;
+  bool memory_types = false;
+  Arguments memory_keys;
   bool stats = false;
   bool paged = true;
 
@@ -104,16 +113,32 @@ struct ReportFlags {
     options.flag("branch-stack,b", "count taken branches (the default, if they were recorded)",
                  [this] { branches = true; });
     options.flag("no-branch-stack", "count samples", [this] { branches = false; });
+    options.flag("mem-mode", "weigh samples by their latency, and sort by what served them",
+                 memory);
+    options.flag("type-profile", "with --mem-mode, sort by mem,snoop,tlb,type", memory_types);
+    options.flag("phys-data", "with --mem-mode, add the key phys_daddr",
+                 [this] { memory_keys.emplace_back("phys_daddr"); });
+    options.flag("data-page-size", "with --mem-mode, add the key data_page_size",
+                 [this] { memory_keys.emplace_back("data_page_size"); });
     options.flag("stats", "count the records of each type instead", stats);
     options.flag("quiet,q", "print no comments and no warnings", report.comments, false);
-    options.add("stdio-color", Option::Value::next_if_any, "always|never|auto",
-                "when to use colour (auto)", [this](const auto& when) {
-                  report.colour = when == "auto"
-                                      ? wants_colour(STDOUT_FILENO)
-                                      : is_one_of(when.value_or("always"), "always", "never");
-                });
-    options.flag("no-pager", "on a terminal, print without a pager", paged, false);
+    add_terminal_flags(options, report.colour, paged);
     analysis.declare(options);
+  }
+
+  void apply_memory_mode(const Recording& recording) {
+    profile.weighted = std::any_of(
+        recording.events().begin(), recording.events().end(),
+        [](const auto& event) { return event.attr->sample_type & PERF_SAMPLE_DATA_SRC; });
+    if (!profile.keys.empty() || !report.columns.empty()) return;
+    if (!profile.weighted && report.comments)
+      warn(recording.name() +
+           " has no memory samples, so this shows fields, without levels and latencies");
+    profile.keys = to_list(!profile.weighted ? "typeoff,sym,dso"
+                           : memory_types ? "mem,snoop,tlb,type"
+                                          : "local_weight,mem,sym,dso,symbol_daddr,dso_daddr,snoop,"
+                                            "tlb,locked,blocked,local_ins_lat");
+    profile.keys.insert(profile.keys.end(), memory_keys.begin(), memory_keys.end());
   }
 
   void apply_columns() {
@@ -134,6 +159,8 @@ int report(const Arguments& arguments) {
   Options options{manual()};
   flags.declare(options);
   options.parse_flags_only(arguments);
+  if (!flags.memory && (flags.memory_types || !flags.memory_keys.empty()))
+    options.refuse("--type-profile, --phys-data and --data-page-size need --mem-mode");
 
   Recording recording = flags.analysis.input.open();
   if (flags.analysis.header_only() || flags.stats) {
@@ -145,8 +172,9 @@ int report(const Arguments& arguments) {
 
   flags.analysis.apply(flags.profile, recording);
   flags.report.background_threads = flags.profile.background_threads;
+  if (flags.memory) flags.apply_memory_mode(recording);
   flags.apply_columns();
-  flags.profile.branches = flags.branches.value_or(has_taken_branches(recording));
+  flags.profile.branches = flags.branches.value_or(!flags.memory && has_taken_branches(recording));
   if (flags.profile.keys.empty() && has_only_tracepoints(recording)) flags.profile.keys = {"trace"};
   if (!flags.profile.keys.empty())
     flags.report.keys = flags.profile.keys;

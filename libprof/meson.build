@@ -15,6 +15,8 @@ layers = [
   'event',
   'types',
   'unwind',
+  'instruction',
+  'access',
   'metric',
   'file',
   'capture',

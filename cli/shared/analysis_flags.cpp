@@ -60,6 +60,14 @@ void AnalysisFlags::declare(Options& options) {
 }
 
 void AnalysisFlags::declare_resolving(Options& options) {
+  declare_samples(options);
+  options.flag("inline", "give each inlined call a frame in stacks (the default)", inlined_calls_);
+  options.flag("no-inline", "show real functions only", inlined_calls_, false);
+  options.value("max-stack", "N", "keep only the N innermost frames of each stack",
+                [this](const std::string& text) { max_stack_ = to_integer(text, 1, INT32_MAX); });
+}
+
+void AnalysisFlags::declare_samples(Options& options) {
   add_name_filter_flags(options, filter_, {"comms,c", "dsos,d", "symbols,S"});
   options.value("pid", "PIDS", "only these processes", filter_.pids);
   options.value("tid", "TIDS", "only these threads", filter_.tids);
@@ -68,10 +76,6 @@ void AnalysisFlags::declare_resolving(Options& options) {
                 "only these times: START,STOP in seconds, or parts such as 10%/2 and 0%-10%",
                 times_);
 
-  options.flag("inline", "give each inlined call a frame in stacks (the default)", inlined_calls_);
-  options.flag("no-inline", "show real functions only", inlined_calls_, false);
-  options.value("max-stack", "N", "keep only the N innermost frames of each stack",
-                [this](const std::string& text) { max_stack_ = to_integer(text, 1, INT32_MAX); });
   add_symbol_flags(options, symbols_);
   options.flag("single-thread", "start no other threads; the output is the same",
                background_threads_, false);

@@ -22,20 +22,24 @@ class AnalysisFlags {
   void declare(Options& options);
   /// Without the flags for the input and its header.
   void declare_resolving(Options& options);
+  /// Without those for stacks too.
+  void declare_samples(Options& options);
 
   /// Prints the header if that was asked for, and returns whether anything else was.
   bool print_header(const Recording& recording) const;
 
   bool header_only() const { return header_only_; }
 
-  /// Fills the members that ScriptOptions and ProfileOptions share.
+  /// Fills the members that ScriptOptions, ProfileOptions and AnnotationOptions share.
   template <class Settings>
   void apply(Settings& settings, const Recording& recording) const {
     settings.symbols = symbols_;
     settings.filter = filter_;
     if (times_) settings.filter.times = parse_time_ranges(*times_, recording);
-    settings.inlined_calls = inlined_calls_;
-    settings.max_stack = max_stack_;
+    if constexpr (requires { settings.max_stack; }) {
+      settings.inlined_calls = inlined_calls_;
+      settings.max_stack = max_stack_;
+    }
     settings.background_threads = background_threads_;
   }
 

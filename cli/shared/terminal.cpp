@@ -14,6 +14,7 @@
 
 #include <libprof/error.hpp>
 
+#include "cli/shared/options.hpp"
 #include "cli/shared/tool.hpp"
 
 namespace libprof::cli {
@@ -72,6 +73,17 @@ std::string clipped(std::string_view text, int fd) {
     out += '\n';
   }
   return out;
+}
+
+void add_terminal_flags(Options& options, bool& colour, bool& paged) {
+  options.add("stdio-color", Option::Value::next_if_any, "always|never|auto",
+              "when to use colour (auto)", [&colour](const auto& given) {
+                const std::string when = given.value_or("always");
+                if (when != "always" && when != "never" && when != "auto")
+                  refuse_value("'" + when + "' is neither always nor never nor auto");
+                colour = when == "auto" ? wants_colour(STDOUT_FILENO) : when == "always";
+              });
+  options.flag("no-pager", "on a terminal, print without a pager", paged, false);
 }
 
 Pager::Pager(bool wanted) {

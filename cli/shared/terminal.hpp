@@ -9,6 +9,11 @@
 
 namespace libprof::cli {
 
+class Options;
+
+/// --stdio-color and --no-pager.
+void add_terminal_flags(Options& options, bool& colour, bool& paged);
+
 /// Untrusted text in at most this many columns of a terminal, and with `padded` in exactly as many.
 /// What the locale cannot print becomes '?'.
 std::string fitted(std::string_view text, size_t columns, bool padded = false);

@@ -21,7 +21,10 @@
 //
 // - always kept: comm, pid, tid, tgid, dso, sym, and label, which a Profiler's threads set. As in
 //   perf, pid is the thread and tgid its process.
-// - kept if ProfileOptions::keys has them: srcline, srcfile, cpu, time.
+// - kept if ProfileOptions::keys has them: srcline, srcfile, symoff, cpu, time; type, typeoff and
+//   typecln, as in annotation.hpp; and for memory samples mem, snoop, tlb, locked, blocked,
+//   local_weight, local_ins_lat, local_p_stage_cyc, symbol_daddr, dso_daddr, symbol_iaddr,
+//   dcacheline, phys_daddr, data_page_size.
 // - for branches: dso_from, dso_to, symbol_from, symbol_to, mispredict, in_tx, abort, cycles.
 // - for tracepoints, kept if ProfileOptions::keys has them: trace, FIELD, EVENT.FIELD.
 
@@ -60,6 +63,8 @@ struct ProfileOptions {
   bool inlined_calls = true;
   /// Counts each entry of the samples' branch stacks once, instead of the samples.
   bool branches = false;
+  /// Takes each sample's weight, such as a load's latency, for its period; without one, 1.
+  bool weighted = false;
   /// As in ReplayOptions.
   std::optional<size_t> max_stack;
   bool background_threads = true;

@@ -17,9 +17,9 @@ struct ProfileHash {
                       site.position + two_halves(site.offset, site.file));
   }
   uint64_t operator()(const ProfileData::Context& context) const {
-    return hash_words(
-        two_halves(context.event ^ context.cpu << 16, context.tid) ^ context.time,
-        two_halves(context.comm, context.branch_flags ^ context.label ^ context.payload));
+    return hash_words(two_halves(context.event ^ context.cpu << 16, context.tid) ^ context.time,
+                      two_halves(context.comm, context.branch_flags ^ context.label ^
+                                                   context.payload ^ context.detail));
   }
   uint64_t operator()(const ProfileData::CellKey& key) const {
     return hash_words(two_halves(key.context, key.site), two_halves(key.stack, key.target));

@@ -119,12 +119,15 @@ const KeyDefinition* find_fixed_key(std::string_view name) {
   const std::string typed = to_lower(trim(name));
   for (const KeyDefinition& key : definitions)
     if (key.name == (typed == "symbol" ? "sym" : typed)) return &key;
+  for (const KeyDefinition& key : detail_keys())
+    if (key.name == typed) return &key;
   return nullptr;
 }
 
 std::vector<std::string> key_names() {
   std::vector<std::string> names;
   for (const KeyDefinition& key : definitions) names.emplace_back(key.name);
+  for (const KeyDefinition& key : detail_keys()) names.emplace_back(key.name);
   return names;
 }
 

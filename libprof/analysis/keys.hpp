@@ -12,7 +12,16 @@ enum Kept : unsigned {
   kept_cpus = 2,
   kept_times = 4,
   kept_branches = 8,
-  kept_details = 16
+  kept_details = 16,
+  // ProfileData::details has these.
+  kept_types = 32,
+  kept_instructions = 64,
+  kept_sources = 128,
+  kept_latencies = 256,
+  kept_addresses = 512,
+  kept_data = kept_types | kept_instructions | kept_sources | kept_latencies | kept_addresses,
+  /// Periods are the samples' weights.
+  kept_weights = 1024,
 };
 
 /// One value of a key.
@@ -39,6 +48,9 @@ struct KeyDefinition {
   bool is_symbol() const { return value_of && name.starts_with("sym"); }
   KeyValue value(const ProfileData& data, uint32_t index) const;
 };
+
+/// The keys that read ProfileData::details.
+std::span<const KeyDefinition> detail_keys();
 
 /// Whatever its letter case, and by perf's other spellings. Null if there is no such key.
 const KeyDefinition* find_fixed_key(std::string_view name);

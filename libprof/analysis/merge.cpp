@@ -14,6 +14,7 @@ class Merger {
   /// `part` must outlive the merger.
   void add(const ProfileData& part) {
     const std::vector<uint32_t> contexts = add_contexts(part);
+    add_details(part);
     const std::vector<uint32_t> sites = add_sites(part);
     std::vector<uint32_t> stacks(part.stacks.size());
     for (size_t node = 1; node < stacks.size(); node++)
@@ -60,6 +61,15 @@ class Merger {
     return shift;
   }
 
+  void add_details(const ProfileData& part) {
+    for (ProfileData::Detail detail : part.details) {
+      for (uint32_t* text : {&detail.type, &detail.field, &detail.type_line, &detail.instruction,
+                             &detail.data_binary, &detail.variable})
+        *text = strings_.index_of(part.strings[*text]);
+      sum_.details.push_back(detail);
+    }
+  }
+
   std::vector<uint32_t> add_contexts(const ProfileData& part) {
     const std::vector<uint32_t> events = add_events(part);
     const uint64_t shift = append_span(part);
@@ -69,6 +79,7 @@ class Merger {
       context.comm = strings_.index_of(part.strings[context.comm]);
       context.label = strings_.index_of(part.strings[context.label]);
       context.payload = 0;
+      context.detail = part.details.empty() ? 0 : context.detail + sum_.details.size();
       if (context.time) context.time += shift;
       indexes.push_back(intern(context, sum_.contexts, contexts_));
     }

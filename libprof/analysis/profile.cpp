@@ -5,8 +5,10 @@
 
 #include "libprof/analysis/accumulator.hpp"
 #include "libprof/analysis/builder_access.hpp"
+#include "libprof/analysis/details.hpp"
 #include "libprof/analysis/filter.hpp"
 #include "libprof/analysis/payload_keys.hpp"
+#include "libprof/analysis/read_records.hpp"
 #include "libprof/analysis/run.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/event/generic.hpp"
@@ -14,7 +16,6 @@
 namespace libprof::inline v0 {
 namespace {
 
-constexpr uint64_t records_per_progress_call = 4096;
 constexpr uint32_t branch_outcome_and_cycles = 0xfffff;
 
 ProfileData empty_profile(std::span<const RecordedEvent> events, const ProfileOptions& options) {
@@ -23,6 +24,7 @@ ProfileData empty_profile(std::span<const RecordedEvent> events, const ProfileOp
   data.payload_keys = PayloadKeys::choose(events, options.keys);
   for (const std::string& key : options.keys) data.kept |= find_key(data, key).needs;
   if (options.detailed) data.kept |= kept_details | kept_lines;
+  if (options.weighted) data.kept |= kept_weights;
   if (options.time_quantum.count() <= 0)
     fail(std::errc::invalid_argument, "the time quantum must be above zero, such as 100ms");
 
@@ -59,18 +61,7 @@ ReplayOptions replay_options(const ProfileData& data, const ProfileOptions& opti
 
 Profile read_profile(Recording& recording, const ProfileOptions& options) {
   ProfileBuilder builder{recording, options};
-  const RecordingLayout& layout = recording.layout();
-  const bool reports_progress = options.progress && layout.data_size;
-  uint64_t records = 0;
-  double done = 0;
-  for (const Record& record : recording) {
-    builder.add(record);
-    if (!reports_progress || ++records % records_per_progress_call) continue;
-    done = std::clamp(static_cast<double>(recording.offset() - layout.data_offset) /
-                          static_cast<double>(layout.data_size),
-                      done, 1.0);
-    options.progress(done);
-  }
+  read_records(recording, options.progress, [&](const Record& record) { builder.add(record); });
   return builder.snapshot();
 }
 
@@ -87,6 +78,8 @@ class ProfileBuilder::State {
         quantum_(options.time_quantum.count()),
         filters_moments_(!options.filter.cpus.empty() || !options.filter.times.empty()) {
     if (data_.payload_keys) payloads_.emplace(*data_.payload_keys, replay_);
+    if (data_.kept & kept_data)
+      details_ = std::make_unique<DetailTable>(data_, events, options.symbols);
   }
 
   void add(const Record& record) {
@@ -106,6 +99,7 @@ class ProfileBuilder::State {
     data_.warnings = first_warnings_;
     for (std::string& line : replay_.warnings()) data_.warnings.push_back(std::move(line));
     run_.describe(data_, quantum_);
+    if (details_) details_->describe();
     return std::make_shared<ProfileData>(data_);
   }
 
@@ -128,9 +122,12 @@ class ProfileBuilder::State {
       if (stack.empty()) stack = {&sample.ip, 1};  // for the calls that are inlined there
     }
     if (data_.kept & kept_times) context.time = fields.time().value_or(0) / quantum_ * quantum_;
+    if (details_) context.detail = details_->index_of(sample, replay_);
 
     if (!(data_.kept & kept_branches)) {
-      sums_.add(sums_.context_index(context), *sample.ip.frame, stack, nullptr, sample.period);
+      sums_.add(sums_.context_index(context), *sample.ip.frame, stack, nullptr,
+                data_.kept & kept_weights ? std::max<uint64_t>(fields.weight().value_or(1), 1)
+                                          : sample.period);
     } else if (const auto taken = fields.branch_stack()) {
       for (const Branch branch : taken->branches) {
         context.branch_flags = branch.flags & branch_outcome_and_cycles;
@@ -146,6 +143,7 @@ class ProfileBuilder::State {
   std::optional<PayloadKeyReader> payloads_;
   Accumulator sums_;
   RunTracker run_;
+  std::unique_ptr<DetailTable> details_;
   uint64_t quantum_;
   bool filters_moments_;
   std::string_view last_comm_;

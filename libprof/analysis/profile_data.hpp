@@ -56,8 +56,35 @@ struct ProfileData {
     uint32_t label = 0;
     /// The values of the `payload_keys`, as an index of `strings`.
     uint32_t payload = 0;
+    /// An index of `details`, if any are kept.
+    uint32_t detail = 0;
 
     bool operator==(const Context&) const = default;
+  };
+
+  /// What a sample touched. Its strings are indexes of `strings`.
+  struct Detail {
+    struct Numbers {
+      uint64_t source = 0;
+      uint64_t weight = 0;
+      uint64_t address = 0;
+      uint64_t physical_address = 0;
+      uint64_t page_size = 0;
+      uint16_t instruction_latency = 0;
+      uint16_t retire_latency = 0;
+
+      bool operator==(const Numbers&) const = default;
+    };
+
+    Numbers numbers;
+    uint32_t type = 0;
+    uint32_t field = 0;
+    uint32_t type_line = 0;
+    uint32_t instruction = 0;
+    uint32_t data_binary = 0;
+    uint32_t variable = 0;
+    uint64_t variable_offset = 0;
+    bool in_kernel = false;
   };
 
   /// Samples that are alike in all that is kept.
@@ -94,8 +121,11 @@ struct ProfileData {
   std::vector<StackNode> stacks{1};
   std::vector<Context> contexts;
   std::vector<Cell> cells;
+  std::vector<Detail> details;
 
   std::vector<ProfileEvent> events;
+  /// Those whose types are estimates.
+  std::vector<bool> skidding_events;
   uint64_t lost = 0;
   std::vector<std::string> warnings;
   SampleFilter filter;

@@ -81,6 +81,15 @@ KernelBinary::Names KernelBinary::relocate(const SymbolTable& table, bool trust_
   return {trust_addresses ? &table : nullptr};
 }
 
+std::optional<uint64_t> KernelBinary::image_bias() {
+  return image().names.table ? std::optional{image().names.bias} : std::nullopt;
+}
+
+std::optional<uint64_t> KernelBinary::running_bias() {
+  const Names found = running() ? relocate(running()->core, is_this_boot()) : Names{};
+  return found.table ? std::optional{found.bias} : std::nullopt;
+}
+
 const KernelBinary::Names& KernelBinary::names() {
   return names_.get([&](Names& names) {
     const SymbolOptions& options = context_.options;

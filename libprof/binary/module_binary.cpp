@@ -54,6 +54,12 @@ void ModuleBinary::use_running(Names& names) {
   });
 }
 
+std::optional<uint64_t> ModuleBinary::running_bias() {
+  Names loaded;
+  use_running(loaded);
+  return loaded.table ? std::optional{loaded.base - start_} : std::nullopt;
+}
+
 void ModuleBinary::use_file(Names& names) {
   const SymbolOptions& options = context_.options;
   const BuildIdBytes id = build_id();

@@ -9,6 +9,11 @@ class ModuleBinary final : public Binary {
  public:
   ModuleBinary(const BinaryContext& context, KernelBinary& kernel, const MmapRecord& mapping);
 
+  const std::string& module() const { return module_; }
+  KernelBinary& kernel() const { return kernel_; }
+  /// What turns a sampled address into one of the running kernel. Nothing if it is not loaded.
+  std::optional<uint64_t> running_bias();
+
   const Symbol* symbol_at(uint64_t position, uint64_t time) override;
   SymbolProblem problem() override;
   void prefetch_symbols() override { names(); }

@@ -54,7 +54,7 @@ uint64_t lowest_code_address(const ElfFile& file) {
 
 class SourceIndex::State {
  public:
-  State(std::unique_ptr<DwarfFile> dwarf, const SymbolOptions& options, const std::string& path)
+  State(std::shared_ptr<DwarfFile> dwarf, const SymbolOptions& options, const std::string& path)
       : dwarf_(std::move(dwarf)),
         split_(*dwarf_, options.symfs, path),
         speller_(options),
@@ -98,6 +98,29 @@ class SourceIndex::State {
       set_line(frames[0], unit, row);
     }
     return frames;
+  }
+
+  std::optional<Entry> function_at(uint64_t address) {
+    const auto* found = by_address_.find(address);
+    const Scope* scope = found ? function_at(*found->value, address) : nullptr;
+    return scope ? std::optional{Entry{scope->die, found->value->base_address}} : std::nullopt;
+  }
+
+  std::vector<std::pair<uint64_t, uint64_t>> ranges_of(Entry entry) {
+    RangeIndex<bool> index;
+    add_ranges(entry.die, entry.base_address, index, true);
+    std::vector<std::pair<uint64_t, uint64_t>> ranges;
+    for (const auto& range : index.ranges()) ranges.emplace_back(range.start, range.end);
+    return ranges;
+  }
+
+  std::vector<Dwarf_Die> units() {
+    std::vector<Dwarf_Die> dies;
+    for (Unit& unit : units_) {
+      find_contents(unit);
+      dies.push_back(unit.contents);
+    }
+    return dies;
   }
 
  private:
@@ -153,6 +176,7 @@ class SourceIndex::State {
   }
 
   void find_contents(Unit& unit) {
+    if (unit.contents.addr) return;
     const auto split = unit.split_id ? split_.unit_of(unit.die, *unit.split_id) : std::nullopt;
     unit.contents = split.value_or(unit.die);
     if (split) dwarf_lowpc(&unit.die, &unit.base_address);
@@ -210,7 +234,7 @@ class SourceIndex::State {
   }
 
   std::mutex mutex_;
-  std::unique_ptr<DwarfFile> dwarf_;
+  std::shared_ptr<DwarfFile> dwarf_;
   SplitDwarf split_;
   NameSpeller speller_;
   uint64_t lowest_address_;
@@ -224,7 +248,7 @@ class SourceIndex::State {
   std::deque<std::string> paths_;
 };
 
-SourceIndex::SourceIndex(std::unique_ptr<DwarfFile> dwarf, const SymbolOptions& options,
+SourceIndex::SourceIndex(std::shared_ptr<DwarfFile> dwarf, const SymbolOptions& options,
                          const std::string& binary_path)
     : state_(std::make_unique<State>(std::move(dwarf), options, binary_path)) {}
 
@@ -233,5 +257,15 @@ SourceIndex::~SourceIndex() = default;
 std::vector<SourceFrame> SourceIndex::frames_at(uint64_t address, bool lines) {
   return state_->frames_at(address, lines);
 }
+
+std::optional<SourceIndex::Entry> SourceIndex::function_at(uint64_t address) {
+  return state_->function_at(address);
+}
+
+std::vector<std::pair<uint64_t, uint64_t>> SourceIndex::ranges_of(Entry entry) {
+  return state_->ranges_of(entry);
+}
+
+std::vector<Dwarf_Die> SourceIndex::units() { return state_->units(); }
 
 }  // namespace libprof::inline v0

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "libprof/binary/binary.hpp"
+#include "libprof/binary/dwarf_attributes.hpp"
 #include "libprof/binary/dwarf_file.hpp"
 
 namespace libprof::inline v0 {
@@ -11,12 +12,26 @@ namespace libprof::inline v0 {
 /// what is directly inside them when they are first hit. Any thread may use it.
 class SourceIndex {
  public:
-  SourceIndex(std::unique_ptr<DwarfFile> dwarf, const SymbolOptions& options,
+  SourceIndex(std::shared_ptr<DwarfFile> dwarf, const SymbolOptions& options,
               const std::string& binary_path);
   ~SourceIndex();
 
   /// As Binary::source_at.
   std::vector<SourceFrame> frames_at(uint64_t address, bool lines);
+
+  // For those who walk the entries themselves. Meanwhile no other thread may use this object.
+
+  struct Entry {
+    Dwarf_Die die;
+    /// What the lists of a split unit count from, which libdw does not know.
+    uint64_t base_address = 0;
+  };
+  /// The real function.
+  std::optional<Entry> function_at(uint64_t address);
+  /// Where an entry's code is, as pairs of a start and an end.
+  std::vector<std::pair<uint64_t, uint64_t>> ranges_of(Entry entry);
+  /// Every unit, with each split one in place of its skeleton.
+  std::vector<Dwarf_Die> units();
 
  private:
   class State;

@@ -14,11 +14,11 @@ struct SplitSection {
   uint32_t column;  // in a package's index, or 0 if all units share the section
 };
 constexpr uint32_t range_lists_column = 8;
-constexpr SplitSection split_sections[] = {{".debug_info.dwo", 1},
-                                           {".debug_abbrev.dwo", 3},
-                                           {".debug_str_offsets.dwo", 6},
-                                           {".debug_rnglists.dwo", range_lists_column},
-                                           {".debug_str.dwo", 0}};
+constexpr SplitSection split_sections[] = {
+    {".debug_info.dwo", 1},        {".debug_abbrev.dwo", 3},
+    {".debug_loc.dwo", 5},         {".debug_loclists.dwo", 5},
+    {".debug_str_offsets.dwo", 6}, {".debug_rnglists.dwo", range_lists_column},
+    {".debug_str.dwo", 0}};
 
 Bytes slice(Bytes bytes, uint64_t offset, std::optional<uint64_t> size = std::nullopt) {
   Cursor cursor{bytes};

@@ -3,6 +3,7 @@ sources += files(
   'call_graph.cpp',
   'event.cpp',
   'generic.cpp',
+  'memory_events.cpp',
   'modifiers.cpp',
   'parse.cpp',
   'resolve.cpp',

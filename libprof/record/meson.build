@@ -1,6 +1,7 @@
 sources += files(
   'decoder.cpp',
   'encode.cpp',
+  'hardware_text.cpp',
   'proc_maps.cpp',
   'record.cpp',
   'sample.cpp',

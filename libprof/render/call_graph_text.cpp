@@ -105,6 +105,12 @@ double percent_of(uint64_t part, uint64_t whole) {
   return whole ? 100.0 * static_cast<double>(part) / static_cast<double>(whole) : 0;
 }
 
+std::string skid_note(std::string_view event) {
+  return str_format(
+      "An estimate: samples of {} skid, so each counts for the instruction before it.",
+      printable(event));
+}
+
 void append_share(TextBuffer& out, std::string_view text, double percent, bool colour) {
   if (colour && percent >= 0.5)
     out << (percent >= 5 ? "\x1b[31m" : "\x1b[32m") << text << "\x1b[m";

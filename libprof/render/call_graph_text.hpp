@@ -9,6 +9,9 @@ namespace libprof::inline v0 {
 /// Red for high shares and green for middling ones, as in perf.
 void append_share(TextBuffer& out, std::string_view text, double percent, bool colour);
 
+/// Tells that the types of an event's samples are estimates.
+std::string skid_note(std::string_view event);
+
 double percent_of(uint64_t part, uint64_t whole);
 
 /// Prints the call trees of one section's rows.

@@ -1,7 +1,8 @@
 sources += files(
+  'annotation_text.cpp',
   'call_graph_text.cpp',
+  'data_type_text.cpp',
   'difference_text.cpp',
-  'hardware_text.cpp',
   'header_text.cpp',
   'listing_text.cpp',
   'record_counts.cpp',

@@ -2,8 +2,8 @@
 
 #include "libprof/base/text.hpp"
 #include "libprof/file/format.hpp"
+#include "libprof/record/hardware_text.hpp"
 #include "libprof/record/layout.hpp"
-#include "libprof/render/hardware_text.hpp"
 #include "libprof/render/record_text.hpp"
 
 namespace libprof::inline v0 {

@@ -250,8 +250,14 @@ class Section {
     Weight sum;
     for (const Weight& total : totals_) sum += total;
     if (!elided_.empty()) text_ << elided_ << "#\n";
-    text_ << str_format("# Samples: {} of {}\n# Event count (approx.): {}\n#\n",
-                        rounded_count(sum.samples), title(), sum.period);
+    const ProfileData& data = ProfileData::of(profile_);
+    text_ << str_format("# Samples: {} of {}\n# {}: {}\n", rounded_count(sum.samples), title(),
+                        data.kept & kept_weights ? "Total weight " : "Event count (approx.)",
+                        sum.period);
+    for (const size_t event : events_)
+      if (event < data.skidding_events.size() && data.skidding_events[event])
+        text_ << "# " << skid_note(data.events[event].name) << '\n';
+    text_ << "#\n";
 
     std::vector<std::pair<std::string, size_t>> headings;
     const auto add_numbers = [&](std::string_view heading, size_t width) {

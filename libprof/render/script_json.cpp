@@ -1,7 +1,7 @@
 #include <libprof/recording_text.hpp>
 
 #include "libprof/base/text.hpp"
-#include "libprof/render/hardware_text.hpp"
+#include "libprof/record/hardware_text.hpp"
 #include "libprof/render/script_lines.hpp"
 
 namespace libprof::inline v0 {

@@ -2,7 +2,7 @@
 
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
-#include "libprof/render/hardware_text.hpp"
+#include "libprof/record/hardware_text.hpp"
 #include "libprof/render/script_lines.hpp"
 
 namespace libprof::inline v0 {

@@ -111,6 +111,19 @@ class BtfGraph : public TypeGraph {
     for (const BtfImage& image : images_) add_part(image);
   }
 
+  std::map<uint64_t, TypeRef> variables_in(std::string_view section) {
+    const std::lock_guard lock{mutex_};
+    std::map<uint64_t, TypeRef> variables;
+    for (uint32_t id = 1; id < entries_.size(); ++id) {
+      if (entry_at(id).tag() != Tag::section || string_at(entry_at(id).name) != section) continue;
+      for (Cursor rest = rest_of(id); !rest.empty(); rest.skip(4)) {
+        const TypeRef type = reference(rest.u32());
+        variables[rest.u32()] = type;
+      }
+    }
+    return variables;
+  }
+
  private:
   /// A name is sought entry by entry until an index is worth its cost.
   static constexpr unsigned searches_without_index = 6;
@@ -337,6 +350,11 @@ class BtfGraph : public TypeGraph {
 bool looks_like_btf(Bytes start) { return Cursor{start}.u16() == btf_magic; }
 
 bool is_split_btf(const BtfImage& image) { return !sections_of(image).strings.starts_with('\0'); }
+
+std::map<uint64_t, TypeRef> btf_variables(TypeGraph& graph, std::string_view section) {
+  auto* btf = dynamic_cast<BtfGraph*>(&graph);
+  return btf ? btf->variables_in(section) : std::map<uint64_t, TypeRef>{};
+}
 
 std::shared_ptr<TypeGraph> open_btf(std::vector<BtfImage> images) {
   return std::make_shared<BtfGraph>(std::move(images));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "libprof/types/graph.hpp"
 
 namespace libprof::inline v0 {
@@ -18,5 +20,8 @@ bool is_split_btf(const BtfImage& image);
 
 /// Each image builds on those before it. Throws if one is damaged.
 std::shared_ptr<TypeGraph> open_btf(std::vector<BtfImage> images);
+
+/// The variables that BTF places in a section such as ".data..percpu", by their offsets in it.
+std::map<uint64_t, TypeRef> btf_variables(TypeGraph& graph, std::string_view section);
 
 }  // namespace libprof::inline v0

@@ -108,7 +108,7 @@ std::pair<TypeKind, std::string_view> kind_of(int tag) {
 
 }  // namespace
 
-DwarfTypes::DwarfTypes(std::unique_ptr<DwarfFile> dwarf, std::shared_ptr<void> owner,
+DwarfTypes::DwarfTypes(std::shared_ptr<DwarfFile> dwarf, std::shared_ptr<void> owner,
                        const std::string& binary_path, const std::string& symfs)
     : TypeGraph(printable(binary_path)),
       owner_(std::move(owner)),

@@ -9,7 +9,7 @@ class DwarfTypes : public TypeGraph {
  public:
   /// `owner` keeps alive what `dwarf` was read from, and may be null if that outlives every Type.
   /// `binary_path` and `symfs` say where split units are looked for.
-  DwarfTypes(std::unique_ptr<DwarfFile> dwarf, std::shared_ptr<void> owner,
+  DwarfTypes(std::shared_ptr<DwarfFile> dwarf, std::shared_ptr<void> owner,
              const std::string& binary_path, const std::string& symfs = {});
 
   /// For those who walk the entries themselves. libdw is not thread-safe, so meanwhile no other
@@ -19,6 +19,9 @@ class DwarfTypes : public TypeGraph {
   Type type_at(Dwarf_Die die);
   /// The type of a variable, a parameter, a member or a function's result.
   Type type_of(Dwarf_Die die);
+
+  /// The entry that describes one of this graph's structs.
+  Dwarf_Die entry_of(const TypeNode& node) const { return entries_[node.key]; }
 
   std::string caveat() override;
 
@@ -34,7 +37,7 @@ class DwarfTypes : public TypeGraph {
   void read_dimensions(Dwarf_Die die, TypeDescription& type);
 
   std::shared_ptr<void> owner_;
-  std::unique_ptr<DwarfFile> dwarf_;
+  std::shared_ptr<DwarfFile> dwarf_;
   DwarfNames names_;
   std::vector<Dwarf_Die> entries_;         // by key
   FlatMap<uint64_t, TypeRef> references_;  // by an entry's address

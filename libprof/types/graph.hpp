@@ -159,6 +159,7 @@ std::optional<uint64_t> read_bits(Bytes bytes, uint64_t offset, uint64_t size, b
 /// Between the public values and the graph.
 struct TypeAccess {
   static Types types(std::shared_ptr<TypeGraph> graph) { return Types{std::move(graph)}; }
+  static TypeGraph& graph(const Types& types) { return *types.graph_; }
   static Type type(const TypeNode& node);
   static const TypeNode& node(const Type& type) { return *type.node_; }
   /// `start` is the holder's offset in bits.

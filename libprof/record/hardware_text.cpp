@@ -1,4 +1,4 @@
-#include "libprof/render/hardware_text.hpp"
+#include "libprof/record/hardware_text.hpp"
 
 #include "libprof/base/format.hpp"
 
@@ -64,13 +64,17 @@ std::string tlb_text(uint64_t source) {
 
 }  // namespace
 
+DataSourceText describe_data_source(uint64_t data_source) {
+  return {level_text(data_source), snoop_text(data_source), tlb_text(data_source),
+          std::string{pick({"No", "N/A", "Yes", "N/A"}, data_source >> 24 & 3)},
+          data_source >> 40 & 1 ? "N/A"
+                                : or_absent(name_bits(data_source >> 41, {"Data", "Addr"}, " "))};
+}
+
 std::string data_source_text(uint64_t data_source) {
+  const DataSourceText text = describe_data_source(data_source);
   return str_format("|OP {}|LVL {}|SNP {}|TLB {}|LCK {}|BLK  {}", operation_text(data_source),
-                    level_text(data_source), snoop_text(data_source), tlb_text(data_source),
-                    pick({"No", "N/A", "Yes", "N/A"}, data_source >> 24 & 3),
-                    data_source >> 40 & 1
-                        ? "N/A"
-                        : or_absent(name_bits(data_source >> 41, {"Data", "Addr"}, " ")));
+                    text.level, text.snoop, text.tlb, text.locked, text.blocked);
 }
 
 std::string_view branch_type_name(const Branch& branch) {

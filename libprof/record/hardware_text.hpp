@@ -8,6 +8,15 @@
 
 namespace libprof::inline v0 {
 
+struct DataSourceText {
+  std::string level;
+  std::string snoop;
+  std::string tlb;
+  std::string locked;
+  std::string blocked;
+};
+DataSourceText describe_data_source(uint64_t data_source);
+
 /// Such as "|OP LOAD|LVL L1 hit|SNP None|TLB L1 or L2 hit|LCK No|BLK  N/A".
 std::string data_source_text(uint64_t data_source);
 

@@ -1,0 +1,188 @@
+#pragma once
+
+// Samples by instruction, and by the type and field that the instruction reads or writes.
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <iosfwd>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <libprof/export.hpp>
+#include <libprof/profile.hpp>
+#include <libprof/types.hpp>
+
+namespace libprof::inline v0 {
+
+/// Why a sample has no type.
+enum class Untyped {
+  no_memory_operand,
+  /// A push, a pop, a return, or a register that was spilled.
+  stack_operation,
+  /// A constant, a jump table, a vtable or the linker's table of addresses.
+  compiler_data,
+  /// It skidded to where several ways meet, and any of them may have caused it.
+  unclear_cause,
+  /// The instructions cannot be read or decoded.
+  no_code,
+  no_debug_info,
+  /// The address comes from a cast, a union or arithmetic that could not be followed.
+  type_lost,
+};
+
+// Each vector of weights has one for each of the Annotation's events. Strings are untrusted text.
+
+struct FieldAccess {
+  /// The bytes of the type that were touched: `Type::fields_at` gives their fields. An array that
+  /// is indexed at run time is touched at its first element.
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  /// Such as "links.next", "counts[]" or "price|raw_price". Empty if the type has no fields.
+  std::string path;
+  std::vector<Weight> weights;
+};
+
+struct DataType {
+  Type type;
+  /// Whose code touched it.
+  std::string binary;
+  std::vector<Weight> weights;
+  /// By offset.
+  std::vector<FieldAccess> accesses;
+};
+
+struct DataTypeProfile {
+  struct Remainder {
+    Untyped reason = Untyped::type_lost;
+    std::vector<Weight> weights;
+  };
+
+  /// Both have the heaviest first.
+  std::vector<DataType> types;
+  std::vector<Remainder> untyped;
+};
+
+struct AnnotatedInstruction {
+  /// As in the binary's own tables; for the kernel, as it ran.
+  uint64_t address = 0;
+  std::vector<std::byte> bytes;
+  std::string text;
+  /// Empty, with line 0, if unknown. Of the innermost inlined function.
+  std::string file;
+  uint32_t line = 0;
+  /// What it touches, such as "struct order +0x10 (links.next)". Empty if nothing, or unknown.
+  std::string data;
+  /// The samples that landed on it. Skid is not corrected.
+  std::vector<Weight> weights;
+};
+
+struct AnnotatedFunction {
+  std::string name;
+  std::string binary;
+  std::vector<Weight> weights;
+  std::vector<AnnotatedInstruction> instructions;
+  /// If it has no instructions, the cause and the way out.
+  std::string problem;
+};
+
+struct AnnotationOptions {
+  SymbolOptions symbols;
+  /// Other samples are left out, also from the events' totals.
+  SampleFilter filter;
+  /// As in ProfileOptions.
+  bool background_threads = true;
+  std::function<void(double)> progress;
+};
+
+struct DisassemblyOptions {
+  /// Leaves out the functions that have less than this share, from 0 to 1, of every event.
+  double least_share = 0;
+  /// For x86-64, in place of AT&T's.
+  bool intel_syntax = false;
+};
+
+/// A recording's samples, summed by instruction. Code and debug information are read when a method
+/// first needs them. Use it from one thread at a time, and while a method runs, let no other thread
+/// use a Type that it gave. Those keep their source alive.
+class LIBPROF_API Annotation {
+ public:
+  struct Event {
+    std::string name;
+    Weight total;
+    /// Whether its samples skid, as a timer's do. Their types are then those of the instruction
+    /// before the sampled one, which is an estimate.
+    bool skids = false;
+  };
+
+  /// Reads the rest of a recording. Throws as Profile's constructor does.
+  explicit Annotation(Recording& recording, const AnnotationOptions& options = {});
+  Annotation(Annotation&& other) noexcept;
+  Annotation& operator=(Annotation&& other) noexcept;
+  ~Annotation();
+
+  /// The recording's events that have samples.
+  std::span<const Event> events() const noexcept;
+
+  /// Each access counts for the outermost object that it is known to be in. With a `name`, such as
+  /// "struct order", "order" or "std::vector", only types of that name are given, and they also get
+  /// the accesses to them as members of others.
+  DataTypeProfile data_types(std::string_view name = {});
+  /// The functions that have samples, the heaviest first.
+  std::vector<AnnotatedFunction> functions(const DisassemblyOptions& options = {});
+
+  /// What those have lacked so far, a line each, with the way out.
+  std::vector<std::string> warnings() const;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+struct AnnotationStyle {
+  enum class Value { percent, period, samples };
+
+  /// What the first columns show.
+  Value value = Value::percent;
+  /// Takes percentages of all of an event, not of the type or the function.
+  bool global = false;
+  /// Takes percentages of the samples, not of their periods.
+  bool by_samples = false;
+  bool colour = false;
+
+  // For types.
+
+  /// Marks the boundaries of cache lines of this many bytes; 0 for none.
+  uint64_t cache_line = 0;
+  bool holes = false;
+  /// Shows the members of members also where they have no samples.
+  bool expand = false;
+  /// Leaves out the types that have less than this percentage of every event.
+  double percent_limit = 0;
+
+  // For functions.
+
+  /// Whether source lines are shown. They are read from the paths in the debug information.
+  bool source = true;
+  /// That many leading folders are taken from those paths, and then the prefix is put before them.
+  size_t source_strip = 0;
+  std::string source_prefix;
+  bool full_paths = false;
+  bool raw_bytes = false;
+};
+
+/// Prints each type's layout with its samples, as `perf annotate --data-type` does, and then what
+/// has no type. `events` are those of the Annotation that gave the profile; throws if not.
+LIBPROF_API void write_data_types(std::ostream& out, const DataTypeProfile& profile,
+                                  std::span<const Annotation::Event> events,
+                                  const AnnotationStyle& style = {});
+/// Prints a function as `perf annotate --stdio` does. Throws as the above does.
+LIBPROF_API void write_function(std::ostream& out, const AnnotatedFunction& function,
+                                std::span<const Annotation::Event> events,
+                                const AnnotationStyle& style = {});
+
+}  // namespace libprof::inline v0

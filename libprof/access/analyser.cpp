@@ -1,0 +1,258 @@
+#include "libprof/access/analyser.hpp"
+
+#include <algorithm>
+
+#include "libprof/access/containers.hpp"
+#include "libprof/base/fail.hpp"
+#include "libprof/base/text.hpp"
+
+namespace libprof::inline v0 {
+
+/// What is known of one binary.
+struct AccessAnalyser::Code {
+  Binary& binary;
+  std::optional<CodeImage> image;
+  /// Null if the code cannot be read or decoded.
+  Disassembler* disassembler = nullptr;
+  std::optional<LinkerTable> linker;
+  /// Absent until it is looked for.
+  std::optional<std::unique_ptr<Program>> program;
+  std::string problem;
+  uint64_t samples = 0;
+
+  std::deque<Function> functions;
+  /// By the start of each of their ranges: its end, and the function.
+  std::map<uint64_t, std::pair<uint64_t, Function*>> ranges;
+  FlatMap<uint64_t, CallEffect> call_targets;
+
+  CallEffect effect_of(const Instruction& call, const FunctionFacts& facts);
+};
+
+namespace {
+
+/// Longer ones are data, or damaged.
+constexpr uint64_t most_function_size = uint64_t{1} << 20;
+
+/// For the functions that the compiler calls by itself, and that debug information leaves out.
+CallEffect effect_by_name(std::string_view name) {
+  using Kind = CallEffect::Kind;
+  constexpr std::string_view endings[] = {"abort",
+                                          "exit",
+                                          "_exit",
+                                          "panic",
+                                          "__assert_fail",
+                                          "__cxa_throw",
+                                          "__cxa_rethrow",
+                                          "__stack_chk_fail",
+                                          "_Unwind_Resume",
+                                          "fortify_panic",
+                                          "__fortify_panic",
+                                          "_ZSt9terminatev",
+                                          "__cxa_throw_bad_array_new_length"};
+  name = name.substr(0, name.find('@'));
+  if (name == "__fentry__" || name == "mcount" || name == "_mcount") return {Kind::keeps_registers};
+  if (name == "__tls_get_addr") return {Kind::finds_thread_local};
+  if (Containers::steps_to_node(name)) return {Kind::steps_to_node};
+  const bool throws = name.starts_with("_ZSt") && name.find("__throw_") != name.npos;
+  return {.callee = {.never_returns = throws || std::find(std::begin(endings), std::end(endings),
+                                                          name) != std::end(endings)}};
+}
+
+}  // namespace
+
+CallEffect AccessAnalyser::Code::effect_of(const Instruction& call, const FunctionFacts& facts) {
+  CallEffect effect;
+  if (call.target) {
+    auto [known, is_new] = call_targets.insert(*call.target);
+    if (is_new) {
+      if (const Symbol* symbol = image->symbol_at(*call.target))
+        known = effect_by_name(symbol->mangled_name);
+      if (*program && !known.callee.never_returns)
+        known.callee = (*program)->callee_at(*call.target);
+    }
+    effect = known;
+  } else if (call.memory && call.memory->address.in_image) {
+    if (const auto slot = linker->slot_at(call.memory->address.displacement))
+      effect = effect_by_name(slot->foreign);
+  }
+  if (const Callee* described = facts.calls.find(call.end()))
+    effect.callee = {described->result, described->never_returns || effect.callee.never_returns};
+  return effect;
+}
+
+AccessAnalyser::AccessAnalyser(SymbolOptions options, std::shared_ptr<void> owner)
+    : options_(std::move(options)), owner_(std::move(owner)) {}
+
+AccessAnalyser::~AccessAnalyser() = default;
+
+AccessAnalyser::Code& AccessAnalyser::code_of(Binary& binary) {
+  Code*& known = codes_by_binary_[reinterpret_cast<uintptr_t>(&binary)];
+  if (known) return *known;
+  known = codes_.emplace_back(std::make_unique<Code>(Code{binary})).get();
+  try {
+    const CodeImage& image = known->image.emplace(binary, options_);
+    known->linker.emplace(image);
+    std::unique_ptr<Disassembler>& disassembler = disassemblers_[image.file().machine()];
+    if (!disassembler) disassembler = Disassembler::open(image.file().machine());
+    known->disassembler = disassembler.get();
+  } catch (const Error& error) {
+    known->problem = error.what();
+  }
+  return *known;
+}
+
+Program* AccessAnalyser::program_of(Code& code) {
+  if (code.program) return code.program->get();
+  std::unique_ptr<Program>& program = code.program.emplace();
+  try {
+    program = open_dwarf_program(*code.image, options_, owner_);
+    if (!program && code.binary.uses_addresses())
+      program = open_btf_program(*code.image, options_, code.disassembler->convention());
+    if (!program)
+      code.problem = str_format(
+          "{} has no debug information, and so no types; build it with -g, install its -dbgsym or "
+          "-debuginfo package, or set DEBUGINFOD_URLS",
+          printable(code.binary.name()));
+  } catch (const Error& error) {
+    code.problem = error.what();
+  }
+  return program.get();
+}
+
+AccessAnalyser::Function* AccessAnalyser::read_function(Code& code, uint64_t address) {
+  Program* program = program_of(code);
+  std::optional<FunctionFacts> facts = program ? program->function_at(address) : std::nullopt;
+  Function function{.code = &code, .has_debug_info = facts.has_value()};
+  if (facts) {
+    function.facts = std::move(*facts);
+  } else if (const Symbol* symbol = code.image->symbol_at(address)) {
+    const uint64_t start = code.image->address_of(symbol->start).value_or(address);
+    function.facts.ranges = {{start, start + symbol->size}};
+  }
+  const std::vector<AddressRange>& ranges = function.facts.ranges;
+  uint64_t size = 0;
+  for (const AddressRange& range : ranges)
+    size += std::min(range.end - range.start, most_function_size);
+  if (size == 0 || size >= most_function_size) return nullptr;
+
+  function.flow = {
+      *code.disassembler,
+      ranges,
+      {[&](uint64_t start, uint64_t length) { return code.image->read(start, length); },
+       [&](const Instruction& call) {
+         return code.effect_of(call, function.facts).callee.never_returns;
+       }}};
+  Function& kept = code.functions.emplace_back(std::move(function));
+  for (const AddressRange& range : kept.facts.ranges) code.ranges[range.start] = {range.end, &kept};
+  return &kept;
+}
+
+AccessAnalyser::Function* AccessAnalyser::function_at(Binary& binary, uint64_t position) {
+  Code& code = code_of(binary);
+  const auto address = code.disassembler ? code.image->address_of(position) : std::nullopt;
+  if (!address) return nullptr;
+  if (const auto after = code.ranges.upper_bound(*address); after != code.ranges.begin())
+    if (const auto& [end, function] = std::prev(after)->second; *address < end) return function;
+  try {
+    return read_function(code, *address);
+  } catch (const Error& error) {
+    code.problem = error.what();
+    return nullptr;
+  }
+}
+
+std::string AccessAnalyser::problem(Binary& binary) {
+  const Code& code = code_of(binary);
+  return code.problem.empty() || (code.program && !*code.program)
+             ? str_format("the function has no size in {}, or is over 1 MB long",
+                          printable(binary.name()))
+             : code.problem;
+}
+
+const std::vector<Access>& AccessAnalyser::accesses_of(Function& function) {
+  const size_t count = function.flow.instructions().size();
+  if (function.accesses.size() == count) return function.accesses;
+  Code& code = *function.code;
+  try {
+    if (function.has_debug_info)
+      function.accesses = infer_accesses(
+          function.flow, {*code.image, *code.linker, **code.program, function.facts},
+          code.disassembler->convention(),
+          [&](const Instruction& call) { return code.effect_of(call, function.facts); });
+  } catch (const Error& error) {
+    code.problem = error.what();
+  }
+  function.accesses.resize(count, Access::untyped(Untyped::no_debug_info));
+  function.facts = {};
+  return function.accesses;
+}
+
+Access AccessAnalyser::blame(Function& function, const Suspects& suspects) {
+  if (suspects.instructions.empty()) return Access::untyped(Untyped::no_memory_operand);
+  const std::vector<Access>& accesses = accesses_of(function);
+  const Access& first = accesses[suspects.instructions[0]];
+  const bool agree = std::all_of(suspects.instructions.begin(), suspects.instructions.end(),
+                                 [&](uint32_t each) { return accesses[each] == first; });
+  return agree && !suspects.doubtful ? first : Access::untyped(Untyped::unclear_cause);
+}
+
+std::vector<Access> AccessAnalyser::attribute(std::span<const Hit> hits) {
+  std::vector<Access> accesses(hits.size(), Access::untyped(Untyped::no_code));
+  std::vector<std::pair<Function*, uint32_t>> places(hits.size());
+  std::map<const Function*, std::vector<uint64_t>> samples;
+  for (const auto& code : codes_) code->samples = 0;
+  for (size_t index = 0; index < hits.size(); index++) {
+    const Hit& hit = hits[index];
+    if (!hit.binary) continue;
+    Code& code = code_of(*hit.binary);
+    code.samples += hit.samples;
+    if (!code.disassembler) continue;
+    Function* function = program_of(code) ? function_at(*hit.binary, hit.position) : nullptr;
+    if (!function) accesses[index].reason = Untyped::no_debug_info;
+    const auto instruction =
+        function ? function->flow.starting_at(*code.image->address_of(hit.position)) : std::nullopt;
+    if (!instruction) continue;
+    places[index] = {function, *instruction};
+    std::vector<uint64_t>& counts = samples[function];
+    counts.resize(function->flow.instructions().size());
+    if (hit.landing == Landing::skidding) counts[*instruction] += hit.samples;
+  }
+  for (size_t index = 0; index < hits.size(); index++)
+    if (const auto [function, instruction] = places[index]; function)
+      accesses[index] = blame(*function, suspects_of(function->flow, instruction,
+                                                     hits[index].landing, samples[function]));
+  return accesses;
+}
+
+std::vector<AccessAnalyser::Listed> AccessAnalyser::list(Function& function, bool intel_syntax) {
+  const std::vector<Access>& accesses = accesses_of(function);
+  const CodeImage& image = *function.code->image;
+  std::vector<Listed> listing;
+  for (const Instruction& each : function.flow.instructions()) {
+    std::string bytes = image.read(each.address, each.length);
+    std::string text =
+        function.code->disassembler->text(bytes_of(bytes), each.address, intel_syntax);
+    const auto position = each.target ? image.position_of(*each.target) : std::nullopt;
+    if (const Symbol* symbol = position ? image.symbol_at(*each.target) : nullptr) {
+      const uint64_t into = *position - symbol->start;
+      str_append(text, " <{}{}>", symbol->name,
+                 into && into < symbol->size ? str_format("+{:#x}", into) : "");
+    }
+    listing.push_back({each.address, image.position_of(each.address).value_or(0), std::move(bytes),
+                       std::move(text), accesses[listing.size()]});
+  }
+  return listing;
+}
+
+std::vector<std::string> AccessAnalyser::warnings() const {
+  uint64_t all = 0;
+  for (const auto& code : codes_) all += code->samples;
+  std::vector<std::string> lines;
+  for (const auto& code : codes_)
+    if (!code->problem.empty() && code->samples && code->samples * 100 >= all &&
+        std::find(lines.begin(), lines.end(), code->problem) == lines.end())
+      lines.push_back(code->problem);
+  return lines;
+}
+
+}  // namespace libprof::inline v0

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "libprof/access/inference.hpp"
+#include "libprof/instruction/skid.hpp"
+
+namespace libprof::inline v0 {
+
+/// The samples that landed in one way on one instruction.
+struct Hit {
+  /// Null if no file describes the code.
+  Binary* binary = nullptr;
+  uint64_t position = 0;
+  Landing landing = Landing::on;
+  uint64_t samples = 0;
+};
+
+/// Finds what instructions touch. Each binary is opened, and each function analysed, once. What
+/// cannot be read is a warning, never an exception. For one thread at a time.
+class AccessAnalyser {
+ public:
+  struct Code;
+  struct Function {
+    Code* code = nullptr;
+    ControlFlow flow;
+    bool has_debug_info = false;
+    /// Until `accesses` are worked out.
+    FunctionFacts facts;
+    std::vector<Access> accesses;
+  };
+  /// One instruction of a Function.
+  struct Listed {
+    uint64_t address;
+    uint64_t position;
+    std::string bytes;
+    std::string text;
+    Access access;
+  };
+
+  /// `owner` keeps the Binaries alive for the Types of the Accesses' shapes.
+  explicit AccessAnalyser(SymbolOptions options, std::shared_ptr<void> owner = {});
+  AccessAnalyser(const AccessAnalyser&) = delete;
+  AccessAnalyser& operator=(const AccessAnalyser&) = delete;
+  ~AccessAnalyser();
+
+  /// What caused each hit. The shapes last as long as this object.
+  std::vector<Access> attribute(std::span<const Hit> hits);
+
+  /// Null if it cannot be decoded: `problem` then says why.
+  Function* function_at(Binary& binary, uint64_t position);
+  std::string problem(Binary& binary);
+  std::vector<Listed> list(Function& function, bool intel_syntax);
+
+  /// About the binaries that had a noteworthy share of the hits so far.
+  std::vector<std::string> warnings() const;
+
+ private:
+  Code& code_of(Binary& binary);
+  Program* program_of(Code& code);
+  Function* read_function(Code& code, uint64_t address);
+  const std::vector<Access>& accesses_of(Function& function);
+  Access blame(Function& function, const Suspects& suspects);
+
+  SymbolOptions options_;
+  std::shared_ptr<void> owner_;
+  std::map<uint16_t, std::unique_ptr<Disassembler>> disassemblers_;
+  std::vector<std::unique_ptr<Code>> codes_;
+  FlatMap<uint64_t, Code*> codes_by_binary_;
+};
+
+}  // namespace libprof::inline v0

@@ -1,0 +1,16 @@
+sources += files(
+  'analyser.cpp',
+  'block_runner.cpp',
+  'btf_program.cpp',
+  'code_image.cpp',
+  'containers.cpp',
+  'dwarf_function.cpp',
+  'dwarf_location.cpp',
+  'dwarf_program.cpp',
+  'inference.cpp',
+  'linker_table.cpp',
+  'memory_view.cpp',
+  'place.cpp',
+  'shape.cpp',
+  'value.cpp',
+)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <dlfcn.h>
+
+#include <string>
+
+#include "libprof/base/fail.hpp"
+
+namespace libprof::inline v0 {
+
+/// A library that few runs need, and that is therefore not linked. It stays loaded.
+class SharedLibrary {
+ public:
+  /// Throws if it is missing. `purpose` completes "NAME, which ...".
+  SharedLibrary(std::string name, std::string_view purpose)
+      : name_(std::move(name)), handle_(dlopen(name_.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+    if (!handle_)
+      fail(std::errc::not_supported, "{}, which {}, cannot be loaded; install it", name_, purpose);
+  }
+
+  template <class Function>
+  Function* function(const char* name) const {
+    void* address = dlsym(handle_, name);
+    if (!address) fail(std::errc::not_supported, "{} lacks {}; install it again", name_, name);
+    return reinterpret_cast<Function*>(address);
+  }
+
+ private:
+  std::string name_;
+  void* handle_;
+};
+
+}  // namespace libprof::inline v0

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "libprof/instruction/instruction.hpp"
+
+namespace libprof::inline v0 {
+
+struct AddressRange {
+  uint64_t start = 0;
+  uint64_t end = 0;
+};
+
+/// What following a function's flow needs of the program around it.
+struct FlowContext {
+  /// As many of these bytes as there are.
+  std::function<std::string(uint64_t address, uint64_t size)> read;
+  std::function<bool(const Instruction& call)> never_returns;
+};
+
+/// One function's instructions and basic blocks.
+class ControlFlow {
+ public:
+  struct Block {
+    /// Indexes of instructions. A block without any joins the indirect jumps that may share
+    /// targets.
+    uint32_t first = 0;
+    uint32_t end = 0;
+    std::vector<uint32_t> successors;
+    std::vector<uint32_t> predecessors;
+  };
+
+  ControlFlow() = default;
+  /// The function starts with the first range. Those that cannot be read are left out.
+  ControlFlow(Disassembler& disassembler, std::span<const AddressRange> ranges,
+              const FlowContext& context);
+
+  /// Both are in the order of their addresses.
+  const std::vector<Instruction>& instructions() const { return instructions_; }
+  const std::vector<Block>& blocks() const { return blocks_; }
+  uint32_t block_of(uint32_t instruction) const { return block_of_[instruction]; }
+
+  std::optional<uint32_t> starting_at(uint64_t address) const;
+  /// The first instruction at or after an address, or their number.
+  uint32_t from(uint64_t address) const;
+
+ private:
+  struct JumpTable {
+    uint64_t address = 0;
+    /// The instruction that names it.
+    uint32_t user = 0;
+    std::vector<uint32_t> targets;
+  };
+
+  std::vector<JumpTable> find_tables(const FlowContext& context) const;
+  std::vector<uint32_t> table_targets(uint64_t address, Bytes entries, bool relative) const;
+  void cut_blocks(std::span<const JumpTable> tables, uint64_t entry);
+  void link_direct(uint64_t entry);
+  void link_indirect(std::span<const JumpTable> tables, uint64_t entry);
+  void link(uint32_t from, uint32_t to);
+
+  std::vector<Instruction> instructions_;
+  std::vector<Block> blocks_;
+  std::vector<uint32_t> block_of_;
+};
+
+}  // namespace libprof::inline v0

@@ -1,0 +1,77 @@
+#include "libprof/instruction/skid.hpp"
+
+#include <algorithm>
+
+namespace libprof::inline v0 {
+namespace {
+
+/// One way to a sampled instruction.
+struct Approach {
+  /// The access that retires last on it.
+  std::optional<uint32_t> access;
+  /// The most samples on one instruction of its block, among those that no access explains.
+  uint64_t pace = 0;
+  /// All the samples of its block.
+  uint64_t samples = 0;
+};
+
+/// The last access to retire before `end`, which follows `block` or is in it.
+std::optional<uint32_t> access_before(const ControlFlow& flow, const ControlFlow::Block& block,
+                                      uint32_t end, bool fuses) {
+  if (end == block.first) return std::nullopt;
+  const Instruction& last = flow.instructions()[end - 1];
+  if (fuses && last.flow == Instruction::Flow::branch && end - 1 > block.first)
+    if (const Instruction& test = flow.instructions()[end - 2]; test.fuses && test.memory)
+      return end - 2;
+  // After a call, what ran last is in another function.
+  if (!last.memory || last.flow == Instruction::Flow::call) return std::nullopt;
+  return end - 1;
+}
+
+Approach approach_from(const ControlFlow& flow, const ControlFlow::Block& block, uint32_t sampled,
+                       bool fuses, std::span<const uint64_t> samples) {
+  Approach approach{access_before(flow, block, block.end, fuses)};
+  for (uint32_t index = block.first; index < block.end; index++) {
+    if (index == sampled) continue;
+    approach.samples += samples[index];
+    if (index > block.first && !flow.instructions()[index - 1].memory)
+      approach.pace = std::max(approach.pace, samples[index]);
+  }
+  return approach;
+}
+
+}  // namespace
+
+Suspects suspects_of(const ControlFlow& flow, uint32_t instruction, Landing landing,
+                     std::span<const uint64_t> samples) {
+  const auto one = [](std::optional<uint32_t> access) {
+    return access ? Suspects{{*access}} : Suspects{};
+  };
+  const Instruction& sampled = flow.instructions()[instruction];
+  if (landing == Landing::fetching) return {};
+  if (landing == Landing::on || sampled.repeats)
+    return one(sampled.memory ? std::optional{instruction} : std::nullopt);
+  const bool skids = landing == Landing::skidding;
+  const ControlFlow::Block& block = flow.blocks()[flow.block_of(instruction)];
+  if (instruction > block.first) return one(access_before(flow, block, instruction, skids));
+
+  std::vector<Approach> accesses;
+  uint64_t pace = 0;
+  for (const uint32_t before : block.predecessors) {
+    const Approach approach =
+        approach_from(flow, flow.blocks()[before], instruction, skids, samples);
+    if (approach.access)
+      accesses.push_back(approach);
+    else
+      pace += approach.pace;
+  }
+  if (skids && std::any_of(accesses.begin(), accesses.end(), [](auto way) { return way.samples; }))
+    std::erase_if(accesses, [](const Approach& way) { return way.samples == 0; });
+  // Without a stall, a way brings about as many samples as each of its own instructions has.
+  constexpr uint64_t margin = 4;
+  Suspects suspects{.doubtful = skids && !accesses.empty() && pace * margin > samples[instruction]};
+  for (const Approach& way : accesses) suspects.instructions.push_back(*way.access);
+  return suspects;
+}
+
+}  // namespace libprof::inline v0

@@ -1,0 +1,1 @@
+tests += {'access': files('access_test.cpp', 'truth_test.cpp')}
