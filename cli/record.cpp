@@ -8,6 +8,7 @@
 #include <libprof/recorder.hpp>
 
 #include "cli/shared/control.hpp"
+#include "cli/shared/event_flags.hpp"
 #include "cli/shared/sampling_flags.hpp"
 #include "cli/shared/supervisor.hpp"
 #include "cli/shared/target_flags.hpp"
@@ -42,7 +43,7 @@ Manual manual() {
 }
 
 struct Settings {
-  EventList events;
+  EventFlags events;
   RecorderOptions recorder;
   TargetFlags target;
   Control control;
@@ -120,9 +121,9 @@ void add_output_flags(Options& options, Settings& settings) {
 }
 
 void add_flags(Options& options, Settings& settings) {
-  options.value(
-      "event,e", "EVENT,...", "Sample these events; libprof-list names them.",
-      [&settings](const std::string& text) { settings.events.append(parse_events(text)); });
+  settings.events.declare(options,
+                          "Sample these events, which libprof-list names, or temporary probes such "
+                          "as uprobe:./app:parse.");
   settings.target.declare(options);
   options.flag("inherit", "With -t, include the threads and children that they start.",
                settings.inherit);
@@ -237,6 +238,12 @@ void report(const Recorder& recorder, const RecorderSummary& summary) {
              summary.sampling.lost());
 }
 
+EventList parse_event_flags(const Options& options, const Settings& settings) try {
+  return settings.events.parse();
+} catch (const Error& error) {
+  options.refuse(std::string{"--event: "} + error.what());
+}
+
 int record(const Arguments& arguments) try {
   Settings settings;
   Options options{manual()};
@@ -245,7 +252,6 @@ int record(const Arguments& arguments) try {
   settings.target.check(options);
   if (settings.recorder.most_files && !settings.recorder.timestamp_filename)
     options.refuse("--switch-max-files needs --switch-output");
-  if (settings.dry_run) return 0;
   settings.recorder.command_line = {"libprof", "record"};
   for (const std::string& argument : arguments) settings.recorder.command_line.push_back(argument);
   if (settings.recorder.timestamp_filename && !settings.quiet)
@@ -255,6 +261,8 @@ int record(const Arguments& arguments) try {
 
   // A limit on file size is then an error like a full disk, and not the end of the process.
   Supervisor supervisor{SIGUSR2, SIGXFSZ};
+  const EventList events = parse_event_flags(options, settings);
+  if (settings.dry_run) return 0;
   CommandOptions command_options = supervisor.command_options();
   if (settings.recorder.output == "-") command_options.output = STDERR_FILENO;
   std::optional<Command> command;
@@ -263,7 +271,7 @@ int record(const Arguments& arguments) try {
   Target target = settings.target.target(child);
   if (settings.inherit && !target.system_wide()) target = target.inheriting(Inherit::all);
 
-  Recorder recorder{settings.events, target, settings.recorder};
+  Recorder recorder{events, target, settings.recorder};
   if (settings.verbose) print_events(recorder, true);
   supervisor.watch(child, target);
   if (child) child->start();

@@ -68,8 +68,11 @@ class Stat {
   void make_plan(bool system_wide) {
     const PmuCatalog pmus = PmuCatalog::from_sysfs();
     MetricOptions options{.group = settings_.group_metrics, .system_wide = system_wide};
-    if (const std::string events = settings_.event_string(); !events.empty())
-      options.events = parse_events(events, pmus, {.merge = settings_.merge});
+    options.events = settings_.events.parse(pmus, {.merge = settings_.merge});
+    const std::string defaults = settings_.event_string().substr(settings_.events.text().size());
+    if (!defaults.empty())
+      options.events.append(
+          parse_events(defaults.substr(defaults[0] == ','), pmus, {.merge = settings_.merge}));
     if (settings_.detail && pmus.cores().empty())
       tell("-d adds nothing: this machine has no hardware PMU");
     plan_ = settings_.metrics.empty() ? MetricPlan{.events = options.events}

@@ -1,4 +1,5 @@
 example_names = [
+  'count_calls',
   'counting',
   'hot_functions',
   'kernel_types',

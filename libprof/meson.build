@@ -20,6 +20,7 @@ layers = [
   'metric',
   'file',
   'capture',
+  'probe',
   'replay',
   'analysis',
   'render',

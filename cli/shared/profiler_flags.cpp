@@ -2,6 +2,7 @@
 
 #include <libprof/text.hpp>
 
+#include "cli/shared/event_flags.hpp"
 #include "cli/shared/sampling_flags.hpp"
 #include "cli/shared/symbol_flags.hpp"
 
@@ -30,6 +31,7 @@ std::vector<std::string> ProfilerFlags::parse(const Options& options,
                                               const std::vector<std::string>& arguments) {
   std::vector<std::string> words = options.parse(arguments);
   target.check(options);
+  profiler.sampling.resolvers = tool_resolvers();
   profiler.stacks = profiler.sampling.call_graph.mode != CallGraph::Mode::none;
   return words;
 }

@@ -28,7 +28,7 @@ bool passes(const Comparison& comparison, const StatSettings& settings,
             const StatSettings::Gate& gate) {
   std::vector<std::string> names = {gate.quantity.empty() ? "wall-time" : gate.quantity};
   if (gate.quantity.empty() && !settings.events.empty())
-    for (const Event& event : parse_events(settings.events)) names.push_back(event.name());
+    for (const Event& event : settings.events.parse()) names.push_back(event.name());
   bool passed = true;
   for (const std::string& name : names)
     for (size_t candidate = 1; candidate < comparison.candidates.size(); candidate++) {
@@ -51,6 +51,7 @@ int run_comparison(const StatSettings& settings) {
   CompareOptions options{.events = settings.event_string(),
                          .metrics = settings.metrics,
                          .command = {.input = null, .output = sink, .error = sink}};
+  options.resolvers = tool_resolvers();
   if (settings.null) options.events = "user_time,system_time";
   options.runs = settings.repeat.value_or(options.runs);
   options.warm_up = settings.warm_up.value_or(options.warm_up);

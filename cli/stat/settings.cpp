@@ -40,8 +40,9 @@ auto positive(uint32_t& target) {
 }
 
 void declare_events(Options& options, StatSettings& s) {
-  options.value("event,e", "EVENTS", "Count these events; see libprof-list. May be repeated.",
-                adding_to(s.events));
+  s.events.declare(options,
+                   "Count these events, which libprof-list names, or temporary probes such as "
+                   "uprobe:./app:parse. May be repeated.");
   options.value("metrics,M", "METRICS",
                 "Count what these metrics, metric groups or NAME=FORMULA need, and show them.",
                 adding_to(s.metrics));
@@ -159,6 +160,8 @@ void check(const Options& options, const StatSettings& s) {
                 (s.target.given() || !s.target.inherits() || s.interval_ms || s.timeout_ms ||
                  s.delay_ms || s.breakdown || !s.merge || !s.group_metrics || s.control.fd() >= 0),
             "--compare counts whole commands; drop the flags for targets, intervals and splitting");
+  refuse_if(s.compare && s.events.has_filters(),
+            "with --compare, write a filter as a term: EVENT/filter='EXPRESSION'/");
   refuse_if(s.compare && s.command.size() < 2, "--compare needs two commands, each in quotes");
 }
 
@@ -186,9 +189,9 @@ StatSettings::StatSettings(const Arguments& arguments) {
 std::string StatSettings::event_string() const {
   if (null) return {};
   if (events.empty() && metrics.empty()) return default_counter_events(detail);
-  if (!detail) return events;
+  if (!detail) return events.text();
   const std::string more = default_counter_events(detail).substr(default_counter_events().size());
-  return events.empty() && !more.empty() ? more.substr(1) : events + more;
+  return events.empty() && !more.empty() ? more.substr(1) : events.text() + more;
 }
 
 void StatSettings::run_hook(const std::string& script, const CommandOptions& options) {

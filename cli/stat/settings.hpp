@@ -3,6 +3,7 @@
 #include <libprof/counts.hpp>
 
 #include "cli/shared/control.hpp"
+#include "cli/shared/event_flags.hpp"
 #include "cli/shared/target_flags.hpp"
 #include "cli/shared/tool.hpp"
 
@@ -27,7 +28,7 @@ struct StatSettings {
   TargetFlags target;
   Control control;
 
-  std::string events;
+  EventFlags events;
   std::string metrics;
   unsigned detail = 0;
   bool null = false;

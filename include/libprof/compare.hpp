@@ -9,6 +9,7 @@
 
 #include <libprof/command.hpp>
 #include <libprof/counts.hpp>
+#include <libprof/event.hpp>
 #include <libprof/statistics.hpp>
 
 namespace libprof::inline v0 {
@@ -18,6 +19,7 @@ struct CompareOptions {
   std::optional<std::string> events;
   /// As in CounterOptions.
   std::string metrics;
+  EventResolvers resolvers;
   /// Measured runs of each candidate; at least 2.
   size_t runs = 20;
   /// Runs of each candidate before those.

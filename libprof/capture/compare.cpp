@@ -111,9 +111,10 @@ const Comparison::Quantity& Comparison::operator[](std::string_view name) const 
 Comparison compare(const std::vector<NamedFunction>& functions, const CompareOptions& options) {
   std::vector<std::string> names;
   for (const NamedFunction& function : functions) names.push_back(function.name);
-  Counters counters{events_of(options),
-                    Target::this_thread(),
-                    {.metrics = options.metrics, .allow_missing = true}};
+  Counters counters{
+      events_of(options),
+      Target::this_thread(),
+      {.metrics = options.metrics, .allow_missing = true, .resolvers = options.resolvers}};
   return interleave(names, options, [&](size_t candidate, Samples& samples) {
     std::chrono::nanoseconds elapsed{};
     const Counts counts = counters.measure([&] {
@@ -130,7 +131,9 @@ Comparison compare_commands(const std::vector<std::vector<std::string>>& command
                             const CompareOptions& options) {
   std::vector<std::string> names;
   for (const auto& words : commands) names.push_back(join(words, " "));
-  const std::string events = events_of(options);
+  const std::string text = events_of(options);
+  const EventList events =
+      trim(text).empty() ? EventList{} : parse_events(text, {.resolvers = options.resolvers});
   return interleave(names, options, [&](size_t candidate, Samples& samples) {
     Command command{commands[candidate], options.command};
     Counters counters{

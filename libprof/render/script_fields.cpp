@@ -184,6 +184,8 @@ FieldSet fields_for(const RecordedEvent& event, const Choice& choice, bool call_
            definition.record_flag.empty() ? "" : ", or record with ", definition.record_flag);
     fields &= ~definition.field;
   }
+  // Or names would be looked up, and missed, for a script that prints none.
+  if (never_samples) fields &= ~(field::sym | field::symoff | field::srcline);
   return stacks && (fields & field::ip) ? fields | field::stack : fields;
 }
 

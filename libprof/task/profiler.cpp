@@ -97,7 +97,9 @@ class Profiler::State {
     sampler_.emplace(open_profiler_events(target, options, notes_));
     const uint64_t began = monotonic_now();
     if (options.counted_events) {
-      counters_.emplace(*options.counted_events, target, CounterOptions{.start_on_exec = enabled_});
+      counters_.emplace(
+          *options.counted_events, target,
+          CounterOptions{.start_on_exec = enabled_, .resolvers = options.sampling.resolvers});
       if (enabled_ && target.kind() != Target::Kind::command) counters_->start();
     }
     profile_.emplace(*sampler_, target, options);

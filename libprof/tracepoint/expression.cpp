@@ -155,7 +155,8 @@ void PrintExpression::append_string(std::string& out, Bytes payload,
     case Kind::array:
       return append_elements(out, bytes(), operand(1), operand(2));
     case Kind::bitmask:
-      return append_bitmap(out, bytes(), UINT64_MAX, false);
+    case Kind::cpu_mask:
+      return append_bitmap(out, bytes(), UINT64_MAX, kind == Kind::cpu_mask);
     default:
       break;
   }

@@ -28,6 +28,7 @@ struct PrintExpression {
     dynamic_hex,
     array,
     bitmask,
+    cpu_mask,
   };
   struct Name {
     uint64_t value;

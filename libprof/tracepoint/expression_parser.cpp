@@ -247,7 +247,9 @@ class PrintParser {
     if (name.starts_with("__get_")) {
       if (name.ends_with("_len")) return field(Kind::length);
       const Node array = field(Kind::field);
-      return name.ends_with("mask") ? add({.kind = Kind::bitmask, .operands = {array}}) : array;
+      if (!name.ends_with("mask")) return array;
+      return add({.kind = name.ends_with("cpumask") ? Kind::cpu_mask : Kind::bitmask,
+                  .operands = {array}});
     }
     if (name == "__print_dynamic_array") {
       const Node array = field(Kind::field);

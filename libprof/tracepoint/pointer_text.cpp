@@ -37,9 +37,8 @@ bool append_socket_address(std::string& out, std::string_view letters, Bytes byt
   const bool is_v4 = family == AF_INET;
   if (!is_v4) in.skip(4);
   std::string address;
-  if ((!is_v4 && family != AF_INET6) ||
-      !append_ip_address(address, is_v4, in.rest(), has_letter(letters, 'c')))
-    return false;
+  if (!is_v4 && family != AF_INET6) return true;
+  if (!append_ip_address(address, is_v4, in.rest(), has_letter(letters, 'c'))) return false;
   if (!has_letter(letters, 'p'))
     out += address;
   else

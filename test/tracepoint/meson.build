@@ -1,1 +1,1 @@
-tests += {}
+tests += {'tracepoint': files('kernel_test.cpp', 'payload_test.cpp')}

@@ -1,0 +1,58 @@
+#include "cli/shared/event_flags.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include <libprof/probe.hpp>
+
+#include "cli/shared/tool.hpp"
+
+namespace libprof::cli {
+
+EventResolvers tool_resolvers() { return probe_resolvers({.on_note = warn}); }
+
+void EventFlags::declare(Options& options, const std::string& help) {
+  options.value("event,e", "EVENT,...", help, [this](const std::string& text) {
+    if (to_list(text).empty()) refuse_value("the list is empty");
+    lists_.push_back({text});
+  });
+  options.value("filter", "EXPRESSION",
+                "Of the tracepoints and probes of the -e before it, take only the hits that match, "
+                "such as 'fd == 1 && count > 100'.",
+                [this](const std::string& expression) { add_filter(expression); });
+  options.flag("exclude-perf", "Of those, leave out the hits of this tool's main thread.",
+               [this] { add_filter("common_pid != " + std::to_string(getpid())); });
+}
+
+void EventFlags::add_filter(const std::string& expression) {
+  if (lists_.empty()) refuse_value("it must follow the -e of a tracepoint or a probe");
+  lists_.back().filters.push_back(expression);
+}
+
+bool EventFlags::has_filters() const {
+  return std::any_of(lists_.begin(), lists_.end(),
+                     [](const List& list) { return !list.filters.empty(); });
+}
+
+std::string EventFlags::text() const {
+  std::string all;
+  for (const List& list : lists_) all += (all.empty() ? "" : ",") + list.text;
+  return all;
+}
+
+EventList EventFlags::parse(const PmuCatalog& pmus, ParseOptions options) const {
+  if (empty()) return {};
+  options.resolvers = tool_resolvers();
+  // Top-down events find their leader only within one string.
+  if (!has_filters()) return parse_events(text(), pmus, options);
+  EventList all;
+  for (const List& list : lists_) {
+    EventList events = parse_events(list.text, pmus, options);
+    for (const std::string& filter : list.filters) events = events.filtered(filter);
+    all.append(events);
+  }
+  return all;
+}
+
+}  // namespace libprof::cli

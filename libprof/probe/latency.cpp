@@ -1,0 +1,142 @@
+#include <map>
+#include <unordered_map>
+
+#include <libprof/latency.hpp>
+#include <libprof/sampler.hpp>
+
+#include "libprof/base/fail.hpp"
+#include "libprof/base/text.hpp"
+#include "libprof/probe/request.hpp"
+
+namespace libprof::inline v0 {
+namespace {
+
+/// The kernel follows this many returns of a thread at once.
+constexpr size_t most_nested_returns = 64;
+
+/// Event 2N is the entry of function N, and the next its return. Both fetch the stack pointer.
+EventList add_timing_probes(const std::string& file, const std::vector<std::string>& functions,
+                            const ProbeOptions& options, Latencies& latencies) {
+  if (functions.empty())
+    fail(std::errc::invalid_argument, "there is no function to time; name one");
+  const ProbeFinder finder =
+      file.empty() ? ProbeFinder::of_kernel({}, options) : ProbeFinder::of_file(file, options);
+  std::vector<Probe> returns;
+  for (const std::string& function : functions) {
+    const ProbeRequest request = parse_probe_request(function);
+    if (request.function.empty() || request.line || request.offset || request.at_return ||
+        !request.line_pattern.empty() || !request.arguments.empty())
+      fail(std::errc::invalid_argument, "'{}' is not just a function; only whole ones are timed",
+           printable(function));
+    for (Probe& probe : finder.find(request.point + "%return stack=$stack"))
+      returns.push_back(std::move(probe));
+  }
+  const ProbeTable table{options.tracefs};
+  EventList events;
+  for (Probe& probe : returns) {
+    const std::string name = probe.point.substr(0, probe.point.rfind('%'));
+    latencies.functions.push_back({name});
+    latencies.notes.insert(latencies.notes.end(), probe.notes.begin(), probe.notes.end());
+    for (const bool at_return : {false, true}) {
+      probe.at_return = at_return;
+      events.append(table.add_temporary(probe).renamed(name));
+    }
+  }
+  return events;
+}
+
+/// Pairs by the stack pointer, not by order, so that a call that never returns spoils no other.
+class CallPairer {
+ public:
+  explicit CallPairer(Latencies& latencies) : latencies_(latencies) {}
+
+  void add(const Record& record) {
+    if (const auto sample = record.sample()) {
+      const size_t function = *record.event_index() / 2;
+      const auto stack = sample->field("stack");
+      const Frame frame{function, stack ? stack->integer() : 0};
+      if (*record.event_index() % 2 == 0)
+        enter(threads_[*sample->tid()], frame, *sample->time());
+      else
+        leave(threads_[*sample->tid()], frame, *sample->time());
+    } else if (const auto ended = record.exit()) {
+      threads_.erase(ended->tid);
+    } else if (record.type() == RecordType::lost) {
+      // With a return and the next entry missing, two calls would pass for a long one.
+      threads_.clear();
+    }
+  }
+
+  bool met_deep_recursion() const { return met_deep_recursion_; }
+
+ private:
+  /// A function and its stack pointer. Tail calls put several entries at one.
+  using Frame = std::pair<size_t, uint64_t>;
+  using Entries = std::multimap<Frame, uint64_t>;
+
+  void enter(Entries& entries, Frame frame, uint64_t time) {
+    latencies_.functions[frame.first].unfinished++;
+    const auto first = entries.lower_bound(frame);
+    if (entries.size() > most_nested_returns && first != entries.end() && first->first == frame)
+      entries.erase(first);
+    entries.emplace(frame, time);
+  }
+
+  void leave(Entries& entries, Frame frame, uint64_t time) {
+    // On x86 the return has popped its address.
+    auto entry = entries.upper_bound(frame);
+    if (entry == entries.begin() || (--entry)->first < Frame{frame.first, frame.second - 8}) return;
+    FunctionLatency& function = latencies_.functions[frame.first];
+    function.unfinished--;
+    function.calls.add(std::chrono::nanoseconds(time - entry->second));
+    met_deep_recursion_ |= entries.size() > most_nested_returns;
+    entries.erase(entry);
+  }
+
+  Latencies& latencies_;
+  std::unordered_map<int32_t, Entries> threads_;
+  bool met_deep_recursion_ = false;
+};
+
+}  // namespace
+
+struct LatencyMeter::State {
+  State(const std::string& file, const std::vector<std::string>& functions, const Target& target,
+        const LatencyOptions& options)
+      : sampler(add_timing_probes(file, functions, options.probes, latencies), target,
+                {.ring_size = options.ring_size}) {}
+
+  Latencies latencies;
+  CallPairer pairer{latencies};
+  Sampler::Visitor visit = [this](const Record& record) { pairer.add(record); };
+  Sampler sampler;
+};
+
+LatencyMeter::LatencyMeter(const std::string& file, const std::vector<std::string>& functions,
+                           const Target& target, const LatencyOptions& options)
+    : state_(std::make_unique<State>(file, functions, target, options)) {}
+
+LatencyMeter::LatencyMeter(LatencyMeter&& other) noexcept = default;
+LatencyMeter& LatencyMeter::operator=(LatencyMeter&& other) noexcept = default;
+LatencyMeter::~LatencyMeter() = default;
+
+int LatencyMeter::fd() const noexcept { return state_->sampler.fd(); }
+void LatencyMeter::drain() { state_->sampler.drain(state_->visit); }
+
+Latencies LatencyMeter::stop() {
+  state_->sampler.stop();
+  state_->sampler.flush(state_->visit);
+  Latencies latencies = state_->latencies;
+  latencies.lost = state_->sampler.summary().lost();
+  if (latencies.lost)
+    latencies.notes.push_back(
+        str_format("{} entries and returns were lost, so calls are missing; use a larger ring (-m)",
+                   latencies.lost));
+  if (state_->pairer.met_deep_recursion())
+    latencies.notes.push_back(
+        str_format("the kernel follows only {} nested returns, so deeper calls count as unfinished",
+                   most_nested_returns));
+  return latencies;
+}
+
+}  // namespace libprof::inline v0

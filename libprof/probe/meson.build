@@ -1,0 +1,18 @@
+sources += files(
+  'arguments.cpp',
+  'code_index.cpp',
+  'durations.cpp',
+  'finder.cpp',
+  'function_names.cpp',
+  'latency.cpp',
+  'latency_text.cpp',
+  'lines.cpp',
+  'location.cpp',
+  'markers.cpp',
+  'program.cpp',
+  'request.cpp',
+  'resolvers.cpp',
+  'sites.cpp',
+  'table.cpp',
+  'variables.cpp',
+)

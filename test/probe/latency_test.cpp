@@ -1,0 +1,99 @@
+#include <fcntl.h>
+
+#include <numeric>
+#include <random>
+
+#include <libprof/latency.hpp>
+
+#include "test/probe/probed.hpp"
+
+namespace libprof::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+Latencies time_calls(const Words& functions, const Words& arguments, int output = -1) {
+  Words words = arguments;
+  words.insert(words.begin(), probed());
+  Command command{words, {.output = output}};
+  LatencyMeter meter{probed(), functions, Target::command(command)};
+  EXPECT_EQ(command.wait().status, 0);
+  return meter.stop();
+}
+
+TEST(Durations, GivePercentilesWithinTheirPromise) {
+  std::mt19937_64 random{3};
+  std::vector<int64_t> values;
+  Durations durations;
+  for (int count = 0; count < 5000; count++)
+    durations.add(values.emplace_back(random() >> (20 + random() % 44)) * 1ns);
+  std::sort(values.begin(), values.end());
+  for (int percent = 1; percent <= 100; percent++) {
+    const auto exact = static_cast<double>(values[percent * 50 - 1]);
+    EXPECT_NEAR(durations.percentile(percent).count(), exact, exact * 0.004) << percent;
+  }
+  EXPECT_EQ(durations.total().count(), std::accumulate(values.begin(), values.end(), int64_t{0}));
+  for (const Durations::Bucket& bucket : durations.histogram())
+    EXPECT_EQ(bucket.count,
+              std::lower_bound(values.begin(), values.end(), bucket.to.count()) -
+                  std::lower_bound(values.begin(), values.end(), bucket.from.count()));
+  EXPECT_EQ(Durations{}.percentile(50), 0ns);
+  EXPECT_THAT(Durations{}.histogram(), IsEmpty());
+}
+
+TEST(Latency, LiesBetweenTheSleepAndWhatTheCallerMeasured) {
+  REQUIRE_UPROBES();
+  const ScratchFolder folder;
+  const Descriptor output{creat((folder / "times").c_str(), 0600)};
+  const Durations naps = time_calls({"naps"}, {"sleeps"}, output.get()).functions.at(0).calls;
+  std::vector<std::chrono::nanoseconds> outside;
+  for (const std::string& line : lines_of(contents_of(folder / "times")))
+    outside.emplace_back(std::stol(line));
+  std::sort(outside.begin(), outside.end());
+  ASSERT_EQ(naps.count(), 10);
+  for (int rank = 1; rank <= 10; rank++) {
+    EXPECT_GE(naps.percentile(10 * rank) * 1.004, rank <= 8 ? 1ms : 20ms);
+    EXPECT_LE(naps.percentile(10 * rank), outside.at(rank - 1) * 1.005);
+  }
+}
+
+TEST(Latency, PairsCallsAcrossThreadsRecursionAndLongjmp) {
+  REQUIRE_UPROBES();
+  EXPECT_EQ(time_calls({"counted"}, {"calls"}).functions.at(0).calls.count(), known_calls);
+
+  const Latencies nested = time_calls({"descends", "naps"}, {"recurse", "20"});
+  EXPECT_EQ(nested.functions.at(0).calls.count(), 20);
+  EXPECT_GT(nested.functions[0].calls.min(), nested.functions.at(1).calls.max());
+  EXPECT_THAT(nested.notes, IsEmpty());
+
+  const Latencies deep = time_calls({"descends"}, {"recurse", "100"});
+  EXPECT_EQ(deep.functions.at(0).calls.count() + deep.functions[0].unfinished, 100);
+  EXPECT_THAT(deep.notes, ElementsAre(HasSubstr("64 nested returns")));
+
+  const FunctionLatency jumps = time_calls({"leaves"}, {"jump"}).functions.at(0);
+  EXPECT_EQ(jumps.calls.count(), 3);
+  EXPECT_EQ(jumps.unfinished, 3);
+}
+
+TEST(Latency, TheToolTimesACommandOrAProcess) {
+  REQUIRE_UPROBES();
+  EXPECT_THAT(run_tool("latency", {"-x", probed(), "naps", "--", probed(), "sleeps"}).out,
+              AllOf(HasSubstr("naps: 10 calls\n"), HasSubstr("p99"),
+                    testing::ContainsRegex(" ms +[0-9]+  #")));
+
+  const ScratchFolder folder;
+  Process waiting{{probed(), "wait", folder / "go"}};
+  // The command starts once the probes are in place, and ends with the process.
+  const std::string pid = std::to_string(waiting.pid());
+  const Outcome attached =
+      run_tool("latency", {"-x", probed(), "counted", "-p", pid, "--json", "--", "sh", "-c",
+                           "touch $0; until grep -q zombie /proc/$1/status; do sleep 0.02; done",
+                           folder / "go", pid});
+  EXPECT_THAT(attached.out,
+              testing::StartsWith(R"({"function":"counted","calls":1307,"unfinished":0,"min":)"))
+      << attached;
+  EXPECT_THAT(probes_in(probed()), IsEmpty());
+}
+
+}  // namespace
+}  // namespace libprof::test
