@@ -6,3 +6,7 @@ papi = dependency('papi', required: false, include_type: 'system')
 executable('region', 'region.cpp',
   cpp_args: papi.found() ? ['-DHAVE_PAPI'] : [],
   dependencies: [libprof_dep, papi])
+
+if has_bpf
+  executable('kernel_type', 'kernel_type.cpp', dependencies: [libprof_static_dep, libbpf])
+endif

@@ -39,6 +39,7 @@ tool_names = [
   'script',
   'stat',
   'top',
+  'trace',
   'type',
 ]
 more_sources = {'stat': files('stat/comparison.cpp', 'stat/output.cpp', 'stat/settings.cpp')}

@@ -9,6 +9,7 @@ example_names = [
   'record_self',
   'sample_command',
   'service',
+  'slow_calls',
 ]
 examples = []
 foreach name : example_names

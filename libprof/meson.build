@@ -21,6 +21,7 @@ layers = [
   'file',
   'capture',
   'probe',
+  'trace',
   'replay',
   'analysis',
   'render',

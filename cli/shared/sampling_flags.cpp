@@ -82,6 +82,11 @@ uint64_t to_size(const std::string& text) {
   return to_integer(text.substr(0, text.size() - 1), 1, INT64_MAX >> (10 * unit)) << (10 * unit);
 }
 
+uint64_t to_ring_size(const std::string& text) {
+  const bool pages = !text.empty() && text.back() >= '0' && text.back() <= '9';
+  return pages ? to_integer(text, 1, INT32_MAX) * getpagesize() : to_size(text);
+}
+
 void add_sampling_flags(Options& options, SamplerOptions& sampling, int default_frequency) {
   options.value(
       "freq,F", "HZ|max",
@@ -108,10 +113,7 @@ void add_sampling_flags(Options& options, SamplerOptions& sampling, int default_
   options.value(
       "mmap-pages,m", "PAGES|SIZE",
       "The size of each CPU's ring, in pages or as in 8M. By default it suits the samples.",
-      [&sampling](const std::string& text) {
-        const bool pages = !text.empty() && text.back() >= '0' && text.back() <= '9';
-        sampling.ring_size = pages ? to_integer(text, 1, INT32_MAX) * getpagesize() : to_size(text);
-      });
+      [&sampling](const std::string& text) { sampling.ring_size = to_ring_size(text); });
   options.flag("all-user", "Sample only user space.", sampling.user_only);
   options.flag("all-kernel", "Sample only the kernel.", sampling.kernel_only);
 }

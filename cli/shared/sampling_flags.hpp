@@ -18,5 +18,7 @@ void add_sample_field_flags(Options& options, SamplerOptions& sampling);
 
 /// A number of bytes with a unit, B, K, M or G, in either case.
 uint64_t to_size(const std::string& text);
+/// The same, or a number of pages.
+uint64_t to_ring_size(const std::string& text);
 
 }  // namespace libprof::cli

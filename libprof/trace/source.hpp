@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "libprof/base/cursor.hpp"
+#include "libprof/capture/places.hpp"
+#include "libprof/trace/signature.hpp"
+
+namespace libprof::inline v0 {
+
+constexpr size_t usual_trace_ring_size = size_t{16} << 20;
+
+using Tallies = std::vector<std::pair<TraceTallyKey, TraceTally>>;
+
+/// Where the records of protocol.h come from.
+class CallSource {
+ public:
+  using Accept = std::function<void(Bytes)>;
+
+  virtual ~CallSource() = default;
+
+  virtual void start(const Signatures& signatures) = 0;
+  virtual void stop() = 0;
+  virtual int fd() const = 0;
+  /// The records that have arrived. If `accept` throws, the next call goes on after that one.
+  virtual void read(const Accept& accept) = 0;
+  /// Whether the calling thread's own calls are passed over.
+  virtual void set_quiet(bool /*quiet*/) {}
+
+  virtual Tallies tallies() const = 0;
+  /// Sets `lost`, and adds warnings.
+  virtual void add_losses(TraceSummary& summary) const = 0;
+};
+
+/// Each throws, with the way out, if it cannot be used here.
+std::unique_ptr<CallSource> open_bpf_source(const Places& places, const TracerOptions& options);
+std::unique_ptr<CallSource> open_tracepoint_source(const Target& target,
+                                                   const TracerOptions& options);
+
+/// The calls that running threads are asleep in, as entries without a time.
+std::vector<TraceEntry> blocked_calls(const Places& places);
+
+/// Fills `threads` and `total`.
+void add_statistics(TraceSummary& summary, const Tallies& tallies, const Signatures& signatures);
+
+}  // namespace libprof::inline v0

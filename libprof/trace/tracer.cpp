@@ -1,0 +1,173 @@
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <exception>
+
+#include <libprof/tracer.hpp>
+
+#include "libprof/base/fail.hpp"
+#include "libprof/base/thread.hpp"
+#include "libprof/trace/call_tracker.hpp"
+#include "libprof/trace/source.hpp"
+
+namespace libprof::inline v0 {
+namespace {
+
+constexpr std::chrono::milliseconds drain_interval{10};
+
+TracerOptions completed(TracerOptions options, const Target& target) {
+  if (options.buffer_size > trace_most_bytes)
+    fail(std::errc::value_too_large, "{} bytes of a buffer cannot be copied; ask for at most 4096",
+         options.buffer_size);
+  if (options.ring_size > size_t{1} << 30)
+    fail(std::errc::value_too_large, "a ring of {} bytes is too large; ask for at most 1 GiB",
+         *options.ring_size);
+  if (target.system_wide()) options.ignored_pids.push_back(getpid());
+  return options;
+}
+
+/// While it lives, the calling thread's own calls are not traced.
+class OwnCallsUnseen {
+ public:
+  explicit OwnCallsUnseen(CallSource& source) : source_(source) { source_.set_quiet(true); }
+  OwnCallsUnseen(const OwnCallsUnseen&) = delete;
+  OwnCallsUnseen& operator=(const OwnCallsUnseen&) = delete;
+  ~OwnCallsUnseen() { source_.set_quiet(false); }
+
+ private:
+  CallSource& source_;
+};
+
+}  // namespace
+
+struct Tracer::State {
+  TracerOptions options;
+  Signatures signatures{options};
+  CallTracker tracker{signatures, options};
+  std::unique_ptr<CallSource> source;
+  std::vector<std::string> warnings;
+  bool uses_bpf = false;
+  bool stopped = false;
+
+  void open(const Places& places) {
+    std::string obstacle = "it was not asked for";
+    try {
+      if (options.use_bpf) source = open_bpf_source(places, options);
+    } catch (const Error& error) {
+      obstacle = error.what();
+    }
+    uses_bpf = source != nullptr;
+    if (uses_bpf) return;
+    try {
+      source = open_tracepoint_source(places.target(), options);
+    } catch (const Error& error) {
+      throw Error{error.code(),
+                  str_format("cannot trace system calls\n  with BPF: {}\n  with tracepoints: {}",
+                             obstacle, error.what())};
+    }
+    if (options.use_bpf && options.report)
+      warnings.push_back(
+          "strings, structs and the paths of descriptors are missing, since they need BPF: " +
+          obstacle);
+  }
+
+  /// Reading the prototypes takes about as long as the kernel's verifier does.
+  void open_and_read_prototypes(const Places& places) {
+    std::exception_ptr failures[2];
+    const auto attempt = [&](size_t index, auto&& step) {
+      try {
+        step();
+      } catch (...) {
+        failures[index] = std::current_exception();
+      }
+    };
+    std::thread reader = start_thread("libprof-protos", [&] {
+      attempt(1, [&] {
+        if (options.report) signatures.read_prototypes();
+      });
+    });
+    attempt(0, [&] { open(places); });
+    reader.join();
+    for (const std::exception_ptr& failure : failures)
+      if (failure) std::rethrow_exception(failure);
+  }
+
+  void add_blocked_calls(const Places& places) {
+    const auto& ignored = options.ignored_pids;
+    for (const TraceEntry& entry : blocked_calls(places))
+      if (entry.head.pid != getpid() &&
+          std::count(ignored.begin(), ignored.end(), entry.head.pid) == 0 &&
+          signatures.wants(trace_slot(trace_abi_native, entry.head.number)))
+        tracker.accept(std::as_bytes(std::span{&entry, 1}), {});
+  }
+
+  size_t drain(const Visitor& visit) {
+    const size_t before = tracker.visited();
+    source->read([&](Bytes record) { tracker.accept(record, visit); });
+    stopped ? tracker.finish(visit) : tracker.catch_up(visit);
+    return tracker.visited() - before;
+  }
+};
+
+Tracer::Tracer(const Target& target, const TracerOptions& options)
+    : state_(new State{completed(options, target)}) {
+  const Places places{target};
+  State& state = *state_;
+  state.open_and_read_prototypes(places);
+  const OwnCallsUnseen unseen{*state.source};
+  state.source->start(state.signatures);
+  if (options.report && target.kind() != Target::Kind::command) state.add_blocked_calls(places);
+}
+
+Tracer::Tracer(Tracer&& other) noexcept = default;
+Tracer& Tracer::operator=(Tracer&& other) noexcept = default;
+Tracer::~Tracer() = default;
+
+bool Tracer::uses_bpf() const noexcept { return state_->uses_bpf; }
+int Tracer::fd() const noexcept { return state_->source->fd(); }
+
+size_t Tracer::drain(const Visitor& visit) {
+  const OwnCallsUnseen unseen{*state_->source};
+  return state_->drain(visit);
+}
+
+size_t Tracer::poll(std::chrono::milliseconds timeout, const Visitor& visit) {
+  const OwnCallsUnseen unseen{*state_->source};
+  pollfd watched{.fd = fd(), .events = POLLIN};
+  ::poll(&watched, 1, static_cast<int>(std::clamp<int64_t>(timeout.count(), 0, INT32_MAX)));
+  return state_->drain(visit);
+}
+
+size_t Tracer::stop(const Visitor& visit) {
+  if (!std::exchange(state_->stopped, true)) state_->source->stop();
+  return state_->drain(visit);
+}
+
+CommandResult Tracer::run(Command& command, const Visitor& visit) {
+  command.start();
+  while (!command.try_wait()) {
+    pollfd watched[] = {{.fd = fd(), .events = POLLIN}, {.fd = command.fd(), .events = POLLIN}};
+    ::poll(watched, std::size(watched), drain_interval.count());
+    drain(visit);
+  }
+  stop(visit);
+  return command.wait();
+}
+
+TraceSummary Tracer::summary() const {
+  const OwnCallsUnseen unseen{*state_->source};
+  TraceSummary summary{.warnings = state_->warnings};
+  const std::vector<std::string>& missing = state_->signatures.warnings();
+  summary.warnings.insert(summary.warnings.end(), missing.begin(), missing.end());
+  state_->source->add_losses(summary);
+  if (summary.lost)
+    summary.warnings.push_back(str_format(
+        "{} calls were lost, since they came faster than they were read; trace fewer calls, write "
+        "to a file, or make the ring larger",
+        summary.lost));
+  add_statistics(summary, state_->source->tallies(), state_->signatures);
+  return summary;
+}
+
+}  // namespace libprof::inline v0

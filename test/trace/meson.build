@@ -1,0 +1,1 @@
+tests += {'trace': files('decoding_test.cpp', 'tracer_test.cpp')}
