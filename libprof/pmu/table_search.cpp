@@ -75,10 +75,16 @@ void add_system_folders(Files& files, const std::string& architecture) {
 
 void add_mapped(Files& files, const std::string& folder, std::span<const std::string> ids) {
   const std::string map = folder + "/mapfile.csv";
-  const std::string text = read_file(map).value_or("");
+  std::string text = read_file(map).value_or("");
+  std::erase(text, '"');  // no field has a comma or a quote of its own
+  std::replace(text.begin(), text.end(), '\r', '\n');
   for (const std::string_view line : split(text, '\n')) {
-    if (line.starts_with('#') || line.find("Family-model") < 4) continue;
     const std::vector<std::string_view> row = split(line, ',');
+    if (row.empty() || line.starts_with('#')) continue;
+    if (line.find("Family-model") != line.npos) {
+      if (row.size() > 3 && row[0].ends_with("Family-model") && row[2] == "Filename") continue;
+      fail_malformed(map, "its columns do not start with Family-model,Version,Filename,EventType");
+    }
     if (row.size() < 4)
       fail_malformed(map, str_format("the line '{}' lacks one of id, version, file and kind",
                                      printable(line.substr(0, 80))));

@@ -160,7 +160,7 @@ TEST_F(Tables, LinuxLayoutIsChosenByTheCpu) {
   tree.make_server();
   tables.write("pmu-events/arch/x86/mapfile.csv",
                "Family-model,Version,Filename,EventType\r\n\r\nMade-6-55-[0-4],v1,old,core\r\n"
-               "Made-6-(55|5[[:xdigit:]]),v1,new,core\r\n");
+               ",,,\r\"Made-6-(55|5[[:xdigit:]])\",\"v1\",\"new\",\"core\"\r\n");
   tables.write("pmu-events/arch/x86/old/cache.json", R"([{"EventName":"A.B","EventCode":"0x1"}])");
   tables.write("pmu-events/arch/x86/new/virtual-memory.json",
                "\xef\xbb\xbf"
@@ -234,7 +234,8 @@ TEST_F(Tables, AMalformedOneIsNamedWithThePlace) {
     EXPECT_THAT(error_of([&] { parse_events("a.b", pmus); }),
                 AllOf(HasSubstr(path), HasSubstr(problem)));
   }
-  for (const char* line : {"Made-1-1,v1", "Made-(,v1,x,core", "((a{99}){99}){99},v1,x,core"}) {
+  for (const char* line : {"Made-1-1,v1", "Made-(,v1,x,core", "((a{99}){99}){99},v1,x,core",
+                           "Filename,Version,Family-model,EventType"}) {
     const std::string path = tables.write("mapfile.csv", line);
     EXPECT_THAT(error_of([&] { tree.catalog("Made-2-2", tables.path()).table_files(); }),
                 HasSubstr(path));
