@@ -16,7 +16,10 @@
 namespace libprof::inline v0 {
 namespace {
 
-constexpr int collecting_milliseconds = 100;
+/// At a low frequency these rounds cost more than the samples do. Other processes get more of them,
+/// since they may end and take their files along.
+constexpr int own_round_milliseconds = 250;
+constexpr int other_round_milliseconds = 100;
 /// Up to 64 MiB wait while a large program's names are read. After that the rings fill up.
 constexpr size_t profiler_batch_bytes = 256 << 10;
 constexpr size_t most_profiler_batches = 256;
@@ -37,7 +40,10 @@ class Profiler::State {
       if (batch.then) batch.then();
     });
     summing_->push(batch_);  // starts its thread
-    collector_ = start_thread("libprof-collect", [this] { collect(); });
+    collector_ =
+        start_thread("libprof-collect", [this, own = target.ids() == std::vector{getpid()}] {
+          collect(own ? own_round_milliseconds : other_round_milliseconds);
+        });
     try {
       open(target, options);
     } catch (...) {
@@ -113,13 +119,13 @@ class Profiler::State {
     return std::unique_lock{mutex_};
   }
 
-  void collect() {
+  void collect(int milliseconds) {
     std::unique_lock lock{mutex_};
     for (uint64_t marked = 0; !ended_;) {
       pollfd fds[] = {{.fd = ended_flag_.get(), .events = POLLIN},
                       {.fd = sampler_->ended() ? -1 : sampler_->fd(), .events = POLLIN}};
       lock.unlock();
-      ::poll(fds, 2, collecting_milliseconds);
+      ::poll(fds, 2, milliseconds);
       lock.lock();
       if (ended_) return;
       try {

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "test/cli/printed_shares.hpp"
+#include "test/support/guest.hpp"
 #include "test/support/recorded.hpp"
 
 namespace libprof::test {
@@ -169,6 +170,24 @@ TEST_P(ProfileTool, RefusesMistakesBeforeItRunsOrWritesAnything) {
     EXPECT_FALSE(exists(folder / "ran")) << message;
   }
   EXPECT_EQ(contents_of(folder / "profile.html"), "kept");
+}
+
+TEST(GuestProfile, ObservesTheWholeMachine) {
+  REQUIRE_GUEST();
+  const Process spinner{{"sh", "-c", "while :; do :; done"}};
+  const Outcome outcome = run_tool("profile", {"--no-page", "-a", "-F", "49", "--", "sleep", "2"});
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.err, ContainsRegex("% +sh +")) << outcome;
+}
+
+TEST(GuestProfile, NamesParanoidLevel3) {
+  REQUIRE_GUEST();
+  ASSERT_EQ(contents_of("/proc/sys/kernel/perf_event_paranoid"), "3\n");
+  for (const Words& arguments : {Words{"true"}, Words{"--wall", "true"}}) {
+    const Outcome outcome = run_tool("profile", arguments, {.as_nobody = true});
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(outcome.err, HasSubstr("perf_event_paranoid"));
+  }
 }
 
 TEST(ProfilingExamples, ProfileThemselves) {
