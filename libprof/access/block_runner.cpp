@@ -105,8 +105,8 @@ Value BlockRunner::evaluate(const Sum& sum) const {
   return value + Value::at(sum.in_image ? Value::Base::image : Value::Base::zero, sum.displacement);
 }
 
-Place BlockRunner::place_at(const Value& address, uint64_t size) {
-  const Place place = view().place_at(address, size);
+ObjectPlace BlockRunner::place_at(const Value& address, uint64_t size) {
+  const ObjectPlace place = view().place_at(address, size);
   if (!address.is_object()) return place;
   if (place.access.shape) {
     if (address.in_series) indexed_.insert(address.shape);
@@ -148,14 +148,14 @@ void BlockRunner::learn(Register number, const Value& declared, bool in_scope) {
         accesses_[earlier.index] = place->access;
 }
 
-Value BlockRunner::load(const Value& address, const Place& place) {
+Value BlockRunner::load(const Value& address, const ObjectPlace& place) {
   if (!address.is_exactly(Value::Base::frame)) return place.content;
   const auto slot = slot_from(state_.slots, address.offset);
   if (slot == state_.slots.end() || slot->offset != address.offset) return place.content;
   return view().reconciled(slot->value, place.content, true);
 }
 
-void BlockRunner::store(const Value& address, const Step& step, const Place& place) {
+void BlockRunner::store(const Value& address, const Step& step, const ObjectPlace& place) {
   const bool is_word = step.size == 8 && step.target != no_register;
   if (is_word && place.content.is_object() && place.content.shape->has_parts() &&
       says_nothing(read(step.target)))
@@ -176,7 +176,7 @@ void BlockRunner::store(const Value& address, const Step& step, const Place& pla
     slots.insert(slot_from(slots, address.offset), {address.offset, value});
 }
 
-void BlockRunner::apply(const Step& step, const std::optional<Place>& operand,
+void BlockRunner::apply(const Step& step, const std::optional<ObjectPlace>& operand,
                         const Value& operand_address) {
   Value result;
   switch (step.kind) {
@@ -202,7 +202,9 @@ void BlockRunner::apply(const Step& step, const std::optional<Place>& operand,
     case Step::Kind::store: {
       const Value address = evaluate(step.sum);
       const bool is_operand = operand && address == operand_address && operand->access.size == 8;
-      const Place place = step.size != 8 ? Place{} : is_operand ? *operand : place_at(address, 8);
+      const ObjectPlace place = step.size != 8 ? ObjectPlace{}
+                                : is_operand   ? *operand
+                                               : place_at(address, 8);
       if (step.kind == Step::Kind::store) return store(address, step, place);
       if (step.size == 8) result = load(address, place);
     }
@@ -255,7 +257,7 @@ void BlockRunner::run(const Instruction& instruction, uint32_t index,
   index_ = index;
   for (const Binding* binding : bindings) learn(binding->where, binding->value, binding->in_scope);
 
-  std::optional<Place> operand;
+  std::optional<ObjectPlace> operand;
   Value address;
   if (const auto& memory = instruction.memory; memory && memory->is_stack_operation) {
     accesses_[index] = Access::untyped(Untyped::stack_operation);

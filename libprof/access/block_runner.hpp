@@ -55,12 +55,13 @@ class BlockRunner {
   Value read(Register number) const;
   void write(Register number, Value value);
   Value evaluate(const Sum& sum) const;
-  Place place_at(const Value& address, uint64_t size);
+  ObjectPlace place_at(const Value& address, uint64_t size);
 
   void learn(Register number, const Value& declared, bool in_scope);
-  void apply(const Step& step, const std::optional<Place>& operand, const Value& operand_address);
-  Value load(const Value& address, const Place& place);
-  void store(const Value& address, const Step& step, const Place& place);
+  void apply(const Step& step, const std::optional<ObjectPlace>& operand,
+             const Value& operand_address);
+  Value load(const Value& address, const ObjectPlace& place);
+  void store(const Value& address, const Step& step, const ObjectPlace& place);
   void call(const Instruction& instruction);
 
   const MemoryView::Surroundings& around_;

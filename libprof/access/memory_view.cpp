@@ -43,45 +43,45 @@ Value MemoryView::as_object(const Value& address) const {
 
 /// The offset of `a[i - 1]` is just before the array, and that of a loop that counts down may be
 /// just after it.
-std::optional<Place> MemoryView::indexed_place(const Value& address, uint64_t size) const {
+std::optional<ObjectPlace> MemoryView::indexed_place(const Value& address, uint64_t size) const {
   const auto moved = [&](int64_t distance) {
     return place_in(as_object(address + Value::constant(distance)), size);
   };
   const int64_t step = std::max<int64_t>(std::abs(address.stride), static_cast<int64_t>(size));
-  const std::optional<Place> here = moved(0);
+  const std::optional<ObjectPlace> here = moved(0);
   if (here && !here->in_last_element) return here;
-  const std::optional<Place> next = moved(step);
+  const std::optional<ObjectPlace> next = moved(step);
   if (here) return !next || next->access == here->access ? here : std::nullopt;
   if (next) return next;
-  const std::optional<Place> before = moved(-step);
+  const std::optional<ObjectPlace> before = moved(-step);
   return before && before->in_last_element ? before : std::nullopt;
 }
 
 /// Past the end of an object is the rest of a derived one, and an inlined call may say which.
-std::optional<Place> MemoryView::downcast_place(const Value& address, uint64_t size) const {
+std::optional<ObjectPlace> MemoryView::downcast_place(const Value& address, uint64_t size) const {
   if (!address.is_object() || address.offset < static_cast<int64_t>(address.shape->size()))
     return std::nullopt;
-  std::optional<Place> found;
+  std::optional<ObjectPlace> found;
   for (const LostPointer& pointer : around_.facts.lost_pointers) {
     if (instruction_ < pointer.range.start || instruction_ >= pointer.range.end ||
         !holds_at(*pointer.shape, 0, *address.shape))
       continue;
     Value derived = address;
     derived.shape = pointer.shape;
-    const std::optional<Place> place = place_in(derived, size);
+    const std::optional<ObjectPlace> place = place_in(derived, size);
     if (place && found && place->access != found->access) return std::nullopt;
     if (place) found = place;
   }
   return found;
 }
 
-Place MemoryView::untyped_place(const Value& address, uint64_t size) const {
+ObjectPlace MemoryView::untyped_place(const Value& address, uint64_t size) const {
   using Base = Value::Base;
   using Slot = LinkerTable::Slot;
   constexpr int64_t stack_canary = 0x28;
   const Value object = as_object(address);
   const int64_t thread_pointer = around_.linker.thread_pointer();
-  Place place{Access::untyped(Untyped::type_lost)};
+  ObjectPlace place{Access::untyped(Untyped::type_lost)};
 
   if (object.is_object()) {
     if (object.shape->kind() == Shape::Kind::declared) place.access.reason = Untyped::no_debug_info;
@@ -114,8 +114,8 @@ Place MemoryView::untyped_place(const Value& address, uint64_t size) const {
   return place;
 }
 
-Place MemoryView::place_at(const Value& address, uint64_t size) const {
-  std::optional<Place> place =
+ObjectPlace MemoryView::place_at(const Value& address, uint64_t size) const {
+  std::optional<ObjectPlace> place =
       address.stride != 0 ? indexed_place(address, size) : place_in(as_object(address), size);
   if (!place) place = downcast_place(address, size);
   return place ? *place : untyped_place(address, size);

@@ -25,7 +25,7 @@ class MemoryView {
   /// is there. Anything else comes back as it is.
   Value as_object(const Value& address) const;
   /// Always gives a place, if only one that says why it has no type.
-  Place place_at(const Value& address, uint64_t size) const;
+  ObjectPlace place_at(const Value& address, uint64_t size) const;
 
   /// What a register holds, if it was thought to hold `current` and a variable says `declared`.
   Value reconciled(const Value& current, const Value& declared, bool in_scope) const;
@@ -34,9 +34,9 @@ class MemoryView {
 
  private:
   Value on_stack(int64_t offset) const;
-  std::optional<Place> indexed_place(const Value& address, uint64_t size) const;
-  std::optional<Place> downcast_place(const Value& address, uint64_t size) const;
-  Place untyped_place(const Value& address, uint64_t size) const;
+  std::optional<ObjectPlace> indexed_place(const Value& address, uint64_t size) const;
+  std::optional<ObjectPlace> downcast_place(const Value& address, uint64_t size) const;
+  ObjectPlace untyped_place(const Value& address, uint64_t size) const;
 
   const Surroundings& around_;
   uint64_t instruction_;

@@ -21,7 +21,7 @@ class LeafSearch {
              .may_go_on = true});
   }
 
-  std::span<const Place> leaves() const { return leaves_; }
+  std::span<const ObjectPlace> leaves() const { return leaves_; }
   /// Whether one of them may hold a pointer to anything.
   bool has_void_pointer() const { return has_void_pointer_; }
 
@@ -90,7 +90,7 @@ class LeafSearch {
     } else if (!is_vague && offset != 0 && offset + size_ > shape.size()) {
       return;
     }
-    Place& leaf = leaves_.emplace_back(Place{path.access, {}, path.in_last_element});
+    ObjectPlace& leaf = leaves_.emplace_back(ObjectPlace{path.access, {}, path.in_last_element});
     if (shape.kind() != Shape::Kind::pointer || offset != 0 || size_ != shape.size()) return;
     has_void_pointer_ |= !shape.target();
     leaf.content = Value::held_by(&shape);
@@ -108,13 +108,13 @@ class LeafSearch {
 
   TypeWalk walk_;
   uint64_t size_;
-  std::vector<Place> leaves_;
+  std::vector<ObjectPlace> leaves_;
   bool has_void_pointer_ = false;
 };
 
 }  // namespace
 
-std::optional<Place> place_in(const Value& object, uint64_t size) {
+std::optional<ObjectPlace> place_in(const Value& object, uint64_t size) {
   if (!object.is_object() || object.offset < 0 || object.shape->kind() == Shape::Kind::declared)
     return std::nullopt;
   const LeafSearch search{object, size};
@@ -127,8 +127,8 @@ std::optional<Place> place_in(const Value& object, uint64_t size) {
     one.stride = 0;
     return is_series && object.offset < whole ? place_in(one, size) : std::nullopt;
   }
-  Place place = search.leaves().front();
-  for (const Place& other : search.leaves().subspan(1)) {
+  ObjectPlace place = search.leaves().front();
+  for (const ObjectPlace& other : search.leaves().subspan(1)) {
     if (other.access != place.access) {
       if (object.stride != 0) return std::nullopt;
       place.access = {object.shape, static_cast<uint64_t>(object.offset), size};

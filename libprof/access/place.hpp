@@ -29,7 +29,7 @@ struct Access {
   std::string text() const;
 };
 
-struct Place {
+struct ObjectPlace {
   Access access;
   /// What a load from there gives.
   Value content;
@@ -39,7 +39,7 @@ struct Place {
 
 /// Nothing unless `size` bytes at `object` plausibly are fields of its type: not in a hole, not
 /// across the end of one, and with an array for any stride.
-std::optional<Place> place_in(const Value& object, uint64_t size);
+std::optional<ObjectPlace> place_in(const Value& object, uint64_t size);
 
 /// What a variable of this type holds at an offset, as for an iterator that lives in a register.
 Value content_of(const Shape& type, uint64_t offset);
