@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t longest_source_file = size_t{16} << 20;
 constexpr size_t longest_source_line = 240;
-constexpr uint32_t neighbouring_lines = 2;
+constexpr uint32_t neighbouring_lines = 3;
 
 constexpr std::string_view source_suffixes[] = {
     "adb", "ads", "asm", "c",   "c++", "cc",   "cpp",   "cppm", "cu",  "cuh", "cxx",

@@ -54,7 +54,8 @@ std::string function_colour(const ShownFunction& function) {
     case ShownFunction::Kind::generated:
       return str_format("#{:02x}d8{:02x}", 140 + shade, 150 + shade);
     default:
-      return str_format("#f9{:02x}{:02x}", 150 + shade * 2, function.inlined ? 160 : 110);
+      return function.inlined ? str_format("#fb{:02x}a8", 190 + shade)
+                              : str_format("#f9{:02x}72", 152 + shade * 2);
   }
 }
 
@@ -137,7 +138,7 @@ void write_svg(ExportFile& out, const Document& document) {
   for (const FlameBox& box : boxes) {
     const double x = graph_margin + box.start * graph_width;
     const double width = box.share * graph_width;
-    const uint32_t y = bottom - (box.depth + 1) * row_height;
+    const uint32_t y = heading_height + box.depth * row_height;
     out << str_format(R"(<g><title>{}{} ({}, {:.2f}%{})</title>)"
                       R"(<rect x="{:.2f}" y="{}" width="{:.2f}" height="{}" fill="{}"/>)",
                       xml_text(box.function->name), box.function->inlined ? " (inlined)" : "",

@@ -43,6 +43,7 @@ class FlameView {
     byId("invert").onclick = () => this.toggle("inverted", "invert");
     byId("swap").onclick = () => this.toggle("baselineWidths", "swap");
     byId("swap").hidden = !isDifference;
+    byId("above").onclick = () => this.choose(this.rows[0][0]);
     byId("unzoom").onclick = () => this.unzoom();
   }
 
@@ -51,8 +52,19 @@ class FlameView {
     this.source = { ...this.source, [setting]: !this.source[setting] };
     byId(id).ariaPressed = String(this.source[setting]);
     this.zoomed = this.chosen = Frame.root(this.source);
-    this.surface.box.scrollTop = 0;
     this.layOut();
+    this.skipTrunk();
+  }
+
+  /** Scrolls past the callers that nearly all stacks share, if they would fill much of the view. */
+  skipTrunk() {
+    const { box, rowHeight } = this.surface;
+    const [[root]] = this.rows;
+    let last = root;
+    while (last.children.length && last.children[0].width >= 0.85 * root.width) last = last.children[0];
+    box.scrollTop = last.depth * rowHeight > box.clientHeight / 3 ? (last.depth - 1) * rowHeight : 0;
+    if (box.scrollTop) this.chosen = last;
+    this.draw();
   }
 
   show() {
@@ -82,12 +94,17 @@ class FlameView {
     this.scale = this.surface.box.clientWidth / (this.zoomed.width || 1);
     this.rows = this.zoomed.path().map((frame) => [frame]);
     for (let row = [this.zoomed]; ; this.rows.push(row)) {
-      row = row.flatMap((frame) => frame.children.filter((child) => child.width * this.scale >= 0.5));
+      row = row.flatMap((frame) => frame.children.filter((child) => this.isVisible(child)));
       if (row.length === 0) break;
     }
-    this.surface.setRows(this.rows.length);
+    this.surface.setRows(this.rows.length + 1);
     byId("unzoom").toggleAttribute("disabled", !this.zoomed.parent);
     this.draw();
+  }
+
+  /** @param {Frame} frame */
+  isVisible(frame) {
+    return frame.width * this.scale >= 0.5;
   }
 
   /**
@@ -117,7 +134,10 @@ class FlameView {
     const { pen, rowHeight, box } = this.surface;
     const [first, end] = this.surface.begin();
     const colourOf = this.colouring();
-    const ink = isDark() ? "#f4f6f9" : themeValue("text");
+    const ink = this.state.search || isDifference ? themeValue("text") : "#16191e";
+    const faint = themeValue("line");
+    byId("above").hidden = first === 0;
+    byId("above").textContent = `↑ ${counted(first, "row")} above`;
     const outlined = box.matches(":focus-visible") ? this.chosen : null;
     pen.font = `11.5px ${getComputedStyle(document.body).fontFamily}`;
     for (const frame of this.rows.slice(first, end).flat()) {
@@ -128,7 +148,9 @@ class FlameView {
       pen.fillRect(x, y, width > 3 ? width - 1 : width * 0.75, rowHeight - 1);
       pen.globalAlpha = 1;
       pen.fillStyle = ink;
-      if (width > 28) this.surface.write(this.labelOf(frame), x + 4, frame.depth, width - 8);
+      if (width > 28) this.surface.write(this.labelOf(frame, width - 8), x + 4, frame.depth, width - 8);
+      pen.fillStyle = faint;
+      if (frame.depth >= this.zoomed.depth) this.drawSlivers(frame);
     }
     if (outlined) {
       const [x, width] = this.placeOf(outlined);
@@ -138,10 +160,24 @@ class FlameView {
     }
   }
 
-  /** @param {Frame} frame */
-  labelOf(frame) {
-    if (frame.parent) return data.functions.name[frame.fn];
-    return frame.width ? `all · ${amountText(this.state.event, frame.width)}` : "No samples";
+  /**
+   * Children that are too narrow to draw would leave a gap, which reads as their parent's own time.
+   * @param {Frame} frame
+   */
+  drawSlivers({ children, depth }) {
+    const first = children.find((child) => !this.isVisible(child));
+    if (!first) return;
+    const { pen, rowHeight } = this.surface;
+    const [left] = this.placeOf(first);
+    const [x, width] = this.placeOf(children[children.length - 1]);
+    pen.fillRect(left, (depth + 1) * rowHeight, x + width - left, rowHeight - 1);
+  }
+
+  /** @param {Frame} frame @param {number} width */
+  labelOf(frame, width) {
+    if (!frame.parent) return frame.width ? `all · ${amountText(this.state.event, frame.width)}` : "No samples";
+    const spellings = spellingsOf(frame.fn);
+    return spellings.find((text) => this.surface.fits(text, width)) || spellings[spellings.length - 1];
   }
 
   /** @param {Frame} frame */

@@ -68,7 +68,7 @@ class Page {
         ? [new Option(event.name, String(index), false, index === data.firstEvent)]
         : []
     );
-    addMenu("event", events, (menu) => state.select({ event: Number(menu.value), thread: null }));
+    addMenu("event", events, (menu) => state.select({ event: Number(menu.value), threads: null }));
     const labels = data.labels.length > 1 && !isDifference ? data.labels : [];
     addMenu("label", [new Option("All labels"), ...labels.map((label) => new Option(label || "No label"))], (menu) =>
       state.select({ label: menu.selectedIndex ? menu.selectedIndex - 1 : null })
@@ -81,7 +81,7 @@ class Page {
   }
 
   addButtons() {
-    const warnings = data.warnings.length + Number(data.lost > 0);
+    const warnings = data.warnings.length;
     byId("warnings").hidden = warnings === 0;
     byId("warnings").textContent = counted(warnings, "warning");
     byId("warnings").onclick = () => this.open(this.run);
@@ -115,6 +115,7 @@ class Page {
     const facts = [
       `${amountText(event, sums.whole)} of ${event.name}`,
       counted(sums.samples, "sample"),
+      data.lost && `${integers.format(data.lost)} lost`,
       baseline && `baseline ${amountText(event, baseline.whole)} in ${counted(baseline.samples, "sample")}`,
       !baseline && data.duration && `${timeText(data.duration)} elapsed`,
       !baseline && counted(new Set(data.threads.map((thread) => thread.tid)).size, "thread"),
@@ -128,12 +129,12 @@ class Page {
   }
 
   showFilters() {
-    const { thread, slices } = this.state.filter;
+    const { threads, slices } = this.state.filter;
     /** @param {string} text @param {Partial<Filter>} undo */
     const chip = (text, undo) => button(`${text}  ×`, () => this.state.select(undo));
     const timeAt = (/** @type {number} */ slice) => timeText(Math.min(slice * data.sliceWidth, data.duration));
     byId("filters").replaceChildren(
-      thread === null ? "" : chip(threadText(thread), { thread: null }),
+      threads ? chip(threads.name, { threads: null }) : "",
       slices ? chip(`${timeAt(slices[0])} to ${timeAt(slices[1] + 1)}`, { slices: null }) : ""
     );
   }
@@ -168,7 +169,7 @@ class Page {
   undo() {
     if (this.flame.unzoom()) return;
     if (this.state.search) this.search("");
-    else this.state.select({ thread: null, slices: null });
+    else this.state.select({ threads: null, slices: null });
   }
 
   /** @param {KeyboardEvent} event */
@@ -203,4 +204,5 @@ class Page {
 
 const page = new Page();
 page.open(page.flame);
+page.flame.skipTrunk();
 document.body.dataset.readyAfter = performance.now().toFixed(0);

@@ -24,21 +24,26 @@ const tree = (() => {
  * Which samples are looked at.
  * @typedef {object} Filter
  * @property {number} event
- * @property {number | null} thread
+ * @property {{ name: string, members: Set<number> } | null} threads
  * @property {number | null} label
  * @property {[number, number] | null} slices the first and the last
  */
+
+/** @param {number} event @returns {Filter} */
+function wholeEvent(event) {
+  return { event, threads: null, label: null, slices: null };
+}
 
 /**
  * @param {Filter} filter
  * @param {(cell: number, node: number, context: number) => void} visit
  */
-function forEachCell({ event, thread, label, slices }, visit) {
+function forEachCell({ event, threads, label, slices }, visit) {
   const { contexts, cells } = data;
   const wanted = contexts.event.map(
     (its, context) =>
       its === event &&
-      (thread === null || contexts.thread[context] === thread) &&
+      (!threads || threads.members.has(contexts.thread[context])) &&
       (label === null || contexts.label[context] === label) &&
       (!slices || (slices[0] <= contexts.slice[context] && contexts.slice[context] <= slices[1]))
   );
@@ -124,8 +129,7 @@ class State {
   /** @param {() => void} onChange */
   constructor(onChange) {
     this.onChange = onChange;
-    /** @type {Filter} */
-    this.filter = { event: data.firstEvent, thread: null, label: null, slices: null };
+    this.filter = wholeEvent(data.firstEvent);
     /** @type {Search | null} */
     this.search = null;
     this.comparesShares = true;
@@ -139,7 +143,7 @@ class State {
 
   sumBaseline() {
     const event = this.event.baseline;
-    return event === undefined ? null : new Sums({ event, thread: null, label: null, slices: null });
+    return event === undefined ? null : new Sums(wholeEvent(event));
   }
 
   /** @param {Partial<Filter>} changes */

@@ -37,8 +37,7 @@ class RunView {
   show() {
     if (this.panel.firstChild) return;
     const { events, binaries } = data;
-    const lost = data.lost ? [`The kernel could not record ${counted(data.lost, "sample")}.`] : [];
-    this.addSection("Warnings", [...lost, ...data.warnings].map((text) => element("p", "warning", text)));
+    this.addSection("Warnings", data.warnings.map((text) => element("p", "warning", text)));
     this.addRuns("Run", data.runs);
     this.addRuns("Baseline", data.baselineRuns || []);
     this.addSection("Notes", data.notes ? [element("pre", "", data.notes.replace(/^\n+|\s+$/g, ""))] : []);

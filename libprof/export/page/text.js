@@ -48,9 +48,29 @@ function binaryOf(fn) {
   return data.binaries[data.functions.binary[fn]];
 }
 
-/** @param {number} thread */
-function threadText(thread) {
-  return `${data.threads[thread].name} ${data.threads[thread].tid}`;
+/** @type {string[][]} */
+const spellingsByFunction = [];
+
+/**
+ * A function's name, and ever shorter forms of it: without its parameters, template arguments and
+ * outer scopes.
+ * @param {number} fn
+ */
+function spellingsOf(fn) {
+  if (spellingsByFunction[fn]) return spellingsByFunction[fn];
+  const name = data.functions.name[fn];
+  let bare = "";
+  let depth = 0;
+  for (const piece of name.split(/(operator(?:\(\)|[-<>=]+)|[<>()])/)) {
+    if (piece === "<" || piece === "(") depth++;
+    else if (piece === ">" || piece === ")") depth--;
+    else if (depth === 0) bare += piece;
+  }
+  const scopes = bare.replace(/( const)?( \[clone .*)?$/, "").split("::").filter(Boolean);
+  const shorter = depth === 0 && binaryOf(fn).kind === "native" && scopes.length > 0;
+  return (spellingsByFunction[fn] = shorter
+    ? [name, ...[0, -2, -1].map((first) => scopes.slice(first).join("::"))]
+    : [name]);
 }
 
 function isDark() {
@@ -65,7 +85,7 @@ function themeValue(name) {
 /** The kernel is blue and generated code green. The heaviest other binaries get a hue each. */
 const binaryHues = (() => {
   const samples = data.binaries.map(() => 0);
-  forEachCell({ event: data.firstEvent, thread: null, label: null, slices: null }, (cell, node) => {
+  forEachCell(wholeEvent(data.firstEvent), (cell, node) => {
     samples[data.functions.binary[tree.function[node]]] += data.cells.samples[cell];
   });
   const unused = [27, 50, 176, 262, 350, 85];
@@ -82,10 +102,10 @@ const binaryHues = (() => {
 /** @param {BinaryInfo} binary @param {number} shade from -1 to 1 @param {boolean} pale */
 function binaryColour(binary, shade = 0, pale = false) {
   const hue = binaryHues.get(binary);
-  if (hue === undefined) return `hsl(215 12% ${(isDark() ? 30 : 85) + shade * 3}%)`;
+  if (hue === undefined) return `hsl(215 12% ${(isDark() ? 64 : 85) + shade * 3}%)`;
   const warm = hue < 60;
   const [saturation, light] = isDark()
-    ? [warm ? 62 : 40, pale ? 29 : 36]
+    ? [warm ? 66 : 40, pale ? 68 : 60]
     : [warm ? 92 : 58, pale ? 82 : 73];
   return `hsl(${hue + shade * (hue === 27 ? 11 : 5)} ${saturation}% ${light + shade * 2}%)`;
 }

@@ -1,6 +1,27 @@
 // When each thread was sampled, and the choice of a thread and a range of time.
 
-/** @typedef {{ thread: number | null, period: number, cells: number[], nodes: number[] }} Track */
+/** A row of the timeline: a thread, the threads of one name, or all of them. */
+class Track {
+  /** @param {string} name */
+  constructor(name) {
+    this.name = name;
+    /** @type {Set<number>} */
+    this.members = new Set();
+    this.period = 0;
+    /** @type {number[]} */
+    this.cells = [];
+    /** @type {number[]} */
+    this.nodes = [];
+  }
+
+  /** @param {number} thread @param {number} cell @param {number} node */
+  add(thread, cell, node) {
+    this.members.add(thread);
+    this.period += data.cells.period[cell];
+    this.cells.push(cell);
+    this.nodes.push(node);
+  }
+}
 
 class Timeline {
   /** @param {State} state */
@@ -46,19 +67,22 @@ class Timeline {
   }
 
   gather() {
-    /** @type {Track[]} */
-    const tracks = [null, ...data.threads.keys()].map((thread) => ({ thread, period: 0, cells: [], nodes: [] }));
-    const add = (/** @type {Track} */ track, /** @type {number} */ cell, /** @type {number} */ node) => {
-      track.period += data.cells.period[cell];
-      track.cells.push(cell);
-      track.nodes.push(node);
-    };
-    forEachCell({ ...this.state.filter, thread: null, slices: null }, (cell, node, context) => {
-      add(tracks[0], cell, node);
-      add(tracks[1 + data.contexts.thread[context]], cell, node);
+    const all = new Track("All threads");
+    /** @type {Map<string, Track>} */
+    const namesakes = new Map();
+    const single = data.threads.map(({ name, tid }) => {
+      if (!namesakes.has(name)) namesakes.set(name, new Track(`All ${name}`));
+      return new Track(`${name} ${tid}`);
     });
-    this.tracks = tracks.filter((track) => track.period).sort((a, b) => b.period - a.period);
-    if (this.tracks.length === 2) this.tracks.shift();
+    forEachCell({ ...this.state.filter, threads: null, slices: null }, (cell, node, context) => {
+      const thread = data.contexts.thread[context];
+      for (const track of [all, single[thread], namesakes.get(data.threads[thread].name)])
+        if (track) track.add(thread, cell, node);
+    });
+    const groups = [...namesakes.values()].filter(({ members }) => members.size > 2 && members.size < all.members.size);
+    this.tracks = [...(all.members.size > 1 ? [all] : []), ...groups, ...single]
+      .filter((track) => track.period)
+      .sort((a, b) => b.period - a.period);
   }
 
   /** Bars have a few pixels and several samples each, or they would show only noise. */
@@ -97,10 +121,10 @@ class Timeline {
     this.tracks.slice(first, end).forEach((track, index) => {
       const row = first + index;
       const bottom = (row + 1) * rowHeight - 1;
-      const chosen = filter.thread !== null && track.thread === filter.thread;
-      pen.globalAlpha = filter.thread === null || chosen ? 1 : 0.4;
+      const chosen = row > 0 && row === this.chosenRow();
+      pen.globalAlpha = !filter.threads || chosen ? 1 : 0.4;
       pen.fillStyle = themeValue(chosen ? "chosen" : "text");
-      this.surface.write(track.thread === null ? "All threads" : threadText(track.thread), 0, row, left - 70);
+      this.surface.write(track.name, 0, row, left - 70);
       pen.fillStyle = themeValue("muted");
       pen.textAlign = "right";
       this.surface.write(amountText(event, track.period), left - 10, row, 60);
@@ -109,7 +133,7 @@ class Timeline {
       pen.fillRect(left, bottom, width * this.slices, 1);
 
       // A thread's bar is full when it ran all the time.
-      const full = event.isTime && data.sliceWidth && track.thread !== null ? step * data.sliceWidth : highest;
+      const full = event.isTime && data.sliceWidth && track.members.size === 1 ? step * data.sliceWidth : highest;
       for (const [colour, counts] of Object.entries(layers)) {
         pen.fillStyle = themeValue(colour);
         pen.beginPath();
@@ -184,14 +208,15 @@ class Timeline {
   }
 
   chosenRow() {
-    return Math.max(0, this.tracks.findIndex((track) => track.thread === this.state.filter.thread));
+    const { threads } = this.state.filter;
+    return threads ? Math.max(0, this.tracks.findIndex((track) => track.name === threads.name)) : 0;
   }
 
   /** @param {number} row */
   chooseRow(row) {
     if (this.tracks.length < 2 || !this.tracks[row]) return;
     this.surface.reveal(row);
-    this.state.select({ thread: this.tracks[row].thread });
+    this.state.select({ threads: row ? this.tracks[row] : null });
   }
 
   /** @param {number} direction @param {boolean} endOnly */

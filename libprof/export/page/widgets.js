@@ -106,6 +106,11 @@ class Surface {
     this.box.scrollTop = Math.min(top, Math.max(least, this.box.scrollTop));
   }
 
+  /** @param {string} text @param {number} width */
+  fits(text, width) {
+    return text.length * 3 <= width && this.pen.measureText(text).width <= width;
+  }
+
   /**
    * Writes what fits.
    * @param {string} text
@@ -114,11 +119,10 @@ class Surface {
    * @param {number} width
    */
   write(text, x, row, width) {
-    const fits = (/** @type {string} */ some) => this.pen.measureText(some).width <= width;
     let shown = text.slice(0, width / 3);
-    if (shown !== text || !fits(text)) {
+    if (!this.fits(text, width)) {
       let length = Math.floor((shown.length * width) / (this.pen.measureText(shown).width || 1));
-      while (length > 1 && !fits(`${text.slice(0, length)}…`)) length--;
+      while (length > 1 && !this.fits(`${text.slice(0, length)}…`, width)) length--;
       shown = length > 1 ? `${text.slice(0, length)}…` : "";
     }
     this.pen.fillText(shown, x, (row + 0.5) * this.rowHeight);
