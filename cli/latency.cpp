@@ -23,8 +23,8 @@ Manual manual() {
           "It needs root, and no rebuilding. The exit status is the command's.\n\n"
           "Times are wall-clock times. They include what the function calls, and a few "
           "microseconds for each probe that is hit. Inlined copies have no return, and are not "
-          "timed. A C++ exception that passes through a timed function ends the program, since "
-          "the kernel has replaced the return address.",
+          "timed. A function that may end in a tail call is timed by replacing its return "
+          "address: a C++ exception that passes through such a one ends the program.",
       .examples = {{"libprof-latency -x ./app parse -- ./app input", "Time parse in a command."},
                    {"libprof-latency -x ./server 'db::*' -p 1234 -- sleep 10",
                     "Time a namespace's functions in a running process, for 10 seconds."},

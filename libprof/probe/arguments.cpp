@@ -293,8 +293,9 @@ class ArgumentFetcher {
     const std::string_view problem = !found                            ? "is no variable"
                                      : found->location.problem.empty() ? "is optimised out"
                                                                        : found->location.problem;
-    fail(std::errc::invalid_argument, "'{}' {} at {}; {}", printable(name), problem,
+    fail(std::errc::invalid_argument, "'{}' {} at {}{}; {}", printable(name), problem,
          printable(site_.description()),
+         site_.is_inlined ? ", an inlined copy that --no-inlines leaves out" : "",
          readable.empty() ? "no variable can be read there, so try another line"
                           : "these can be read there: " + printable(join(readable, ", ")));
   }

@@ -103,15 +103,6 @@ void add_places(ProbedProgram& program, const ProbeRequest& request, std::vector
   }
 }
 
-/// Go moves and inspects its stacks, and dies on meeting the kernel's return address there.
-void check_returns(const ProbedProgram& program) {
-  if (program.elf() && program.elf()->find_section(".go.buildinfo"))
-    fail(
-        std::errc::not_supported,
-        "{} is a Go program, which a probe on a return would crash; probe the function's last line",
-        program.title());
-}
-
 }  // namespace
 
 struct ProbeFinder::State {
@@ -136,7 +127,6 @@ ProbeFinder::~ProbeFinder() = default;
 std::vector<Probe> ProbeFinder::find(std::string_view description) const {
   ProbedProgram& program = state_->program;
   const ProbeRequest request = parse_probe_request(description);
-  if (request.at_return) check_returns(program);
   std::vector<std::string> notes;
   std::vector<ProbeSite> sites = find_sites(program, request, notes);
 

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include <libprof/latency.hpp>
@@ -6,7 +8,9 @@
 
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
-#include "libprof/probe/request.hpp"
+#include "libprof/probe/function_names.hpp"
+#include "libprof/probe/instructions.hpp"
+#include "libprof/probe/sites.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -14,33 +18,65 @@ namespace {
 /// The kernel follows this many returns of a thread at once.
 constexpr size_t most_nested_returns = 64;
 
+struct TimingProbes {
+  Probe entries;
+  Probe returns;
+};
+
+/// The kernel's own way to probe a return replaces the return address, which ends the program if an
+/// exception passes, and works only so deep. So the return instructions are probed where they are
+/// the only way out.
+TimingProbes timing_probes(const ProbedProgram& program, const std::string& function,
+                           const std::vector<ProbeSite>& sites) {
+  const Probe blank{.name = to_probe_name(function, longest_event_name),
+                    .binary = program.path(),
+                    .point = function};
+  const auto add = [&](Probe& probe, uint64_t address, const FunctionSymbol* symbol) {
+    probe.places.push_back({.definition = program.place_text(address, symbol) + " stack=$stack"});
+  };
+  TimingProbes probes{blank, blank};
+  std::set<uint64_t> returns;
+  for (const ProbeSite& site : sites) {
+    add(probes.entries, site.address, site.symbol);
+    const auto own = site.symbol ? return_instructions(program, *site.symbol) : std::nullopt;
+    // Of two probes on one instruction, either may be first.
+    probes.returns.at_return |= !own || std::count(own->begin(), own->end(), site.address);
+    if (own) returns.insert(own->begin(), own->end());
+  }
+  if (probes.returns.at_return)
+    probes.returns.places = probes.entries.places;
+  else
+    for (const uint64_t address : returns) add(probes.returns, address, nullptr);
+  return probes;
+}
+
 /// Event 2N is the entry of function N, and the next its return. Both fetch the stack pointer.
 EventList add_timing_probes(const std::string& file, const std::vector<std::string>& functions,
                             const ProbeOptions& options, Latencies& latencies) {
   if (functions.empty())
     fail(std::errc::invalid_argument, "there is no function to time; name one");
-  const ProbeFinder finder =
-      file.empty() ? ProbeFinder::of_kernel({}, options) : ProbeFinder::of_file(file, options);
-  std::vector<Probe> returns;
+  ProbedProgram program =
+      file.empty() ? ProbedProgram{ProbedProgram::Kernel{}, options} : ProbedProgram{file, options};
+  std::vector<TimingProbes> all;
   for (const std::string& function : functions) {
-    const ProbeRequest request = parse_probe_request(function);
+    ProbeRequest request = parse_probe_request(function);
     if (request.function.empty() || request.line || request.offset || request.at_return ||
         !request.line_pattern.empty() || !request.arguments.empty())
       fail(std::errc::invalid_argument, "'{}' is not just a function; only whole ones are timed",
            printable(function));
-    for (Probe& probe : finder.find(request.point + "%return stack=$stack"))
-      returns.push_back(std::move(probe));
+    request.at_return = true;
+    const bool is_glob = FunctionPattern{request.function}.is_glob();
+    std::map<std::string, std::vector<ProbeSite>> by_name;
+    for (const ProbeSite& site : find_sites(program, request, latencies.notes))
+      by_name[is_glob ? site.function : request.point].push_back(site);
+    for (const auto& [name, sites] : by_name) all.push_back(timing_probes(program, name, sites));
   }
   const ProbeTable table{options.tracefs};
   EventList events;
-  for (Probe& probe : returns) {
-    const std::string name = probe.point.substr(0, probe.point.rfind('%'));
-    latencies.functions.push_back({name});
-    latencies.notes.insert(latencies.notes.end(), probe.notes.begin(), probe.notes.end());
-    for (const bool at_return : {false, true}) {
-      probe.at_return = at_return;
-      events.append(table.add_temporary(probe).renamed(name));
-    }
+  for (const TimingProbes& probes : all) {
+    latencies.functions.push_back({probes.entries.point});
+    for (const Probe* probe : {&probes.entries, &probes.returns})
+      events.append(table.add_temporary(*probe).renamed(probe->point));
   }
   return events;
 }
@@ -58,7 +94,8 @@ class CallPairer {
       if (*record.event_index() % 2 == 0)
         enter(threads_[*sample->tid()], frame, *sample->time());
       else
-        leave(threads_[*sample->tid()], frame, *sample->time());
+        leave(threads_[*sample->tid()], frame, *sample->time(),
+              sample->field("__probe_ret_ip").has_value());
     } else if (const auto ended = record.exit()) {
       threads_.erase(ended->tid);
     } else if (record.type() == RecordType::lost) {
@@ -82,14 +119,14 @@ class CallPairer {
     entries.emplace(frame, time);
   }
 
-  void leave(Entries& entries, Frame frame, uint64_t time) {
-    // On x86 the return has popped its address.
+  void leave(Entries& entries, Frame frame, uint64_t time, bool is_replaced_return) {
+    // On x86 the kernel's return probes come after the return has popped its address.
     auto entry = entries.upper_bound(frame);
     if (entry == entries.begin() || (--entry)->first < Frame{frame.first, frame.second - 8}) return;
     FunctionLatency& function = latencies_.functions[frame.first];
     function.unfinished--;
     function.calls.add(std::chrono::nanoseconds(time - entry->second));
-    met_deep_recursion_ |= entries.size() > most_nested_returns;
+    met_deep_recursion_ |= entries.size() > most_nested_returns && is_replaced_return;
     entries.erase(entry);
   }
 

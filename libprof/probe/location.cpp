@@ -1,5 +1,6 @@
 #include "libprof/probe/location.hpp"
 
+#include "libprof/access/dwarf_location.hpp"
 #include "libprof/base/format.hpp"
 
 namespace libprof::inline v0 {
@@ -68,13 +69,14 @@ class LocationReader {
     return Whereabouts{kind, std::move(name), offset};
   }
 
-  std::optional<Whereabouts> frame_address() {
+  std::optional<Whereabouts> frame_address(int64_t offset) {
     const auto rule = program_.frame_rule(site_.address);
     if (rule && rule->kind == RegisterRule::is_register)
-      return from_register(Kind::memory, rule->base, rule->offset);
+      return from_register(Kind::memory, rule->base, wrapping_sum(rule->offset, offset));
     if (!site_.at_entry || site_.is_inlined)
       return give_up("is in a frame that has no simple unwind rule");
-    return Whereabouts{Kind::memory, "%sp", program_.machine() == EM_X86_64 ? 8 : 0};
+    return Whereabouts{Kind::memory, "%sp",
+                       wrapping_sum(offset, program_.machine() == EM_X86_64 ? 8 : 0)};
   }
 
   std::optional<Whereabouts> in_frame(int64_t offset) {
@@ -100,60 +102,56 @@ class LocationReader {
         dwarf_getlocation(&inner, &operations, &count) != 0 || count != 1 ||
         operations[0].atom < DW_OP_reg0 || operations[0].atom > DW_OP_reg31)
       return give_up(optimised_out);
-    return from_register(Kind::memory, operations[0].atom - DW_OP_reg0, 0);
+    return from_register(Kind::value, operations[0].atom - DW_OP_reg0, 0);
   }
 
-  /// A constant is memory without a base.
-  std::optional<Whereabouts> first_operand(Dwarf_Attribute& attribute, Dwarf_Op& operation,
-                                           bool may_use_frame) {
-    const unsigned atom = operation.atom;
-    const auto number = static_cast<int64_t>(operation.number);
-    if (atom >= DW_OP_reg0 && atom <= DW_OP_reg31)
-      return from_register(Kind::value, atom - DW_OP_reg0, 0);
-    if (atom >= DW_OP_breg0 && atom <= DW_OP_breg31)
-      return from_register(Kind::memory, atom - DW_OP_breg0, number);
-    if (atom >= DW_OP_lit0 && atom <= DW_OP_lit31)
-      return Whereabouts{Kind::memory, "", atom - DW_OP_lit0};
-    if (atom >= DW_OP_const1u && atom <= DW_OP_consts) return Whereabouts{Kind::memory, "", number};
-    if (atom == DW_OP_regx) return from_register(Kind::value, operation.number, 0);
-    if (atom == DW_OP_fbreg && may_use_frame) return in_frame(number);
-    if (atom == DW_OP_call_frame_cfa) return frame_address();
-    if (atom == DW_OP_addr) return Whereabouts{Kind::address, "", number};
-    if (atom == DW_OP_entry_value || atom == DW_OP_GNU_entry_value)
-      return entry_value(attribute, operation);
-    Dwarf_Attribute indexed;
-    Dwarf_Addr address = 0;
-    if (atom == DW_OP_addrx && dwarf_getlocation_attr(&attribute, &operation, &indexed) == 0 &&
-        dwarf_formaddr(&indexed, &address) == 0)
-      return Whereabouts{Kind::address, "", static_cast<int64_t>(address)};
-    return give_up(only_computed);
+  static std::optional<int64_t> constant_of(Operations operations) {
+    if (operations.size() != 2 || operations[1].atom != DW_OP_stack_value) return std::nullopt;
+    const unsigned atom = operations[0].atom;
+    if (atom >= DW_OP_lit0 && atom <= DW_OP_lit31) return atom - DW_OP_lit0;
+    if (atom >= DW_OP_const1u && atom <= DW_OP_consts) return operations[0].number;
+    return std::nullopt;
+  }
+
+  std::optional<Whereabouts> address_in(const LocationPiece& piece, bool may_use_frame) {
+    switch (piece.base) {
+      case LocationPiece::Base::machine_register:
+        return from_register(Kind::memory, piece.which, piece.offset);
+      case LocationPiece::Base::frame_base:
+        return may_use_frame ? in_frame(piece.offset) : std::nullopt;
+      case LocationPiece::Base::frame:
+        return frame_address(piece.offset);
+      case LocationPiece::Base::image:
+        return Whereabouts{Kind::address, "", piece.offset};
+      default:
+        return give_up("is thread-local, which probes cannot read");
+    }
   }
 
   std::optional<Whereabouts> evaluate(Dwarf_Attribute& attribute, Operations operations,
                                       bool may_use_frame) {
     if (operations.empty()) return give_up(optimised_out);
-    const unsigned last = operations.back().atom;
-    if (last == DW_OP_form_tls_address || last == DW_OP_GNU_push_tls_address)
-      return give_up("is thread-local, which probes cannot read");
-    auto where = first_operand(attribute, operations[0], may_use_frame);
-    if (!where) return where;
-    for (const Dwarf_Op& operation : operations.subspan(1)) {
-      if (where->kind == Kind::value || where->is_pointer_to) return give_up(only_computed);
-      const bool has_base = where->kind == Kind::memory && !where->base.empty();
-      if (operation.atom == DW_OP_plus_uconst)
-        where->offset = wrapping_sum(where->offset, static_cast<int64_t>(operation.number));
-      else if (operation.atom == DW_OP_deref && has_base)
-        where = {Kind::memory, str_format("{:+}({})", where->offset, where->base)};
-      else if (operation.atom == DW_OP_stack_value && has_base && where->offset == 0)
-        where->kind = Kind::value;
-      else if (operation.atom == DW_OP_stack_value && !has_base && where->kind == Kind::memory)
-        where = {Kind::value, str_format("\\{}", where->offset)};
-      else if (operation.atom == DW_OP_stack_value)
-        where->is_pointer_to = true;
-      else
-        return give_up(only_computed);
-    }
-    if (where->kind == Kind::memory && where->base.empty()) return give_up(only_computed);
+    if (const auto constant = constant_of(operations))
+      return Whereabouts{.base = str_format("\\{}", *constant)};
+    const unsigned first = operations[0].atom;
+    if (first == DW_OP_regx) return give_up(in_other_register);
+    if (first == DW_OP_entry_value || first == DW_OP_GNU_entry_value)
+      return operations.size() == 2 && operations[1].atom == DW_OP_stack_value
+                 ? entry_value(attribute, operations[0])
+                 : give_up(optimised_out);
+
+    const std::vector<LocationPiece> pieces = pieces_of(attribute, operations);
+    if (pieces.size() != 1) return give_up(only_computed);
+    auto where = address_in(pieces[0], may_use_frame);
+    if (!where || pieces[0].form == LocationPiece::Form::memory) return where;
+    if (pieces[0].form == LocationPiece::Form::indirect)
+      return Whereabouts{Kind::memory, where->kind == Kind::address
+                                           ? program_.memory_text(where->offset, site_.address)
+                                           : str_format("{:+}({})", where->offset, where->base)};
+    if (where->kind == Kind::memory && where->offset == 0)
+      where->kind = Kind::value;
+    else
+      where->is_pointer_to = true;
     return where;
   }
 

@@ -4,6 +4,7 @@ sources += files(
   'durations.cpp',
   'finder.cpp',
   'function_names.cpp',
+  'instructions.cpp',
   'latency.cpp',
   'latency_text.cpp',
   'lines.cpp',

@@ -7,6 +7,7 @@
 #include "libprof/base/pattern.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/probe/function_names.hpp"
+#include "libprof/probe/instructions.hpp"
 #include "libprof/probe/lines.hpp"
 #include "libprof/probe/markers.hpp"
 
@@ -108,28 +109,40 @@ void move_by_offset(ProbedProgram& program, const ProbeRequest& request, ProbeSi
   if (program.code()) site.scopes = program.code()->scopes_at(site.address);
 }
 
-/// As far as that is known. The kernel checks its own code, and arm64's alignment.
-bool starts_instruction(const ProbedProgram& program, const ProbeSite& site) {
-  if (program.is_kernel() || program.machine() == EM_AARCH64 || site.at_entry) return true;
-  const std::vector<LineRow> rows =
-      site.scopes.empty() ? std::vector<LineRow>{} : line_rows(site.scopes[0]);
-  return std::any_of(rows.begin(), rows.end(),
-                     [&](const LineRow& row) { return row.address == site.address; });
+/// The kernel checks that only for its own code, and a probe inside an instruction corrupts it.
+void check_instruction(const ProbedProgram& program, const ProbeRequest& request,
+                       const ProbeSite& site, std::vector<std::string>& notes) {
+  if (program.is_kernel() || site.at_entry) return;
+  const auto starts = site.symbol ? instruction_starts(program, *site.symbol) : std::nullopt;
+  if (!starts) {
+    notes.push_back(
+        str_format("make sure with 'objdump -d' that an instruction starts at '{}': a probe inside "
+                   "one corrupts the program",
+                   printable(request.point)));
+    return;
+  }
+  const uint64_t start = std::upper_bound(starts->begin(), starts->end(), site.address)[-1];
+  if (start != site.address)
+    fail(std::errc::invalid_argument, "'{}' lies inside an instruction; that one starts at '{}'",
+         printable(request.point), printable(ProbeSite{start, site.symbol}.description()));
 }
 
-std::string unchecked_place(const ProbeRequest& request) {
-  return str_format(
-      "make sure with 'objdump -d' that an instruction starts at '{}': a probe inside one corrupts "
-      "the program",
-      printable(request.point));
+/// Go moves and inspects its stacks, and dies on meeting the kernel's return address there.
+void check_returns(const ProbedProgram& program) {
+  if (program.elf() && program.elf()->find_section(".go.buildinfo"))
+    fail(
+        std::errc::not_supported,
+        "{} is a Go program, which a probe on a return would crash; probe the function's last line",
+        program.title());
 }
 
 std::vector<ProbeSite> function_sites(ProbedProgram& program, const ProbeRequest& request,
                                       std::vector<std::string>& notes) {
+  if (request.at_return) check_returns(program);
   if (request.function.starts_with("0x"))
     if (const auto address = parse_integer<uint64_t>(request.function)) {
       const ProbeSite site = site_at_address(program, *address + request.offset.value_or(0));
-      if (!starts_instruction(program, site)) notes.push_back(unchecked_place(request));
+      check_instruction(program, request, site, notes);
       return {site};
     }
 
@@ -151,8 +164,10 @@ std::vector<ProbeSite> function_sites(ProbedProgram& program, const ProbeRequest
                                printable(request.function), inlined,
                                inlined == 1 ? "place" : "places"));
   if (!request.offset) return sites;
-  for (ProbeSite& site : sites) move_by_offset(program, request, site);
-  if (!starts_instruction(program, sites[0])) notes.push_back(unchecked_place(request));
+  for (ProbeSite& site : sites) {
+    move_by_offset(program, request, site);
+    check_instruction(program, request, site, notes);
+  }
   return sites;
 }
 

@@ -219,7 +219,9 @@ struct ProbeTable::State {
       std::string text = place.definition;
       if (binary && text.starts_with(probe.binary))
         text.replace(0, probe.binary.size(), str_format("/proc/self/fd/{}", binary.get()));
-      const std::string line = definition_line(probe, text);
+      std::string line = definition_line(probe, text);
+      // By default the kernel follows only about two calls per CPU, which a few sleepers use up.
+      if (probe.at_return && probe.binary.empty()) line.insert(1, "1024");
       const bool is_one_line = line.find('\n') == std::string::npos;
       if (is_one_line && send(file, line)) continue;
       const int error = is_one_line ? errno : EINVAL;

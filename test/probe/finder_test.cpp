@@ -69,6 +69,23 @@ TEST(ProbeFinder, ExplainsEachMistake) {
               HasSubstr("in 2 places, and the limit is 1"));
 }
 
+TEST(ProbeFinder, TakesOnlyTheOffsetsAtWhichObjdumpHasInstructions) {
+  const Outcome listing =
+      run({"objdump", "--disassemble=describe", "--no-show-raw-insn", probed()});
+  std::vector<uint64_t> starts;
+  for (const std::string& line : lines_of(listing.out))
+    if (line.find(":\t") != line.npos) starts.push_back(std::stoul(line, nullptr, 16));
+  ASSERT_GT(starts.size(), 3) << listing;
+  const ProbeFinder finder = ProbeFinder::of_file(probed());
+  REQUIRE(finder.find("describe+" + std::to_string(starts[1] - starts[0])).at(0).notes.empty(),
+          "needs the disassembler");
+  for (uint64_t address = starts[0]; address <= starts.back(); address++)
+    EXPECT_THAT(
+        error_of([&] { finder.find("describe+" + std::to_string(address - starts[0])); }),
+        HasSubstr(std::count(starts.begin(), starts.end(), address) ? "nothing was thrown"
+                                                                    : "inside an instruction"));
+}
+
 TEST(ProbeFinder, ShortensLongNamesAndKeepsThemApart) {
   const std::vector<Probe> probes = ProbeFinder::of_file(overloads()).find("shop::a_name*%return");
   ASSERT_EQ(probes.size(), 2);

@@ -66,13 +66,22 @@ TEST(Latency, PairsCallsAcrossThreadsRecursionAndLongjmp) {
   EXPECT_GT(nested.functions[0].calls.min(), nested.functions.at(1).calls.max());
   EXPECT_THAT(nested.notes, IsEmpty());
 
-  const Latencies deep = time_calls({"descends"}, {"recurse", "100"});
-  EXPECT_EQ(deep.functions.at(0).calls.count() + deep.functions[0].unfinished, 100);
-  EXPECT_THAT(deep.notes, ElementsAre(HasSubstr("64 nested returns")));
+  const Latencies deep = time_calls({"descends"}, {"recurse", "500"});
+  EXPECT_EQ(deep.functions.at(0).calls.count(), 500);
+  EXPECT_THAT(deep.notes, IsEmpty());
 
   const FunctionLatency jumps = time_calls({"leaves"}, {"jump"}).functions.at(0);
   EXPECT_EQ(jumps.calls.count(), 3);
   EXPECT_EQ(jumps.unfinished, 3);
+}
+
+TEST(Latency, LetsExceptionsPass) {
+  REQUIRE_UPROBES();
+  const Outcome outcome =
+      run_tool("latency", {"-x", overloads(), "shop::check", "--", overloads()});
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.out,
+              testing::StartsWith("shop::check: 6 calls, and 3 that did not return\n"));
 }
 
 TEST(Latency, TheToolTimesACommandOrAProcess) {

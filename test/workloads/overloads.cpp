@@ -41,6 +41,11 @@ CALLED void first() { USE(1); }
 CALLED void second() { USE(2); }
 }  // namespace a_namespace_whose_name_is_longer_than_the_kernel_allows_an_event_to_be
 
+CALLED int check(int value) {
+  if (value % 3 == 0) throw value;
+  return value;
+}
+
 }  // namespace shop
 
 int main(int argc, char**) {
@@ -57,4 +62,11 @@ int main(int argc, char**) {
   shop::hidden(argc + 1);
   lengthy::first();
   lengthy::second();
+  for (int call = 0; call < 9; call++) {
+    try {
+      USE(shop::check(call * argc));
+    } catch (int thrown) {
+      USE(thrown);
+    }
+  }
 }
