@@ -39,8 +39,9 @@ template <class Key>
 std::vector<UnnamedFrames> heaviest_first(const std::map<Key, UnnamedFrames>& groups) {
   std::vector<UnnamedFrames> ranked;
   for (const auto& [key, group] : groups) ranked.push_back(group);
-  std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) {
-    return std::tie(a.samples, a.addresses) > std::tie(b.samples, b.addresses);
+  std::sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) {
+    return std::tuple{a.samples, a.addresses, b.first->id()} >
+           std::tuple{b.samples, b.addresses, a.first->id()};
   });
   return ranked;
 }

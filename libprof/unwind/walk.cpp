@@ -71,7 +71,8 @@ bool Walk::enter_region() {
     for (const unsigned bits : {52, 48, 47, 42, 39}) {
       if (low_bits(pc_, bits) == pc_) continue;
       pc_ = low_bits(pc_, bits);
-      if ((found = code_.find_code(pc_ - 1))) break;
+      found = code_.find_code(pc_ - 1);
+      if (found) break;
     }
   }
   region_ = found.value_or(CodeRegion{});
@@ -150,8 +151,8 @@ Walk::Ending Walk::step_by_row(const FrameRow& row) {
   std::optional<uint64_t> cfa;
   if (row.cfa.kind == RegisterRule::is_expression)
     cfa = evaluate_expression(row.cfa.expression, registers_, memory_);
-  else if ((cfa = registers_.get(row.cfa.base)))
-    *cfa += row.cfa.offset;
+  else if (const auto base = registers_.get(row.cfa.base))
+    cfa = *base + row.cfa.offset;
   if (!cfa) return failure();
 
   RegisterFile caller = registers_;
