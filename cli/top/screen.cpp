@@ -51,7 +51,8 @@ bool Screen::is_available() {
 
 Screen::Screen() {
   int ends[2];
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0 || (guard_ = fork()) < 0)
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0) guard_ = fork();
+  if (guard_ < 0)
     throw std::system_error{errno, std::generic_category(), "cannot guard the terminal"};
   close(ends[guard_ == 0 ? 1 : 0]);
   if (guard_ == 0) guard(ends[0]);

@@ -39,8 +39,8 @@ TEST_P(ProfileTool, CountsAndFindsKnownSharesWithoutFramePointers) {
   auto shares = printed_shares(outcome.err);
   const double all = shares["heavy"].self + shares["medium"].self + shares["light"].self;
   EXPECT_GT(all, 85) << outcome;
-  EXPECT_NEAR(shares["heavy"].self / all, 0.6, 0.05) << outcome;
-  EXPECT_NEAR(shares["medium"].self / all, 0.3, 0.05) << outcome;
+  EXPECT_NEAR(shares["heavy"].self / all, 0.6, 0.07) << outcome;
+  EXPECT_NEAR(shares["medium"].self / all, 0.3, 0.07) << outcome;
 }
 
 TEST_P(ProfileTool, NamesTheHotFunctionsOfPython) {

@@ -262,9 +262,11 @@ TEST_F(Profiling, MeasuresWaitsWithoutInterruptingThem) {
   Profiler profiler{{.wall_clock = true, .profile = {.inlined_calls = false}}};
   std::chrono::duration<double, std::milli> slept{};
   const auto sleep_as = [&](std::string_view name) {
-    const auto label = profiler.label(name);
     const auto began = std::chrono::steady_clock::now();
-    EXPECT_EQ(usleep(100'000), 0);
+    {
+      const auto label = profiler.label(name);
+      EXPECT_EQ(usleep(100'000), 0);
+    }
     slept = std::chrono::steady_clock::now() - began;
   };
   profiler.pause();
@@ -275,7 +277,8 @@ TEST_F(Profiling, MeasuresWaitsWithoutInterruptingThem) {
   EXPECT_EQ(profile.events().size(), 1U);
   EXPECT_EQ(profile.events()[0].name, "wall-clock");
   EXPECT_EQ(times_by(profile, "label")["paused"], 0);
-  EXPECT_NEAR(times_by(profile, "label")["asleep"], slept.count(), 0.1 * slept.count());
+  EXPECT_GT(times_by(profile, "label")["asleep"], 99);
+  EXPECT_LT(times_by(profile, "label")["asleep"], slept.count() + 2);
   EXPECT_GT(times_by(profile, "sym")["[blocked]"], 99);
 }
 
