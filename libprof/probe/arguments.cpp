@@ -232,7 +232,7 @@ class ArgumentFetcher {
   }
 
   void add_all(bool parameters_only) {
-    for (ProbeVariable variable : locals()) {
+    for (const ProbeVariable& variable : locals()) {
       if (parameters_only && !variable.is_parameter) continue;
       needs_prologue |= variable.location.needs_prologue;
       try {

@@ -82,6 +82,18 @@ std::string_view take_operand(std::string_view& text) {
   return operand;
 }
 
+/// The kernel raises a semaphore in the first writable mapping of its page of the file. lld and
+/// mold let that page also end the segment that is only writable until it is relocated.
+bool is_in_two_writable_mappings(const ElfFile& elf, uint64_t address) {
+  const uint64_t page = elf.offset_of(address).value_or(0) / page_size();
+  return std::any_of(elf.sections().begin(), elf.sections().end(), [&](const ElfSection& section) {
+    const uint64_t last = section.size - 1;
+    return (section.flags & SHF_WRITE) && section.type != SHT_NOBITS && section.size > 0 &&
+           (section.offset + last) / page_size() == page &&
+           (section.address + last) / page_size() < address / page_size();
+  });
+}
+
 }  // namespace
 
 std::vector<ProbeSite> all_markers(const ProbedProgram& program) {
@@ -111,7 +123,8 @@ std::vector<ProbeSite> all_markers(const ProbedProgram& program) {
   return sites;
 }
 
-std::vector<ProbeSite> marker_sites(ProbedProgram& program, std::string_view name) {
+std::vector<ProbeSite> marker_sites(ProbedProgram& program, std::string_view name,
+                                    std::vector<std::string>& notes) {
   const size_t colon = name.find(':');
   const std::string_view provider = colon == name.npos ? "*" : name.substr(0, colon);
   std::vector<ProbeSite> sites;
@@ -122,6 +135,13 @@ std::vector<ProbeSite> marker_sites(ProbedProgram& program, std::string_view nam
         name_matches(name.substr(colon + 1), site.function))
       sites.push_back(std::move(site));
   }
+  if (std::any_of(sites.begin(), sites.end(), [&](const ProbeSite& site) {
+        return site.semaphore && is_in_two_writable_mappings(*program.elf(), site.semaphore);
+      }))
+    notes.push_back(str_format(
+        "the kernel cannot raise the semaphore of '{}' in a process that starts later, so there it "
+        "may never fire; attach to a running one, or link {} with -z separate-loadable-segments",
+        printable(name), program.title()));
   if (!sites.empty()) return sites;
   if (known.empty())
     fail(std::errc::invalid_argument,

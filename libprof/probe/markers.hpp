@@ -9,7 +9,8 @@ namespace libprof::inline v0 {
 /// All of them. A site's `function` is its marker's name.
 std::vector<ProbeSite> all_markers(const ProbedProgram& program);
 /// For "[PROVIDER:]NAME", which may be globs. Throws if there is none.
-std::vector<ProbeSite> marker_sites(ProbedProgram& program, std::string_view name);
+std::vector<ProbeSite> marker_sites(ProbedProgram& program, std::string_view name,
+                                    std::vector<std::string>& notes);
 /// Its operands, as the parameters arg1, arg2 and so on.
 std::vector<ProbeVariable> marker_variables(const ProbedProgram& program, const ProbeSite& site);
 

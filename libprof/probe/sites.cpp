@@ -237,9 +237,10 @@ std::vector<ProbeSite> find_sites(ProbedProgram& program, const ProbeRequest& re
                                   std::vector<std::string>& notes) {
   const bool has_lines =
       !request.line_pattern.empty() || request.line.value_or(0) > 0 || request.function.empty();
-  std::vector<ProbeSite> sites = !request.marker.empty() ? marker_sites(program, request.marker)
-                                 : has_lines             ? line_sites(program, request)
-                                                         : function_sites(program, request, notes);
+  std::vector<ProbeSite> sites = !request.marker.empty()
+                                     ? marker_sites(program, request.marker, notes)
+                                 : has_lines ? line_sites(program, request)
+                                             : function_sites(program, request, notes);
   // Aliases share an address, and so do the copies of a function that each unit describes.
   const auto key = [&](const ProbeSite& site) {
     return std::pair{site.address, site.address ? nullptr : site.symbol};

@@ -203,8 +203,8 @@ void PayloadPrinter::append_field(std::string& out, const PayloadField& field, B
         std::string_view{piece->before}.substr(piece->before.rfind(' ') + 1);
     if (!word.starts_with(label) || !piece->conversion) continue;
     out += word.substr(label.size());
-    do convert(out, *piece, payload, namer);
-    while (++piece != pieces_.end() && piece->before.empty() && out.size() < most_payload_text);
+    do convert(out, *piece++, payload, namer);
+    while (piece != pieces_.end() && piece->before.empty() && out.size() < most_payload_text);
     return;
   }
   append_value_text(out, field, *value);

@@ -70,6 +70,11 @@ TEST(Latency, PairsCallsAcrossThreadsRecursionAndLongjmp) {
   EXPECT_EQ(deep.functions.at(0).calls.count(), 500);
   EXPECT_THAT(deep.notes, IsEmpty());
 
+  const Latencies limited = time_calls({"ends_in_jump"}, {"recurse", "100"});
+  EXPECT_EQ(limited.functions.at(0).calls.count(), 64);
+  EXPECT_EQ(limited.functions[0].unfinished, 36);
+  EXPECT_THAT(limited.notes, ElementsAre(HasSubstr("64 nested returns")));
+
   const FunctionLatency jumps = time_calls({"leaves"}, {"jump"}).functions.at(0);
   EXPECT_EQ(jumps.calls.count(), 3);
   EXPECT_EQ(jumps.unfinished, 3);

@@ -65,6 +65,22 @@ TEST(Probes, FetchArgumentsOfInlinedCopies) {
               ElementsAre("step=1", "step=2"));
 }
 
+TEST(Probes, WarnOfASemaphoreThatTheKernelCannotFind) {
+  REQUIRE_UPROBES();
+  REQUIRE(!find_program("ld.lld").empty(), "needs lld");
+  for (const std::string flags :
+       {"", " -fuse-ld=lld", " -fuse-ld=lld -Wl,-z,separate-loadable-segments"}) {
+    const std::string program = probed("cc -O2 -g" + flags);
+    const bool warns = !ProbeFinder::of_file(program).find("%tick").at(0).notes.empty();
+    EXPECT_EQ(warns, flags.ends_with("lld")) << flags;
+    const Words hits =
+        hits_of("uprobe:" + program + ":describe total,usdt:" + program + ":tick arg3",
+                {program, "values"});
+    EXPECT_THAT(hits, Contains("total=40"));
+    EXPECT_TRUE(warns || hits.back() == "arg3=99") << flags;
+  }
+}
+
 TEST(Probes, TellCppOverloadsApart) {
   REQUIRE_UPROBES();
   std::string events;

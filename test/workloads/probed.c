@@ -63,6 +63,13 @@ CALLED int descends(int depth) {
   return below + 1;
 }
 
+CALLED int ends_in_jump(int depth) {
+  if (depth == 1) return getpid();
+  int below = ends_in_jump(depth - 1);
+  USE(below);
+  return below;
+}
+
 CALLED void leaves(int jumps) {
   if (jumps) longjmp(escape, 1);
 }
@@ -120,7 +127,7 @@ int main(int argc, char** argv) {
   if (strcmp(mode, "calls") == 0) make_calls();
   if (strcmp(mode, "values") == 0) pass_values(argc - 1);
   if (strcmp(mode, "sleeps") == 0) take_naps();
-  if (strcmp(mode, "recurse") == 0) USE(descends(atoi(argv[2])));
+  if (strcmp(mode, "recurse") == 0) USE(descends(atoi(argv[2])) + ends_in_jump(atoi(argv[2])));
   if (strcmp(mode, "jump") == 0)
     for (volatile int call = 0; call < 6; call++)
       if (setjmp(escape) == 0) leaves(call % 2);
