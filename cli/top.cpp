@@ -1,12 +1,9 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <csignal>
-#include <cstdio>
 #include <iostream>
 #include <sstream>
-#include <system_error>
 
 #include <libprof/report.hpp>
 
@@ -120,15 +117,9 @@ int print_tables(const TopFlags& flags, const Arguments& words) {
     due = std::max(due + flags.delay, Clock::now());
     refreshes++;
   }
-  const int write_error = std::cout ? 0 : errno;
   const auto [profile, status] = run.finish();
-  if (write_error) {
-    std::cout.clear();
-    std::clearerr(stdout);
-    if (write_error == EPIPE) return status;
-    throw std::system_error{write_error, std::generic_category(), "cannot write the output"};
-  }
   if (refreshes != flags.refreshes) print(profile);
+  if (!std::cout) return status;
   for (const std::string& warning : profile.warnings()) warn(warning);
   return status;
 }
