@@ -8,10 +8,10 @@
 namespace libprof::inline v0 {
 namespace {
 
-// Each of these names bits, from the lowest up.
+// Each of these names bits, from the lowest up; those of samples after in_perfs_order.
 constexpr std::string_view sample_bits =
     "IP TID TIME ADDR READ CALLCHAIN ID CPU PERIOD STREAM_ID RAW BRANCH_STACK REGS_USER STACK_USER "
-    "WEIGHT DATA_SRC IDENTIFIER TRANSACTION REGS_INTR PHYS_ADDR AUX CGROUP DATA_PAGE_SIZE "
+    "IDENTIFIER REGS_INTR DATA_SRC WEIGHT TRANSACTION PHYS_ADDR AUX CGROUP DATA_PAGE_SIZE "
     "CODE_PAGE_SIZE WEIGHT_STRUCT";
 constexpr std::string_view read_bits = "TOTAL_TIME_ENABLED TOTAL_TIME_RUNNING ID GROUP LOST";
 constexpr std::string_view branch_bits =
@@ -32,6 +32,18 @@ constexpr std::string_view type_names[] = {"HARDWARE", "SOFTWARE", "TRACEPOINT",
                                            "HW_CACHE", "RAW",      "BREAKPOINT"};
 
 std::string hex(uint64_t value) { return value == 0 ? "0" : str_format("{:#x}", value); }
+
+/// perf prints five neighbouring fields in another order than their bits have.
+uint64_t in_perfs_order(uint64_t sample_type) {
+  uint64_t moved = sample_type & ~(uint64_t{0x1f} * PERF_SAMPLE_WEIGHT);
+  uint64_t place = PERF_SAMPLE_WEIGHT;
+  for (const uint64_t field : {PERF_SAMPLE_IDENTIFIER, PERF_SAMPLE_REGS_INTR, PERF_SAMPLE_DATA_SRC,
+                               PERF_SAMPLE_WEIGHT, PERF_SAMPLE_TRANSACTION}) {
+    if (sample_type & field) moved |= place;
+    place <<= 1;
+  }
+  return moved;
+}
 
 class Fields {
  public:
@@ -88,7 +100,7 @@ std::string to_string(const Attr& attr) {
   fields.decimal("size", attr->size);
   fields.text("config", hex(attr->config), generic_constant({attr->type, code}));
   fields.decimal("{ sample_period, sample_freq }", attr->sample_period);
-  fields.set("sample_type", attr->sample_type, sample_bits);
+  fields.set("sample_type", in_perfs_order(attr->sample_type), sample_bits);
   fields.set("read_format", attr->read_format, read_bits);
   fields.flags(flags, flags_before_precision);
   fields.decimal("precise_ip", flags >> 15 & 3);

@@ -404,9 +404,11 @@ TEST_F(GuestRecord, EachTargetHasItsOwnSamplesWithNames) {
 }
 
 TEST_F(GuestRecord, AFileOfTheWholeMachineSurvivesADiskThatReallyFills) {
-  outcome = shell(
-      "mkdir disk && mount -t tmpfs -o size=64k none disk && $0 -N -a -g -F 500 -o disk/perf.data;"
-      "cp disk/perf.data .; umount disk");
+  outcome = run_here(
+      {"/bin/sh", "-c",
+       "mkdir disk && mount -t tmpfs -o size=64k none disk && $0 -N -a -g -F 500 -o disk/perf.data;"
+       "cp disk/perf.data .; umount disk",
+       tool_path("record")});
   EXPECT_THAT(outcome.err, HasSubstr("No space left"));
   const Recorded file{data};
   EXPECT_TRUE(file.recovered);

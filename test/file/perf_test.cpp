@@ -242,8 +242,10 @@ TEST_F(PerfRecordings, AreRecoveredWhenPerfWasKilled) {
 }
 
 TEST_F(PerfRecordings, AreListedByTheToolsAsPerfListsThem) {
-  REQUIRE(record(current_perf(), "-e {page-faults:u,minor-faults:u},major-faults:u -c 1"),
-          "there is no current perf that can record");
+  REQUIRE(
+      record(current_perf(),
+             "-e {page-faults:u,minor-faults:u},major-faults:u -c 1 -d -W -I --sample-identifier"),
+      "there is no current perf that can record");
   const auto lines = [&](Words words, const std::string& flags) {
     for (const std::string& flag : words_of(flags + " -i " + path)) words.push_back(flag);
     Words printed = lines_of(run(words).out);
