@@ -73,6 +73,9 @@ void declare_selection(Options& options, Settings& settings) {
   options.value("mmap-pages,m", "PAGES|SIZE",
                 "The room for calls that wait to be printed, in pages or as in 64M (16M).",
                 [&](const std::string& text) { tracer.ring_size = to_ring_size(text); });
+  options.flag("syscalls", "Trace system calls, as is the default.", [] {});
+  options.flag("bpf-summary", "Add up in the kernel, as is the default.", [] {});
+  options.flag("force-btf", "Print structs from BTF, as is the default.", [] {});
   options.flag("no-bpf", "Use tracepoints, which cannot read strings and structs.", tracer.use_bpf,
                false);
 }
@@ -178,7 +181,7 @@ int run(const Arguments& arguments) {
   Settings settings;
   Options options{manual()};
   declare_selection(options, settings);
-  settings.target.declare(options);
+  settings.target.declare(options, "no-inherit");  // perf trace's -i is its input
   declare_output(options, settings);
   const Arguments words = options.parse(arguments);
   complete(options, settings, words);

@@ -13,7 +13,7 @@ auto non_empty(std::vector<T>& list) {
 
 }  // namespace
 
-void TargetFlags::declare(Options& options) {
+void TargetFlags::declare(Options& options, std::string_view no_inherit_names) {
   options.value("pid,p", "PID,...", "Observe running processes, with all their threads.",
                 non_empty(pids_));
   options.value("tid,t", "TID,...", "Observe running threads.", non_empty(tids_));
@@ -27,7 +27,7 @@ void TargetFlags::declare(Options& options) {
                 "each of them.",
                 non_empty(cgroups_));
   options.value("uid,u", "USER", "Observe the processes of a user, by name or number.", user_);
-  options.flag("no-inherit,i", "Leave out the threads and children that the target starts.",
+  options.flag(no_inherit_names, "Leave out the threads and children that the target starts.",
                inherit_, false);
 }
 

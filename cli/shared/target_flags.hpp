@@ -15,7 +15,7 @@ namespace libprof::cli {
 class TargetFlags {
  public:
   /// Both objects must stay where they are until the flags are parsed.
-  void declare(Options& options);
+  void declare(Options& options, std::string_view no_inherit_names = "no-inherit,i");
 
   /// Whether the flags name a target. A command then only sets how long it is observed.
   bool given() const;

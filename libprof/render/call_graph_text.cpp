@@ -7,7 +7,6 @@ namespace libprof::inline v0 {
 namespace {
 
 using Layout = CallGraphStyle::Layout;
-using Value = CallGraphStyle::Value;
 
 constexpr std::string_view open_level = "|          ";
 constexpr std::string_view closed_level = "           ";
@@ -80,9 +79,10 @@ void CallGraphStyle::apply(std::string_view list) {
                    {"flat", Layout::flat},
                    {"folded", Layout::folded}}) ||
         take_word(item, top_down, {{"caller", true}, {"callee", false}}) ||
-        take_word(
-            item, value,
-            {{"percent", Value::percent}, {"period", Value::period}, {"count", Value::count}}) ||
+        take_word(item, value,
+                  {{"percent", CallGraphStyle::Value::percent},
+                   {"period", CallGraphStyle::Value::period},
+                   {"count", CallGraphStyle::Value::count}}) ||
         equal_ignoring_case(item, "function"))
       continue;
     const std::optional<double> number = parse_double(item);
@@ -120,10 +120,10 @@ void append_share(TextBuffer& out, std::string_view text, double percent, bool c
 
 void CallGraphPrinter::append_value(Weight weight, uint64_t whole) {
   const double percent = percent_of(weight.period, whole);
-  if (style_.value == Value::percent)
+  if (style_.value == CallGraphStyle::Value::percent)
     append_share(out_, str_format("{:.2f}%", percent), percent, colour_);
   else
-    out_.decimal(style_.value == Value::period ? weight.period : weight.samples);
+    out_.decimal(style_.value == CallGraphStyle::Value::period ? weight.period : weight.samples);
 }
 
 void CallGraphPrinter::append_name(const CallNode& node) {

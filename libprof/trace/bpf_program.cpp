@@ -50,7 +50,7 @@ std::string verifier_complaint(std::string_view log) {
   if (error == ENOMEM)
     fail(std::errc::not_enough_memory, "the kernel has no memory for BPF's ring; make it smaller");
   fail(std::errc::not_supported,
-       "the kernel refused the BPF program: {}{}; it needs Linux 5.11 or later, not in lockdown",
+       "the kernel refused the BPF program: {}{}; it needs Linux 5.13 or later, not in lockdown",
        std::generic_category().message(error), verifier_complaint(log));
 }
 
@@ -84,7 +84,10 @@ TracerProgram::TracerProgram(const TraceSettings& settings, std::initializer_lis
 void TracerProgram::attach() {
   bpf_program* program = nullptr;
   bpf_object__for_each_program(program, object_.get()) {
-    const int link = bpf_raw_tracepoint_open(nullptr, bpf_program__fd(program));
+    // The kernel knows a typed program's tracepoint already, and refuses to be told again.
+    const bool is_typed = bpf_program__type(program) == BPF_PROG_TYPE_TRACING;
+    const char* name = std::strchr(bpf_program__section_name(program), '/') + 1;
+    const int link = bpf_raw_tracepoint_open(is_typed ? nullptr : name, bpf_program__fd(program));
     if (link < 0) refuse_bpf(errno, {});
     links_.emplace_back(link);
   }

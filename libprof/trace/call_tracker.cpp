@@ -110,7 +110,8 @@ std::vector<CallTracker::Thread*> CallTracker::waiting_threads() {
 
 void CallTracker::catch_up(const Tracer::Visitor& visit) {
   strangers_.clear();
-  if (!options_.blocked_after) return;
+  // Either filter needs the call's end.
+  if (!options_.blocked_after || options_.only_failures || options_.longer_than) return;
   const uint64_t now =
       std::chrono::nanoseconds{std::chrono::steady_clock::now().time_since_epoch()}.count();
   const uint64_t patience = options_.blocked_after->count();

@@ -43,6 +43,7 @@ std::string path_of_file(Bytes piece) {
   Cursor cursor{piece};
   const auto file = cursor.read<TraceFile>();
   if (!cursor.ok()) return {};
+  if (file.state == trace_file_spelt) return std::string{text_of(cursor.rest())};
   if (file.state == trace_file_nameless) return nameless_file(file, cursor.c_string());
   std::string path;
   while (!cursor.empty()) path = str_format("/{}{}", cursor.c_string(), path);
@@ -52,7 +53,9 @@ std::string path_of_file(Bytes piece) {
 
 void KnownFiles::learn(const Copies& copies) {
   copies.for_each([&](const TracePiece& piece, Bytes bytes) {
-    if (piece.kind != trace_piece_file) return;
+    // Nothing would tell when a path from procfs ceases to be true.
+    if (piece.kind != trace_piece_file || Cursor{bytes}.read<TraceFile>().state == trace_file_spelt)
+      return;
     File& file = files_[piece.address % files_.size()];
     file.fd = static_cast<int>(piece.address);
     file.path = path_of_file(bytes);

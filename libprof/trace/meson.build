@@ -31,7 +31,7 @@ endif
 sources += files(
   'argument_rules.cpp',
   'argument_text.cpp',
-  'blocked_calls.cpp',
+  'blocked_call.cpp',
   'bpf_program.cpp',
   'bpf_source.cpp',
   'call_text.cpp',

@@ -39,8 +39,9 @@ std::unique_ptr<CallSource> open_bpf_source(const Places& places, const TracerOp
 std::unique_ptr<CallSource> open_tracepoint_source(const Target& target,
                                                    const TracerOptions& options);
 
-/// The calls that running threads are asleep in, as entries without a time.
-std::vector<TraceEntry> blocked_calls(const Places& places);
+/// The entry, without a time, of the wanted call that a thread is asleep in. Empty if there is
+/// none.
+std::string blocked_call(const Place& thread, const Signatures& signatures);
 
 /// Fills `threads` and `total`.
 void add_statistics(TraceSummary& summary, const Tallies& tallies, const Signatures& signatures);

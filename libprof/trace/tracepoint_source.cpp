@@ -13,6 +13,7 @@
 #include "libprof/base/format.hpp"
 #include "libprof/capture/diagnosis.hpp"
 #include "libprof/trace/source.hpp"
+#include "libprof/tracepoint/tracefs.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -29,9 +30,8 @@ unsigned abi_of_sample(const Sample& sample, [[maybe_unused]] int number) {
   if (!registers) return trace_abi_native;
   if (registers->abi == PERF_SAMPLE_REGS_ABI_32) return trace_abi_32;
 #ifdef __x86_64__
-  // `syscall` leaves its return address in rcx, and `int 0x80` does not. A new program has neither.
-  const bool is_new = registers->get(register_cx) == 0U && number == SYS_execve;
-  if (registers->get(register_cx) != registers->get(register_ip) && !is_new) return trace_abi_32;
+  // `syscall` leaves its return address in rcx, and `int 0x80` does not.
+  if (registers->get(register_cx) != registers->get(register_ip)) return trace_abi_32;
   if (number > 0 && (number & __X32_SYSCALL_BIT)) return trace_abi_x32;
 #endif
   return trace_abi_native;
@@ -95,6 +95,7 @@ class TracepointSource : public CallSource {
       } else if (const auto comm = record.comm()) {
         if (comm->exec) follow_exec(comm->pid);
         rename(comm->tid, comm->name);
+        callers_[comm->tid].new_program |= comm->exec;
       } else if (const auto fork = record.fork(); fork && !fork->synthesised) {
         Caller& child = callers_[fork->tid] = {.forked = true};
         std::memcpy(child.comm, callers_[fork->parent_tid].comm, sizeof child.comm);
@@ -125,6 +126,7 @@ class TracepointSource : public CallSource {
     char comm[trace_comm_size] = "";
     bool in_call = false;
     bool forked = false;
+    bool new_program = false;
   };
 
   /// After the fields that every tracepoint has.
@@ -160,8 +162,13 @@ class TracepointSource : public CallSource {
   }
 
   TraceEntry begin(Caller& caller, const Sample& sample, int number) const {
+    // As an execve returns, the registers are the new program's, whose ABI may be another.
+    const bool is_native_exec = number == SYS_execve || number == SYS_execveat;
+    const unsigned abi = !caller.new_program ? abi_of_sample(sample, number)
+                         : is_native_exec    ? +trace_abi_native
+                                             : +trace_abi_32;
     caller.call = {.kind = trace_entry,
-                   .abi = static_cast<__u8>(abi_of_sample(sample, number)),
+                   .abi = static_cast<__u8>(abi),
                    .number = number,
                    .pid = *sample.pid(),
                    .tid = *sample.tid()};
@@ -174,8 +181,8 @@ class TracepointSource : public CallSource {
   void enter(const Sample& sample, const Accept& accept) {
     Cursor payload = payload_of(sample);
     Caller& caller = callers_[*sample.tid()];
+    caller.forked = caller.new_program = false;
     TraceEntry entry = begin(caller, sample, static_cast<int>(payload.u64()));
-    caller.forked = false;
     entry.head.time = caller.call.time = *sample.time();
     const uint64_t mask = entry.head.abi == trace_abi_32 ? UINT32_MAX : UINT64_MAX;
     for (auto& argument : entry.arguments) argument = payload.u64() & mask;
@@ -197,6 +204,7 @@ class TracepointSource : public CallSource {
       caller.in_call &= number >= 0;
       if (caller.in_call) pass(entry, accept);
     }
+    caller.new_program = false;
     if (!std::exchange(caller.in_call, false)) return;
 
     TraceHead head = caller.call;
@@ -228,6 +236,8 @@ class TracepointSource : public CallSource {
 
 std::unique_ptr<CallSource> open_tracepoint_source(const Target& target,
                                                    const TracerOptions& options) {
+  // The parser's error would point into an event string that the user never wrote.
+  Tracefs{}.id({"raw_syscalls", "sys_enter"});
   return std::make_unique<TracepointSource>(target, options);
 }
 

@@ -95,11 +95,12 @@ struct Tracer::State {
 
   void add_blocked_calls(const Places& places) {
     const auto& ignored = options.ignored_pids;
-    for (const TraceEntry& entry : blocked_calls(places))
-      if (entry.head.pid != getpid() &&
-          std::count(ignored.begin(), ignored.end(), entry.head.pid) == 0 &&
-          signatures.wants(trace_slot(trace_abi_native, entry.head.number)))
-        tracker.accept(std::as_bytes(std::span{&entry, 1}), {});
+    for (const Place& thread : places.threads()) {
+      if (thread.pid == getpid() || std::count(ignored.begin(), ignored.end(), thread.pid))
+        continue;
+      if (const std::string entry = blocked_call(thread, signatures); !entry.empty())
+        tracker.accept(bytes_of(entry), {});
+    }
   }
 
   size_t drain(const Visitor& visit) {

@@ -17,13 +17,7 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-TEST(Decoding, ShowsWhatTheProgramPassed) {
-  REQUIRE_TRACING();
-  const ScratchFolder folder;
-  const Trace seen = trace(calls_program("common", folder));
-  EXPECT_THAT(seen.summary.warnings, testing::IsEmpty());
-  EXPECT_EQ(seen.calls.front().name, "execve");
-  const std::string home = *real_path(folder.path());
+void expect_common_calls(const Words& lines, const std::string& home) {
   for (
       const std::string& line : Words{
           R"(mkdirat(dfd: CWD, pathname: "folder", mode: 0750) = 0)",
@@ -63,7 +57,31 @@ TEST(Decoding, ShowsWhatTheProgramPassed) {
           "clone(clone_flags: SIGCHLD|CHILD_CLEARTID|CHILD_SETTID,",
           "wait4(upid: -1, stat_addr: [exited 0], options: 0, ru: NULL) = … (true)",
           "exit_group(error_code: 0) = ?"})
-    seen.expect(line);
+    expect_line(lines, line);
+}
+
+void expect_struct_calls(const Words& lines) {
+  expect_line(
+      lines,
+      "perf_event_open(attr_uptr: { type: 1, sample_freq: 99, sample_type: IP|TID, disabled: 1, "
+      "freq: 1, config1: 0x10 }, pid: 0, cpu: -1, group_fd: -1, flags: 0x1000) = -1 EINVAL");
+  expect_line(lines,
+              "openat2(…how: { flags: WRONLY|CREAT, mode: 0600, resolve: BENEATH }, usize: 24)");
+  expect_line(lines, "clone3(uargs: { flags: FS, exit_signal: SIGCHLD }, size: 64)");
+  expect_line(lines, "waitid(which: ALL,…{ si_signo: SIGCHLD, si_code: 1, _sifields: {…_status: 3");
+  expect_line(lines, "bpf(cmd: MAP_CREATE, uattr: { map_type: HASH, key_size: 4 },");
+  expect_line(lines, "newfstatat(dfd: CWD, filename: 0x8, statbuf: 0x10, flag: 0) = -1 EFAULT");
+  expect_line(lines, "syscall_999(arg0: 0x1, arg1: 0x2,…arg5: 0x6) = -1 ENOSYS");
+}
+
+TEST(Decoding, ShowsWhatTheProgramPassed) {
+  REQUIRE_TRACING();
+  const ScratchFolder folder;
+  const Trace seen = trace(calls_program("common", folder));
+  EXPECT_THAT(seen.summary.warnings, testing::IsEmpty());
+  EXPECT_EQ(seen.calls.front().name, "execve");
+  const std::string home = *real_path(folder.path());
+  expect_common_calls(seen.texts(), home);
   EXPECT_GE(*seen.last("clock_nanosleep").duration, std::chrono::milliseconds{2});
   EXPECT_EQ(seen.last("fsync").arguments.at(0).data, home + "/folder/a \"b\"\n");
   EXPECT_EQ(seen.last("lseek").arguments.at(1).value, uint64_t{0} - 4);
@@ -88,16 +106,7 @@ TEST(Decoding, ShowsSocketAddresses) {
 TEST(Decoding, TakesTheSizesThatCallersGive) {
   REQUIRE_TRACING();
   const ScratchFolder folder;
-  const Trace seen = trace(calls_program("structs", folder));
-  seen.expect(
-      "perf_event_open(attr_uptr: { type: 1, sample_freq: 99, sample_type: IP|TID, disabled: 1, "
-      "freq: 1, config1: 0x10 }, pid: 0, cpu: -1, group_fd: -1, flags: 0x1000) = -1 EINVAL");
-  seen.expect("openat2(…how: { flags: WRONLY|CREAT, mode: 0600, resolve: BENEATH }, usize: 24)");
-  seen.expect("clone3(uargs: { flags: FS, exit_signal: SIGCHLD }, size: 64)");
-  seen.expect("waitid(which: ALL,…{ si_signo: SIGCHLD, si_code: 1, _sifields: {…_status: 3");
-  seen.expect("bpf(cmd: MAP_CREATE, uattr: { map_type: HASH, key_size: 4 },");
-  seen.expect("newfstatat(dfd: CWD, filename: 0x8, statbuf: 0x10, flag: 0) = -1 EFAULT");
-  seen.expect("syscall_999(arg0: 0x1, arg1: 0x2,…arg5: 0x6) = -1 ENOSYS");
+  expect_struct_calls(trace(calls_program("structs", folder)).texts());
 }
 
 TEST(Decoding, ReadsUntouchedPagesAgainAtTheReturn) {
@@ -129,7 +138,7 @@ TEST(Decoding, MarksWhatIsCut) {
 #ifdef __x86_64__
 TEST(Decoding, NeverTakesA32BitCallForA64BitOne) {
   REQUIRE_TRACING();
-  const std::string program = workload("calls_i386.S", "cc -m32 -nostdlib -static");
+  const std::string program = workload("calls_32.S", "cc -m32 -nostdlib -static");
   REQUIRE(run({program}).status == 0, "this kernel runs no 32-bit programs");
   const ScratchFolder folder;
   EXPECT_THAT(
@@ -139,6 +148,7 @@ TEST(Decoding, NeverTakesA32BitCallForA64BitOne) {
                   HasSubstr(R"(</dev/null>, buf: "/dev", count: 4) = 4)"),
                   "[i386] exit(error_code: 0) = ?"));
   for (const bool use_bpf : {true, false}) {
+    EXPECT_EQ(trace({program}, {.use_bpf = use_bpf}).calls.at(0).name, "execve");
     EXPECT_THAT(trace({program}, {.calls = {"*stat,write"}, .use_bpf = use_bpf}).texts(),
                 ElementsAre(testing::StartsWith("[i386] write(")));
     EXPECT_THAT(
@@ -148,6 +158,23 @@ TEST(Decoding, NeverTakesA32BitCallForA64BitOne) {
   }
 }
 #endif
+
+TEST(Arm64Trace, DecodesTheSameCalls) {
+  const std::string folder = build_path("arm64-recorder/traces/");
+  REQUIRE(exists(folder + "arm-without-bpf"), "needs the arm64 guest: test/run --guests");
+  const auto lines = [&](const char* name) {
+    Words all = lines_of(contents_of(folder + name));
+    for (std::string& line : all) line = after_thread(line);
+    return all;
+  };
+  expect_common_calls(lines("common"), "/tmp");
+  expect_struct_calls(lines("structs"));
+  for (const char* name : {"arm", "arm-without-bpf"}) {
+    EXPECT_THAT(lines(name).at(0), HasSubstr("execve("));
+    expect_line(lines(name), "[arm] syscall_4(arg0: 0x3, arg1: 0x…, arg2: 0x4,…) = 4");
+    expect_line(lines(name), "[arm] syscall_1(arg0: 0,…) = ?");
+  }
+}
 
 /// A thread's lines of `strace -y`, without interruptions, which ptrace itself causes.
 std::vector<Words> strace_threads(const Words& command) {

@@ -16,6 +16,30 @@
 
 namespace libprof::test {
 
+/// A line without times and thread, and with single spaces.
+inline std::string after_thread(const std::string& line) {
+  return join(words_of(line.substr(line.find(' ', line.find("): ") + 3))), " ");
+}
+
+/// Expects a line with the parts of `pattern`, in which "…" stands for anything.
+inline void expect_line(const Words& lines, const std::string& pattern) {
+  const auto matches = [&](const std::string& line) {
+    size_t at = 0;
+    for (size_t start = 0, end = 0; start <= pattern.size(); start = end + std::size("…") - 1) {
+      end = std::min(pattern.find("…", start), pattern.size());
+      at = line.find(pattern.substr(start, end - start), at);
+      if (at == std::string::npos) return false;
+      at += end - start;
+    }
+    return true;
+  };
+  if (std::any_of(lines.begin(), lines.end(), matches)) return;
+  std::string near;
+  for (const std::string& line : lines)
+    if (line.starts_with(pattern.substr(0, pattern.find('(') + 1))) near += "\n  " + line;
+  ADD_FAILURE() << "no line like\n  " << pattern << "\namong" << near;
+}
+
 /// A SystemCall that lasts.
 struct Call {
   explicit Call(const SystemCall& call)
@@ -29,7 +53,7 @@ struct Call {
         error(call.error()),
         arguments(call.arguments()) {
     call.append_to(text, {.comm = false});
-    text = join(words_of(text.substr(text.find(' ', text.find("): ") + 3))), " ");
+    text = after_thread(text);
   }
 
   std::string name;
@@ -41,7 +65,6 @@ struct Call {
   std::optional<int64_t> result;
   int error;
   std::vector<CallArgument> arguments;
-  /// Its line after the thread, with single spaces.
   std::string text;
 };
 
@@ -64,24 +87,7 @@ struct Trace {
     if (found == calls.rend()) throw std::runtime_error{"no call of " + std::string{name}};
     return *found;
   }
-  /// Expects a line with these parts, between which "…" stands for anything.
-  void expect(const std::string& pattern) const {
-    const auto matches = [&](const Call& call) {
-      size_t at = 0;
-      for (size_t start = 0, end = 0; start <= pattern.size(); start = end + std::size("…") - 1) {
-        end = std::min(pattern.find("…", start), pattern.size());
-        at = call.text.find(pattern.substr(start, end - start), at);
-        if (at == std::string::npos) return false;
-        at += end - start;
-      }
-      return true;
-    };
-    if (std::any_of(calls.begin(), calls.end(), matches)) return;
-    std::string near;
-    for (const Call& call : calls)
-      if (pattern.find(call.name + "(") != std::string::npos) near += "\n  " + call.text;
-    ADD_FAILURE() << "no line like\n  " << pattern << "\namong" << near;
-  }
+  void expect(const std::string& pattern) const { expect_line(texts(), pattern); }
 };
 
 inline Trace trace(const Words& words, const TracerOptions& options = {}) {

@@ -64,6 +64,7 @@ INSTANTIATE_TEST_SUITE_P(Tracer, EitherSource, testing::Bool());
 TEST_P(EitherSource, ShowsInterruptedAndUnfinishedCalls) {
   const Trace seen = trace(calls_program("threads", folder), {.use_bpf = GetParam()});
   const Call& sleep = seen.last("clock_nanosleep");
+  EXPECT_EQ(seen.calls.at(0).name, "execve");
   EXPECT_EQ(sleep.state, SystemCall::State::interrupted);
   EXPECT_THAT(sleep.text, HasSubstr("= ? ERESTART_RESTARTBLOCK (Interrupted by a signal)"));
   EXPECT_EQ(seen.last("rt_sigreturn").state, SystemCall::State::returned);
@@ -134,7 +135,7 @@ TEST(Tracer, ShowsACallThatOutlastsIt) {
   Trace seen;
   EXPECT_EQ(tracer.stop(seen.collect()), 1);
   EXPECT_EQ(tracer.stop(seen.collect()), 0);
-  seen.expect("read(fd: 3…count: 77) = ?");
+  seen.expect("read(fd: 3<…/gate>, buf: 0x…, count: 77) = ?");
 }
 
 TEST(Tracer, ShowsWhatSeccompRefused) {
@@ -284,6 +285,7 @@ TEST(TraceTool, RefusesMistakesBeforeItRunsAnything) {
            {{"-m", "2G"}, "at most 1 GiB"},
            {{"-s", "--failure"}, "use -S"},
            {{"--call-graph", "dwarf"}, "--call-graph"},
+           {{"-i", "perf.data"}, "-i"},
            {{"-p", "2147483647"}, "there is no process"}}) {
     const Outcome outcome = run_tool("trace", flags + Words{"echo", "ran"});
     EXPECT_THAT(outcome.err, HasSubstr(complaint));

@@ -12,6 +12,7 @@
 
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
+#include "test/support/guest.hpp"
 #include "test/support/process.hpp"
 
 namespace libprof::test {
@@ -254,6 +255,17 @@ TEST(KernelBtf, ServesThreadsAtOnce) {
   thread.join();
   EXPECT_EQ(own, other);
   EXPECT_EQ(own, layout(Types::kernel()));
+}
+
+TEST(GuestBtf, ReadsALoadedModule) {
+  REQUIRE_GUEST();
+  const Type session = Types::kernel_module("9p").at("v9fs_session_info");
+  EXPECT_EQ(session.field("slist").type().name(), "struct list_head");
+  EXPECT_FALSE(Types::kernel().find("v9fs_session_info"));
+  REQUIRE(!find_program("pahole").empty(), "needs pahole");
+  EXPECT_THAT(run({"pahole", "-C", "v9fs_session_info", "/sys/kernel/btf/9p"}).out,
+              testing::ContainsRegex(str_format(" slist; +/. +{} +16 .*size: {},",
+                                                session.field("slist").offset(), session.size())));
 }
 
 TEST(KernelBtf, TheExampleAndTheToolRun) {

@@ -38,7 +38,8 @@ const std::string& c_program() {
   return path;
 }
 
-void expect_the_compilers_facts(const Types& types, const std::string& program, bool is_btf = false) {
+void expect_the_compilers_facts(const Types& types, const std::string& program,
+                                bool is_btf = false) {
   const auto facts = lines_of(run({program}).out);
   ASSERT_GT(facts.size(), 10);
   for (const std::string& line : facts) {

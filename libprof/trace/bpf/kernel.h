@@ -2,6 +2,7 @@
 // libbpf finds their real offsets in the running kernel's BTF.
 #pragma once
 
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the kernel's names
 typedef unsigned char __u8;
 typedef short __s16;
 typedef unsigned short __u16, __be16;
@@ -119,6 +120,7 @@ struct task_struct {
 };
 
 #pragma clang attribute pop
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 /// Keeps the compiler from checking one register and then using a copy, whose bounds the verifier
 /// does not know.

@@ -160,7 +160,13 @@ struct TracePiece {
   __u32 kind;
 };
 
-enum TraceFileState { trace_file_cut, trace_file_linked, trace_file_deleted, trace_file_nameless };
+enum TraceFileState {
+  trace_file_cut,
+  trace_file_linked,
+  trace_file_deleted,
+  trace_file_nameless,
+  trace_file_spelt,  ///< the path itself follows, from procfs
+};
 
 struct TraceFile {
   __u64 inode;

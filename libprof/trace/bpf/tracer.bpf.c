@@ -232,7 +232,8 @@ int libprof_fork(const __u64* context) {
   return 0;
 }
 
-SEC("tp_btf/sched_process_exec")
+// The last two read no argument, and libbpf takes milliseconds to find a typed tracepoint.
+SEC("raw_tp/sched_process_exec")
 int libprof_exec(const __u64* context) {
   (void)context;
   struct Thread* thread = traced_thread(bpf_get_current_task_btf());
@@ -240,7 +241,7 @@ int libprof_exec(const __u64* context) {
   return 0;
 }
 
-SEC("tp_btf/sched_process_exit")
+SEC("raw_tp/sched_process_exit")
 int libprof_end(const __u64* context) {
   (void)context;
   struct task_struct* task = bpf_get_current_task_btf();
