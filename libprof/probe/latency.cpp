@@ -81,6 +81,8 @@ EventList add_timing_probes(const std::string& file, const std::vector<std::stri
   return events;
 }
 
+}  // namespace
+
 /// Pairs by the stack pointer, not by order, so that a call that never returns spoils no other.
 class CallPairer {
  public:
@@ -134,8 +136,6 @@ class CallPairer {
   std::unordered_map<int32_t, Entries> threads_;
   bool met_deep_recursion_ = false;
 };
-
-}  // namespace
 
 struct LatencyMeter::State {
   State(const std::string& file, const std::vector<std::string>& functions, const Target& target,

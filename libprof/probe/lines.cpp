@@ -244,6 +244,22 @@ void add_line(ProbedProgram& program, const SourceCode& source, uint32_t line,
                        : "try " + join(nearest, " or "));
 }
 
+/// The "+COUNT" or "-LAST" after ":FIRST".
+struct RangeEnd {
+  size_t position = std::string_view::npos;
+  char sign = 0;
+  uint32_t number = 0;
+};
+
+RangeEnd end_of_range(std::string_view range) {
+  const size_t colon = range.rfind(':');
+  const size_t sign = range.find_first_of("+-", colon);
+  if (sign == range.npos || !parse_integer<uint32_t>(range.substr(colon + 1, sign - colon - 1)))
+    return {};
+  const auto number = parse_integer<uint32_t>(range.substr(sign + 1));
+  return number ? RangeEnd{sign, range[sign], *number} : RangeEnd{};
+}
+
 }  // namespace
 
 std::vector<ProbeSite> line_sites(ProbedProgram& program, const ProbeRequest& request) {
@@ -273,14 +289,8 @@ std::vector<ProbeSite> line_sites(ProbedProgram& program, const ProbeRequest& re
 
 ProbeLines list_lines(ProbedProgram& program, std::string_view range) {
   range = trim(range);
-  const size_t sign = range.find_last_not_of("0123456789");
-  const size_t colon =
-      sign && sign != range.npos ? range.find_last_not_of("0123456789", sign - 1) : range.npos;
-  const auto second =
-      colon != range.npos && range[colon] == ':' && (range[sign] == '+' || range[sign] == '-')
-          ? parse_integer<uint32_t>(range.substr(sign + 1))
-          : std::nullopt;
-  ProbeRequest request = parse_probe_request(second ? range.substr(0, sign) : range);
+  const RangeEnd last = end_of_range(range);
+  ProbeRequest request = parse_probe_request(range.substr(0, last.position));
   if (request.file.empty() && request.function.find_first_of("./") != std::string::npos)
     request.file = std::exchange(request.function, {});
   if (!request.marker.empty() || request.offset || request.at_return ||
@@ -303,8 +313,8 @@ ProbeLines list_lines(ProbedProgram& program, std::string_view range) {
     end = end < texts.size() && texts[end].starts_with('}') ? end + 1
                                                             : source.lines.rbegin()->first + 1;
   }
-  if (second)
-    end = range[sign] == '+' ? first + *second : uint64_t{source.first_line} + *second + 1;
+  if (last.sign == '+') end = first + last.number;
+  if (last.sign == '-') end = uint64_t{source.first_line} + last.number + 1;
   ProbeLines listing{source.function, source.path};
   for (uint64_t line = first; line < std::min<uint64_t>(end, texts.size()); line++)
     listing.lines.push_back({static_cast<uint32_t>(line - source.first_line),

@@ -48,7 +48,7 @@ inline std::vector<double> counts_of(const std::string& events, const Words& wor
   EXPECT_EQ(command.wait().status, 0);
   const Counts counts = counters.read();
   std::vector<double> values;
-  for (size_t index = 0; index < counts.size(); index++) values.push_back(counts[index].value());
+  for (const Count& count : counts) values.push_back(count.value());
   return values;
 }
 
