@@ -22,7 +22,8 @@ if has_bpf
     command: [clang, '-target', 'bpf', '-O2', '-g', '-Wall', '-Wextra',
       get_option('werror') ? '-Werror' : '-w', '-DLIBPROF_BPF_' + host_machine.cpu_family(),
       '-fdebug-compilation-dir=.', '-fdebug-prefix-map=@0@=.'.format(meson.project_source_root()),
-      '-idirafter', libbpf.get_variable('includedir'), '-c', '@INPUT0@', '-o', '@OUTPUT@'])
+      '-I', meson.project_source_root(), '-idirafter', libbpf.get_variable('includedir'),
+      '-c', '@INPUT0@', '-o', '@OUTPUT@'])
   configure_file(input: bpf_object, output: 'tracer_object.inc',
     command: [find_program(meson.project_source_root() / 'scripts/embed'), '@INPUT@'],
     capture: true)

@@ -262,10 +262,11 @@ TEST(TraceTool, FallsBackToTracepoints) {
   REQUIRE_TRACING();
   REQUIRE(!find_program("setpriv").empty(), "needs setpriv");
   // Without CAP_SYS_ADMIN it cannot mount tracefs either, so it gets one in a namespace of its own.
-  const Outcome outcome = run({"unshare", "--mount", "sh", "-c",
-                               "mount -t tracefs none /sys/kernel/tracing 2>&-; exec setpriv "
-                               "--bounding-set=-bpf,-sys_admin \"$@\"",
-                               "sh", tool_path("trace"), "-e", "openat", "cat", "/dev/null"});
+  const std::string script =
+      "mount -t tracefs none /sys/kernel/tracing 2>&-; exec setpriv "
+      "--bounding-set=-bpf,-sys_admin \"$@\"";
+  const Outcome outcome = run({"unshare", "--mount", "sh", "-c", script, "sh", tool_path("trace"),
+                               "-e", "openat", "cat", "/dev/null"});
   EXPECT_THAT(outcome.err, HasSubstr("are missing, since they need BPF: this user may not load"));
   EXPECT_THAT(outcome.err, ContainsRegex(R"(cat/.*dfd: CWD, filename: 0x.*, flags: RDONLY\) += )"));
 }

@@ -1,7 +1,7 @@
 // The path of a descriptor, as it is at the call. Asking procfs later would be too late.
 #pragma once
 
-#include "memory.h"
+#include "libprof/trace/bpf/memory.h"
 
 enum { most_path_steps = 64, most_name_size = 256 };
 

@@ -126,7 +126,7 @@ struct task_struct {
 /// does not know.
 #define PIN(variable) __asm__ volatile("" : "+r"(variable))
 
-#include "protocol.h"
+#include "libprof/trace/bpf/protocol.h"
 
 #if defined(LIBPROF_BPF_x86_64)
 

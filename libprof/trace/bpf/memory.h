@@ -2,7 +2,7 @@
 // program has not touched yet.
 #pragma once
 
-#include "state.h"
+#include "libprof/trace/bpf/state.h"
 
 static __always_inline __u64 padded(__u64 size) { return (size + 7) & ~7ULL; }
 

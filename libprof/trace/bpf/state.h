@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernel.h"
+#include "libprof/trace/bpf/kernel.h"
 
 const volatile struct TraceSettings settings = {0};
 

@@ -1,7 +1,7 @@
 // Which threads are traced, and what they are called in the tracer's pid namespace.
 #pragma once
 
-#include "state.h"
+#include "libprof/trace/bpf/state.h"
 
 enum { most_pid_levels = 33 };
 

@@ -1,8 +1,8 @@
 // Reports the system calls of the chosen threads, and adds them up. It knows no call by name: the
 // library gives it a plan for each number.
 
-#include "files.h"
-#include "threads.h"
+#include "libprof/trace/bpf/files.h"
+#include "libprof/trace/bpf/threads.h"
 
 // The helpers that read memory are only for programs whose licence is compatible with the GPL.
 const char licence[] SEC("license") = "Dual MIT/GPL";
