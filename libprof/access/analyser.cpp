@@ -1,5 +1,7 @@
 #include "libprof/access/analyser.hpp"
 
+#include <elf.h>
+
 #include <algorithm>
 
 #include "libprof/access/containers.hpp"
@@ -110,13 +112,25 @@ Program* AccessAnalyser::program_of(Code& code) {
       program = open_btf_program(*code.image, options_, code.disassembler->convention());
     if (!program)
       code.problem = str_format(
-          "{} has no debug information, and so no types; build it with -g, install its -dbgsym or "
+          "{} has no debug information, and so few types or none; build it with -g, install its "
+          "-dbgsym or "
           "-debuginfo package, or set DEBUGINFOD_URLS",
           printable(code.binary.name()));
   } catch (const Error& error) {
     code.problem = error.what();
   }
   return program.get();
+}
+
+/// A library without debug information has that of the declarations in the programs that call it.
+std::vector<Binding> AccessAnalyser::borrow_parameters(const Code& code, const Symbol& symbol,
+                                                       uint64_t entry) {
+  const std::string_view name = symbol.mangled_name.substr(0, symbol.mangled_name.find('@'));
+  for (const auto& caller : codes_)
+    if (caller->disassembler == code.disassembler && caller->linker->imports(name))
+      if (Program* program = program_of(*caller))
+        return program->foreign_parameters(name, code.disassembler->convention().arguments, entry);
+  return {};
 }
 
 AccessAnalyser::Function* AccessAnalyser::read_function(Code& code, uint64_t address) {
@@ -128,6 +142,8 @@ AccessAnalyser::Function* AccessAnalyser::read_function(Code& code, uint64_t add
   } else if (const Symbol* symbol = code.image->symbol_at(address)) {
     const uint64_t start = code.image->address_of(symbol->start).value_or(address);
     function.facts.ranges = {{start, start + symbol->size}};
+    function.facts.bindings = borrow_parameters(code, *symbol, start);
+    function.has_debug_info = !function.facts.bindings.empty();
   }
   const std::vector<AddressRange>& ranges = function.facts.ranges;
   uint64_t size = 0;
@@ -176,7 +192,8 @@ const std::vector<Access>& AccessAnalyser::accesses_of(Function& function) {
   try {
     if (function.has_debug_info)
       function.accesses = infer_accesses(
-          function.flow, {*code.image, *code.linker, **code.program, function.facts},
+          function.flow,
+          {*code.image, *code.linker, *code.program ? **code.program : no_program_, function.facts},
           code.disassembler->convention(),
           [&](const Instruction& call) { return code.effect_of(call, function.facts); });
   } catch (const Error& error) {
@@ -201,26 +218,33 @@ std::vector<Access> AccessAnalyser::attribute(std::span<const Hit> hits) {
   std::vector<std::pair<Function*, uint32_t>> places(hits.size());
   std::map<const Function*, std::vector<uint64_t>> samples;
   for (const auto& code : codes_) code->samples = 0;
+  for (const Hit& hit : hits)
+    if (hit.binary) code_of(*hit.binary).samples += hit.samples;
   for (size_t index = 0; index < hits.size(); index++) {
     const Hit& hit = hits[index];
-    if (!hit.binary) continue;
-    Code& code = code_of(*hit.binary);
-    code.samples += hit.samples;
-    if (!code.disassembler) continue;
-    Function* function = program_of(code) ? function_at(*hit.binary, hit.position) : nullptr;
+    if (!hit.binary || !code_of(*hit.binary).disassembler) continue;
+    Function* function = function_at(*hit.binary, hit.position);
+    if (function && !function->has_debug_info && !*function->code->program) function = nullptr;
     if (!function) accesses[index].reason = Untyped::no_debug_info;
     const auto instruction =
-        function ? function->flow.starting_at(*code.image->address_of(hit.position)) : std::nullopt;
+        function ? function->flow.starting_at(*function->code->image->address_of(hit.position))
+                 : std::nullopt;
     if (!instruction) continue;
     places[index] = {function, *instruction};
     std::vector<uint64_t>& counts = samples[function];
     counts.resize(function->flow.instructions().size());
     if (hit.landing == Landing::skidding) counts[*instruction] += hit.samples;
   }
-  for (size_t index = 0; index < hits.size(); index++)
-    if (const auto [function, instruction] = places[index]; function)
-      accesses[index] = blame(*function, suspects_of(function->flow, instruction,
-                                                     hits[index].landing, samples[function]));
+  for (size_t index = 0; index < hits.size(); index++) {
+    const auto [function, instruction] = places[index];
+    if (!function) continue;
+    // arm64's watchpoints stop before the access.
+    const bool is_exact = hits[index].landing == Landing::just_after &&
+                          function->code->image->file().machine() == EM_AARCH64;
+    accesses[index] = blame(
+        *function, suspects_of(function->flow, instruction,
+                               is_exact ? Landing::on : hits[index].landing, samples[function]));
+  }
   return accesses;
 }
 

@@ -59,12 +59,14 @@ class AccessAnalyser {
  private:
   Code& code_of(Binary& binary);
   Program* program_of(Code& code);
+  std::vector<Binding> borrow_parameters(const Code& code, const Symbol& symbol, uint64_t entry);
   Function* read_function(Code& code, uint64_t address);
   const std::vector<Access>& accesses_of(Function& function);
   Access blame(Function& function, const Suspects& suspects);
 
   SymbolOptions options_;
   std::shared_ptr<void> owner_;
+  Program no_program_;
   std::map<uint16_t, std::unique_ptr<Disassembler>> disassemblers_;
   std::vector<std::unique_ptr<Code>> codes_;
   FlatMap<uint64_t, Code*> codes_by_binary_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "libprof/access/containers.hpp"
+
 namespace libprof::inline v0 {
 namespace {
 
@@ -58,7 +60,7 @@ FlowState BlockRunner::initial_state(bool is_entry) const {
     state.registers[thread_register] =
         Value::at(Value::Base::thread, around_.linker.thread_pointer());
   else
-    state.registers[task_register] = Value::pointer_to(around_.program.structure("task_struct"));
+    state.registers[task_register] = Value::pointer_to(around_.program.task());
   return state;
 }
 
@@ -218,7 +220,9 @@ void BlockRunner::call(const Instruction& instruction) {
   using Base = Value::Base;
   const CallEffect effect = calls_(instruction);
   if (effect.kind == CallEffect::Kind::keeps_registers) return;
-  Value result = Value::held_by(effect.callee.result);
+  const Shape* type = effect.callee.result;
+  Value result =
+      type && Containers::is_iterator(*type) ? content_of(*type, 0) : Value::held_by(type);
   if (const Value target = read(instruction.through);
       target.is_object() && target.shape->kind() == Shape::Kind::function)
     result = Value::held_by(target.shape->target());
@@ -264,9 +268,13 @@ void BlockRunner::run(const Instruction& instruction, uint32_t index,
   } else if (memory) {
     address = evaluate(memory->address);
     if (memory->is_scattered) address = address + scaled({}, memory->address.scale);
-    operand = place_at(address, memory->size);
+    // A word is read from a buffer of bytes at a pointer into it, and a struct's member that has
+    // lost its type mostly at a distance.
+    const bool reads_bytes = address.is_object() && address.shape->is_scalar() &&
+                             address.shape->size() == 1 && memory->address.displacement == 0;
+    operand = place_at(address, reads_bytes ? 1 : memory->size);
     accesses_[index] = operand->access;
-    if (!operand->access.shape && address.origin)
+    if (address.origin && !operand->access.shape)
       pending_.push_back({index, address, memory->size});
   }
   for (const Step& step : instruction.steps()) apply(step, operand, address);

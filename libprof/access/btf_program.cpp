@@ -2,7 +2,6 @@
 
 #include <unordered_set>
 
-#include "libprof/access/place.hpp"
 #include "libprof/access/program.hpp"
 #include "libprof/binary/module_binary.hpp"
 #include "libprof/types/btf.hpp"
@@ -41,18 +40,8 @@ class BtfProgram final : public Program {
     if (!symbol) return std::nullopt;
     const uint64_t start = *image_.address_of(symbol->start);
     FunctionFacts facts{.ranges = {{start, start + symbol->size}}};
-    const TypeNode* prototype = prototype_of(*symbol);
-    size_t next = 0;
-    for (const TypeMember& parameter :
-         prototype ? prototype->members : std::span<const TypeMember>{}) {
-      const Shape* shape = shapes_.of(*parameter.type);
-      // How a larger one is passed depends on the architecture.
-      if (!shape || shape->size() > 16) break;
-      for (uint64_t offset = 0; offset < shape->size() && next < arguments_.size(); offset += 8)
-        facts.bindings.push_back(
-            {{start, start}, arguments_[next++], true, content_of(*shape, offset)});
-    }
-    std::erase_if(facts.bindings, [](const Binding& each) { return each.value.is_number(); });
+    if (const TypeNode* prototype = prototype_of(*symbol))
+      facts.bindings = parameter_bindings(*prototype, shapes_, arguments_, start);
     return facts;
   }
 
@@ -73,8 +62,8 @@ class BtfProgram final : public Program {
     return inside(shapes_.of(*type), address - start);
   }
 
-  const Shape* structure(std::string_view name) override {
-    const auto found = TypeAccess::graph(types_).find(NameSpace::structure, name);
+  const Shape* task() override {
+    const auto found = TypeAccess::graph(types_).find(NameSpace::structure, "task_struct");
     return found ? shapes_.of(**found) : nullptr;
   }
 

@@ -110,6 +110,14 @@ bool Containers::points_into_array(std::string_view member) {
   return std::find(std::begin(members), std::end(members), member) != std::end(members);
 }
 
+bool Containers::is_iterator(const Shape& type) {
+  std::string_view name = type.node().name;
+  if (name.starts_with("std::pair<")) name.remove_prefix(name.find('<') + 1);
+  return type.has_parts() && type.size() <= 16 &&
+         (name.starts_with("std::") || name.starts_with("__gnu_cxx::")) &&
+         template_of(name).ends_with("_iterator");
+}
+
 bool Containers::steps_to_node(std::string_view function) {
   return function.starts_with("_ZSt18_Rb_tree_increment") ||
          function.starts_with("_ZSt18_Rb_tree_decrement") ||

@@ -18,14 +18,17 @@ class Containers {
   /// As Shape's.
   const Shape* node_of(const Shape& holder);
   const Shape* payload_of(const Shape& buffer);
+  /// One of a template's type arguments, or null.
+  const Shape* argument(Dwarf_Die type, size_t index);
 
   /// Whether a member by this name points among the elements of an array.
   static bool points_into_array(std::string_view member);
+  /// Whether it is an iterator, or a pair that starts with one, which is returned in registers.
+  static bool is_iterator(const Shape& type);
   /// Whether the function of this mangled name steps from one node to another.
   static bool steps_to_node(std::string_view function);
 
  private:
-  const Shape* argument(Dwarf_Die type, size_t index);
   void index_nodes(Dwarf_Die scope, unsigned depth);
 
   DwarfTypes& types_;

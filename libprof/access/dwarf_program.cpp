@@ -1,6 +1,17 @@
 #include "libprof/access/dwarf_program.hpp"
 
 namespace libprof::inline v0 {
+namespace {
+
+constexpr unsigned most_scope_depth = 64;
+
+std::string_view mangled_name_of(Dwarf_Die die) {
+  const char* name = inherited_string(die, DW_AT_linkage_name);
+  if (!name) name = dwarf_diename(&die);
+  return name ? name : "";
+}
+
+}  // namespace
 
 DwarfProgram::DwarfProgram(const CodeImage& image, const std::shared_ptr<DwarfFile>& dwarf,
                            const SymbolOptions& options, std::shared_ptr<void> owner)
@@ -37,20 +48,17 @@ bool DwarfProgram::add_static(Dwarf_Die variable) {
 }
 
 void DwarfProgram::add_statics_in(Dwarf_Die scope, unsigned depth) {
-  constexpr unsigned most_depth = 64;
-  if (depth == most_depth || !searched_scopes_.insert(scope.addr).second) return;
+  if (depth == most_scope_depth || !searched_scopes_.insert(scope.addr).second) return;
   for_each_child(scope, [&](Dwarf_Die& child, int tag) {
     if (tag == DW_TAG_namespace || tag == DW_TAG_lexical_block) add_statics_in(child, depth + 1);
     // dwz moves what units share to others, which they import.
     if (tag == DW_TAG_imported_unit)
       if (const auto unit = referred_entry(child, DW_AT_import)) add_statics_in(*unit, depth + 1);
     if (tag != DW_TAG_variable || add_static(child)) return;
-    const char* mangled = inherited_string(child, DW_AT_linkage_name);
-    if (const char* name = mangled ? mangled : dwarf_diename(&child)) {
-      // Every unit declares the same variables of its headers.
-      if (!dwarf_hasattr(&child, DW_AT_declaration) || !unplaced_.contains(name))
-        unplaced_.emplace(name, child);
-    }
+    // Every unit declares the same variables of its headers.
+    const std::string_view name = mangled_name_of(child);
+    if (!dwarf_hasattr(&child, DW_AT_declaration) || !unplaced_.contains(name))
+      unplaced_.emplace(name, child);
   });
 }
 
@@ -109,8 +117,33 @@ Value DwarfProgram::foreign_variable(std::string_view name) {
   return {};
 }
 
-const Shape* DwarfProgram::structure(std::string_view name) {
-  const auto found = types_->find(NameSpace::structure, name);
+void DwarfProgram::add_declarations_in(Dwarf_Die scope, unsigned depth) {
+  for_each_child(scope, [&](Dwarf_Die& child, int tag) {
+    if (tag == DW_TAG_namespace && depth < most_scope_depth) add_declarations_in(child, depth + 1);
+    if (tag == DW_TAG_subprogram && dwarf_hasattr(&child, DW_AT_declaration))
+      declared_functions_->try_emplace(mangled_name_of(child), child);
+  });
+}
+
+std::vector<Binding> DwarfProgram::foreign_parameters(std::string_view name,
+                                                      std::span<const Register> arguments,
+                                                      uint64_t entry) {
+  // Clang describes no function whose name is reserved.
+  if (Containers::steps_to_node(name))
+    if (const auto node = types_->find(NameSpace::structure, "std::_Rb_tree_node_base"))
+      return {{{entry, entry}, arguments[0], true, Value::pointer_to(shapes_.of(**node))}};
+  if (!declared_functions_) {
+    declared_functions_.emplace();
+    for (const Dwarf_Die& unit : index_.units()) add_declarations_in(unit, 0);
+  }
+  const auto found = declared_functions_->find(name);
+  if (found == declared_functions_->end()) return {};
+  return parameter_bindings(TypeAccess::node(types_->type_at(found->second)), shapes_, arguments,
+                            entry);
+}
+
+const Shape* DwarfProgram::task() {
+  const auto found = types_->find(NameSpace::structure, "task_struct");
   return found ? shapes_.of(**found) : nullptr;
 }
 

@@ -16,7 +16,12 @@ class DwarfProgram final : public Program {
   Value global_at(uint64_t address) override;
   Value thread_local_at(uint64_t offset) override;
   Value foreign_variable(std::string_view name) override;
-  const Shape* structure(std::string_view name) override;
+  std::vector<Binding> foreign_parameters(std::string_view name,
+                                          std::span<const Register> arguments,
+                                          uint64_t entry) override;
+  const Shape* vtable_entry(const Shape& type, int64_t offset) override;
+  Value as_derived(const Value& base) override;
+  const Shape* task() override;
 
  private:
   friend class FunctionReader;
@@ -34,6 +39,7 @@ class DwarfProgram final : public Program {
   /// Notes it if it has one place for the whole run, and returns whether that is an address.
   bool add_static(Dwarf_Die variable);
   void add_statics_in(Dwarf_Die scope, unsigned depth);
+  void add_declarations_in(Dwarf_Die scope, unsigned depth);
   Value find_static(const Statics& statics, uint64_t address);
   Value find_unplaced(const std::optional<CodeImage::Variable>& symbol, uint64_t address);
   /// Returns whether it had not been done before.
@@ -51,6 +57,8 @@ class DwarfProgram final : public Program {
   Statics thread_locals_;
   /// The variables whose place DWARF does not give, by their mangled names.
   std::unordered_multimap<std::string_view, Dwarf_Die> unplaced_;
+  std::optional<std::unordered_map<std::string_view, Dwarf_Die>> declared_functions_;
+  FlatMap<std::pair<uint64_t, uint64_t>, const Shape*> vtable_entries_;
 };
 
 }  // namespace libprof::inline v0

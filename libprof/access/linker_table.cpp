@@ -74,6 +74,11 @@ void LinkerTable::find_thread_pointer() {
   }
 }
 
+bool LinkerTable::imports(std::string_view mangled_name) const {
+  return std::any_of(slots_.begin(), slots_.end(),
+                     [&](const auto& each) { return each.second.foreign == mangled_name; });
+}
+
 std::optional<LinkerTable::Slot> LinkerTable::slot_at(uint64_t address) const {
   if (!holds(address)) return std::nullopt;
   const auto found = slots_.find(address);

@@ -24,6 +24,7 @@ class LinkerTable {
 
   /// Nothing outside the table.
   std::optional<Slot> slot_at(uint64_t address) const;
+  bool imports(std::string_view mangled_name) const;
   /// Where the thread pointer points, counted from the binary's thread-local variables. Only an
   /// executable's code depends on this.
   int64_t thread_pointer() const { return thread_pointer_; }

@@ -59,8 +59,9 @@ std::optional<ObjectPlace> MemoryView::indexed_place(const Value& address, uint6
 
 /// Past the end of an object is the rest of a derived one, and an inlined call may say which.
 std::optional<ObjectPlace> MemoryView::downcast_place(const Value& address, uint64_t size) const {
-  if (!address.is_object() || address.offset < static_cast<int64_t>(address.shape->size()))
-    return std::nullopt;
+  if (!address.is_object()) return std::nullopt;
+  if (auto place = place_in(around_.program.as_derived(address), size)) return place;
+  if (address.offset < static_cast<int64_t>(address.shape->size())) return std::nullopt;
   std::optional<ObjectPlace> found;
   for (const LostPointer& pointer : around_.facts.lost_pointers) {
     if (instruction_ < pointer.range.start || instruction_ >= pointer.range.end ||
@@ -96,6 +97,13 @@ ObjectPlace MemoryView::untyped_place(const Value& address, uint64_t size) const
     place.access.reason = Untyped::stack_operation;
   } else if (address.base == Base::vtable) {
     place.access.reason = Untyped::compiler_data;
+    const bool is_known = address.shape && address.stride == 0;
+    if (const Shape* entry =
+            is_known ? around_.program.vtable_entry(*address.shape, address.offset) : nullptr)
+      place.content =
+          address.offset >= 0
+              ? Value::pointer_to(entry)
+              : Value{.base = Base::distance, .shape = entry, .node = address.shape, .stride = 0};
   } else if (address.base == Base::image ||
              (address.is_number() && around_.image.has_fixed_addresses())) {
     if (around_.image.is_read_only(address.offset))

@@ -4,6 +4,7 @@ sources += files(
   'btf_program.cpp',
   'code_image.cpp',
   'containers.cpp',
+  'dwarf_classes.cpp',
   'dwarf_function.cpp',
   'dwarf_location.cpp',
   'dwarf_program.cpp',
@@ -11,6 +12,7 @@ sources += files(
   'linker_table.cpp',
   'memory_view.cpp',
   'place.cpp',
+  'program.cpp',
   'shape.cpp',
   'value.cpp',
 )

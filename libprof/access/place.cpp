@@ -32,6 +32,8 @@ class LeafSearch {
     uint64_t stride = 0;
     const Shape* node = nullptr;
     const TypeMember* member = nullptr;
+    /// The outermost class that starts here, and that this is a base class of.
+    const Shape* derived = nullptr;
     /// Nothing follows it in the object.
     bool may_go_on = false;
     bool in_union = false;
@@ -49,9 +51,12 @@ class LeafSearch {
     if (const Shape* node = shape.container_node()) path.node = node;
     path.in_union |= shape.kind() == Shape::Kind::union_type && shape.parts().size() > 1;
     const bool may_go_on = path.may_go_on && shape.is_open_ended();
+    const Shape* derived = path.derived ? path.derived : &shape;
     for (const Shape::Part& part : shape.parts()) {
       if (part.offset > offset) break;
       path.member = part.member;
+      path.derived =
+          part.offset == 0 && part.member->role != Field::Role::member ? derived : nullptr;
       path.may_go_on = may_go_on && &part == &shape.parts().back();
       if (offset - part.offset < part.size || path.may_go_on)
         descend(*part.shape, offset - part.offset, path);
@@ -95,7 +100,7 @@ class LeafSearch {
     has_void_pointer_ |= !shape.target();
     leaf.content = Value::held_by(&shape);
     if (path.member && path.member->role == Field::Role::vtable_pointer)
-      leaf.content = {.base = Value::Base::vtable};
+      leaf.content = {.base = Value::Base::vtable, .shape = path.derived, .stride = 0};
     if (!leaf.content.is_object()) return;
     // A hash table's buckets point to its nodes' base class at one remove.
     const Shape* link = leaf.content.shape;

@@ -54,7 +54,12 @@ struct FunctionFacts {
   FlatMap<uint64_t, Callee> calls;
 };
 
-/// For one thread at a time. Any method may throw Error for damaged information.
+/// Where the calling convention puts a function's arguments.
+std::vector<Binding> parameter_bindings(const TypeNode& prototype, Shapes& shapes,
+                                        std::span<const Register> arguments, uint64_t entry);
+
+/// By itself, it knows nothing. For one thread at a time. Any method may throw Error for damaged
+/// information.
 class Program {
  public:
   Program() = default;
@@ -62,20 +67,32 @@ class Program {
   Program& operator=(const Program&) = delete;
   virtual ~Program() = default;
 
-  virtual std::optional<FunctionFacts> function_at(uint64_t address) = 0;
+  virtual std::optional<FunctionFacts> function_at(uint64_t /*address*/) { return std::nullopt; }
   /// The function that starts there.
-  virtual Callee callee_at(uint64_t address) = 0;
+  virtual Callee callee_at(uint64_t /*address*/) { return {}; }
+  /// The arguments of a function of another binary, which this one declares, by its mangled name.
+  virtual std::vector<Binding> foreign_parameters(std::string_view /*name*/,
+                                                  std::span<const Register> /*arguments*/,
+                                                  uint64_t /*entry*/) {
+    return {};
+  }
 
   // These give a pointer into the variable, with its own type also if that is an array, or else
   // anything.
 
-  virtual Value global_at(uint64_t address) = 0;
+  virtual Value global_at(uint64_t /*address*/) { return {}; }
   virtual Value thread_local_at(uint64_t /*offset*/) { return {}; }
   /// One that another binary defines, by its mangled name.
   virtual Value foreign_variable(std::string_view /*name*/) { return {}; }
 
-  /// A struct by its name, or null.
-  virtual const Shape* structure(std::string_view name) = 0;
+  /// The method at an offset of a class's vtable or, before its start, the virtual base whose
+  /// distance is there. Null if unknown.
+  virtual const Shape* vtable_entry(const Shape& /*type*/, int64_t /*offset*/) { return nullptr; }
+  /// A pointer into a `Base<Derived>`, as one into that Derived. Otherwise anything.
+  virtual Value as_derived(const Value& /*base*/) { return {}; }
+
+  /// The kernel's task_struct, or null.
+  virtual const Shape* task() { return nullptr; }
 
  protected:
   static Value inside(const Shape* variable, uint64_t offset) {

@@ -130,10 +130,21 @@ bool find_enclosing(const Shape& outer, int64_t offset,
   return offset >= 0 && find_enclosing_from(outer, offset, walk, visit);
 }
 
+bool are_alike(const Shape* a, const Shape* b) {
+  for (unsigned depth = 0; a != b && a && b && depth < 8; depth++) {
+    if (a->kind() != b->kind() || a->size() != b->size()) return false;
+    if (a->kind() != Shape::Kind::pointer) return a->kind() == Shape::Kind::scalar;
+    a = a->target();
+    b = b->target();
+  }
+  return a == b;
+}
+
 bool holds_at(const Shape& outer, int64_t offset, const Shape& inner) {
   if (&outer == &inner) return offset == 0;
-  return find_enclosing(outer, offset,
-                        [&](const Shape& each, uint64_t at) { return at == 0 && &each == &inner; });
+  return find_enclosing(outer, offset, [&](const Shape& each, uint64_t at) {
+    return at == 0 && are_alike(&each, &inner);
+  });
 }
 
 }  // namespace libprof::inline v0

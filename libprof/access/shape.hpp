@@ -82,6 +82,8 @@ class Shapes {
 /// with the byte's offset in it, until `visit` returns true. Returns whether it did.
 bool find_enclosing(const Shape& outer, int64_t offset,
                     const std::function<bool(const Shape&, uint64_t)>& visit);
+/// Whether they are one shape, scalars of one size, or pointers to such. Null is void.
+bool are_alike(const Shape* a, const Shape* b);
 /// Whether an `inner` starts at this offset of `outer`.
 bool holds_at(const Shape& outer, int64_t offset, const Shape& inner);
 

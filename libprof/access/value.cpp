@@ -35,13 +35,32 @@ Value without_whole_steps(Value number) {
   return number;
 }
 
+/// A pointer into an array that is a member, without the object around the array.
+Value as_element(Value pointer) {
+  find_enclosing(*pointer.shape, pointer.offset, [&](const Shape& inner, uint64_t at) {
+    if (inner.kind() != Shape::Kind::array) return false;
+    pointer.shape = &inner;
+    pointer.offset = static_cast<int64_t>(at);
+    return true;
+  });
+  return normalised(pointer);
+}
+
 /// One way brought `pointer`, and the other a number.
 Value joined_with_number(Value pointer, const Value& number) {
   if (number.is_constant() && number.offset == 0) return pointer;
+  if (pointer.is_object() && pointer.stride != 0) pointer = as_element(pointer);
   // It is one variable of the program on both ways, but only its own type is sure to hold.
   if (!pointer.is_object() || (pointer.offset != 0 && !pointer.in_series)) return conflicting;
   pointer.is_weak = true;
   return pointer;
+}
+
+Value virtual_base_of(const Value& object, const Value& distance) {
+  if (object.stride != 0 || distance.stride != 0 ||
+      !holds_at(*object.shape, object.offset, *distance.node))
+    return conflicting;
+  return Value::pointer_to(distance.shape, distance.offset);
 }
 
 /// Both in terms of the outermost object that each is in.
@@ -50,12 +69,8 @@ bool reduce_to_common_object(Value& a, Value& b) {
   return find_enclosing(*outer.shape, outer.offset, [&](const Shape& inner, uint64_t at) {
     const auto offset = static_cast<int64_t>(at);
     const bool is_empty = inner.has_parts() && inner.size() <= 1;
-    const bool is_alike =
-        inner.is_scalar() && b.shape->is_scalar() && b.offset == offset &&
-        inner.size() == b.shape->size() && inner.kind() == b.shape->kind() &&
-        (inner.kind() == Shape::Kind::scalar || inner.target() == b.shape->target());
     if (is_empty || inner.kind() == Shape::Kind::array ||
-        !(is_alike || holds_at(*b.shape, b.offset - offset, inner)))
+        !holds_at(*b.shape, b.offset - offset, inner))
       return false;
     for (Value* each : {&a, &b}) {
       if (each->shape != &inner) each->in_series = false;
@@ -97,6 +112,8 @@ Value normalised(Value value) {
 }
 
 Value operator+(const Value& a, const Value& b) {
+  if (a.is_object() && b.base == Base::distance) return virtual_base_of(a, b);
+  if (b.is_object() && a.base == Base::distance) return virtual_base_of(b, a);
   if (!a.is_number() && !b.is_number()) return conflicting;
   if (!b.is_number() || (a.is_constant() && !b.is_constant())) return b + a;
   if (a.base == Base::conflict) return conflicting;
@@ -161,6 +178,8 @@ Value joined(const Value& first, const Value& second) {
     return first.is_number() ? joined_with_number(second, first)
                              : joined_with_number(first, second);
   if (first.base != second.base) return conflicting;
+  if (!first.is_object() && first.shape != second.shape)
+    return first.base == Base::vtable ? Value{.base = Base::vtable} : conflicting;
 
   Value a = first;
   Value b = second;

@@ -13,7 +13,8 @@ struct Value {
     frame,     ///< the stack pointer before the function was called
     image,     ///< address 0 of the binary
     thread,    ///< the start of the binary's thread-local variables
-    vtable,    ///< a class's
+    vtable,    ///< that of a `shape`
+    distance,  ///< from the start of a `node` to its virtual base, a `shape`
     conflict,  ///< one of several things that have nothing in common
   };
 

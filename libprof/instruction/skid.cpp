@@ -15,12 +15,15 @@ struct Approach {
   uint64_t samples = 0;
 };
 
-/// The last access to retire before `end`, which follows `block` or is in it.
+/// The last access to retire before `end`, which follows `block` or is in it. A comparison and its
+/// branch are one if `samples` are given, and next to none of them land between the two.
 std::optional<uint32_t> access_before(const ControlFlow& flow, const ControlFlow::Block& block,
-                                      uint32_t end, bool fuses) {
+                                      uint32_t end, uint32_t sampled,
+                                      std::span<const uint64_t> samples) {
   if (end == block.first) return std::nullopt;
   const Instruction& last = flow.instructions()[end - 1];
-  if (fuses && last.flow == Instruction::Flow::branch && end - 1 > block.first)
+  if (!samples.empty() && last.flow == Instruction::Flow::branch && end - 1 > block.first &&
+      samples[end - 1] * 16 <= samples[sampled])
     if (const Instruction& test = flow.instructions()[end - 2]; test.fuses && test.memory)
       return end - 2;
   // After a call, what ran last is in another function.
@@ -30,7 +33,8 @@ std::optional<uint32_t> access_before(const ControlFlow& flow, const ControlFlow
 
 Approach approach_from(const ControlFlow& flow, const ControlFlow::Block& block, uint32_t sampled,
                        bool fuses, std::span<const uint64_t> samples) {
-  Approach approach{access_before(flow, block, block.end, fuses)};
+  Approach approach{access_before(flow, block, block.end, sampled,
+                                  fuses ? samples : std::span<const uint64_t>{})};
   for (uint32_t index = block.first; index < block.end; index++) {
     if (index == sampled) continue;
     approach.samples += samples[index];
@@ -53,7 +57,8 @@ Suspects suspects_of(const ControlFlow& flow, uint32_t instruction, Landing land
     return one(sampled.memory ? std::optional{instruction} : std::nullopt);
   const bool skids = landing == Landing::skidding;
   const ControlFlow::Block& block = flow.blocks()[flow.block_of(instruction)];
-  if (instruction > block.first) return one(access_before(flow, block, instruction, skids));
+  if (instruction > block.first)
+    return one(access_before(flow, block, instruction, instruction, {}));
 
   std::vector<Approach> accesses;
   uint64_t pace = 0;

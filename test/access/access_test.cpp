@@ -152,6 +152,9 @@ TEST(Skid, BlamesTheAccessThatRetiredLast) {
   EXPECT_EQ(blamed(6).instructions, Indexes{6}) << "an unfinished string instruction";
   EXPECT_THAT(blamed(7).instructions, Contains(3));
 
+  samples[4] = samples[5] = 50;
+  EXPECT_THAT(blamed(5).instructions, IsEmpty()) << "one that is not fused";
+
   // The head of a loop has the load's stall, or else just its share of the loop.
   samples[1] = 100;
   samples[2] = 3;

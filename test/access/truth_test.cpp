@@ -52,11 +52,13 @@ bool agrees(const Access& access, const Shape& truth, uint64_t offset) {
       find_enclosing(truth, static_cast<int64_t>(offset), [&](const Shape& each, uint64_t at) {
         return each.kind() != Shape::Kind::array && same(each, inferred) && reaches(at);
       });
-  // A node's value is at its end, in bytes that DWARF gives no type.
+  // DWARF does not place a node's value or a virtual base. Both are at the end.
   const uint64_t value = truth.size() - inferred.size();
-  return found || (truth.named().name.find("_node<") != std::string_view::npos &&
-                   truth.named().name.find(inferred.named().name) != std::string_view::npos &&
-                   reaches(offset - value));
+  const std::string_view name = truth.named().name;
+  const bool is_last =
+      (name == "Left" && inferred.named().name == "Counted") ||
+      (name.find("_node<") != name.npos && name.find(inferred.named().name) != name.npos);
+  return found || (is_last && reaches(offset - value));
 }
 
 class KnownPlaces : public testing::TestWithParam<const char*> {};

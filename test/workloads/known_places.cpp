@@ -245,6 +245,30 @@ APART double paint(const std::vector<Figure*, From<Figure*, 3>>& figures) {
   return sum;
 }
 
+struct Owned {
+  virtual Task* owner() { return task; }
+  virtual ~Owned() = default;
+  Task* task = nullptr;
+};
+struct Left : virtual Counted, Owned {
+  long left = 0;
+};
+template <class Derived>
+struct Weighed {
+  int weight() { return static_cast<Derived*>(this)->grams; }
+};
+struct Parcel : Owned, Weighed<Parcel> {
+  Task* owner() override { return task + 1; }
+  int grams = 0;
+};
+
+APART long weigh(Left** lefts, Owned** owned, Weighed<Parcel>** parcels) {
+  long sum = 0;
+  for (uint32_t at = 0; at < count; at++)
+    sum += lefts[at]->uses++ + owned[at]->owner()->priority + parcels[at]->weight();
+  return sum;
+}
+
 struct Stock {
   long amount;
   int shelf;
@@ -327,7 +351,14 @@ int main(int argc, char** argv) {
   std::vector<Figure*, From<Figure*, 3>> figures;
   Store& store = *make<16, Store>();
   std::vector<Town, From<Town, 10>> towns(count);
+  Left** lefts = make<19, Left*>(count);
+  Owned** owned = make<20, Owned*>(count);
+  Weighed<Parcel>** parcels = make<21, Weighed<Parcel>*>(count);
   for (uint32_t number = 0; number < count; number++) {
+    lefts[number] = make<22, Left>();
+    parcels[number] = make<23, Parcel>();
+    owned[number] = roll(2) ? static_cast<Owned*>(make<23, Parcel>()) : make<22, Left>();
+    owned[number]->task = tasks + roll(count - 1);
     Task* each = &tasks[number * 7 % count];
     std::snprintf(each->name, sizeof each->name, "t%u", number);
     each->queue = {head, head->next};
@@ -352,6 +383,7 @@ int main(int argc, char** argv) {
     for (int again = 0; again < 4; again++) {
       sum += run_queue(head, round) + sweep(tasks, count) + evaluate(formula) + paint(figures) +
              store.total();
+      sum += weigh(lefts, owned, parcels);
       advance(particles);
     }
     for (uint32_t number = 0; number < count / 4; number++)
