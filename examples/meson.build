@@ -1,6 +1,7 @@
 example_names = [
   'count_calls',
   'counting',
+  'hot_fields',
   'hot_functions',
   'kernel_types',
   'median',

@@ -21,6 +21,10 @@ auto slot_from(std::vector<FlowState::Slot>& slots, int64_t offset) {
                               [&](const FlowState::Slot& slot) { return slot.offset < offset; });
 }
 
+bool is_string(const MemoryOperand& memory) {
+  return memory.count != no_register || memory.second != no_register;
+}
+
 /// Whether two values are one, give or take their offsets.
 bool are_aliases(const Value& a, const Value& b) {
   return a.origin == b.origin && a.base == b.base && a.shape == b.shape && a.stride == b.stride &&
@@ -120,6 +124,20 @@ ObjectPlace BlockRunner::place_at(const Value& address, uint64_t size) {
   Value element = address;
   element.in_series = true;
   return indexed_.contains(address.shape) ? view().place_at(normalised(element), size) : place;
+}
+
+/// Either of its operands may stall or fault, at any repetition.
+Access BlockRunner::string_access(const MemoryOperand& memory, Access first) {
+  if (!first.shape) return first;
+  if (memory.second != no_register && place_at(read(memory.second), memory.size).access != first)
+    return Access::untyped(Untyped::type_lost);
+  if (memory.count == no_register || first.shape->is_scalar()) return first;
+  const Value count = read(memory.count);
+  if (!count.is_constant() || count.offset <= 0 || count.offset > INT32_MAX)
+    return Access::untyped(Untyped::type_lost);
+  first.size *= count.offset;
+  if (first.offset + first.size > first.shape->size()) return {first.shape, 0, first.shape->size()};
+  return first;
 }
 
 void BlockRunner::learn(Register number, const Value& declared, bool in_scope) {
@@ -273,8 +291,9 @@ void BlockRunner::run(const Instruction& instruction, uint32_t index,
     const bool reads_bytes = address.is_object() && address.shape->is_scalar() &&
                              address.shape->size() == 1 && memory->address.displacement == 0;
     operand = place_at(address, reads_bytes ? 1 : memory->size);
-    accesses_[index] = operand->access;
-    if (address.origin && !operand->access.shape)
+    accesses_[index] =
+        is_string(*memory) ? string_access(*memory, operand->access) : operand->access;
+    if (address.origin && !operand->access.shape && !is_string(*memory))
       pending_.push_back({index, address, memory->size});
   }
   for (const Step& step : instruction.steps()) apply(step, operand, address);

@@ -56,6 +56,7 @@ class BlockRunner {
   void write(Register number, Value value);
   Value evaluate(const Sum& sum) const;
   ObjectPlace place_at(const Value& address, uint64_t size);
+  Access string_access(const MemoryOperand& memory, Access first);
 
   void learn(Register number, const Value& declared, bool in_scope);
   void apply(const Step& step, const std::optional<ObjectPlace>& operand,

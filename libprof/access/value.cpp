@@ -68,8 +68,10 @@ bool reduce_to_common_object(Value& a, Value& b) {
   const Value outer = a;
   return find_enclosing(*outer.shape, outer.offset, [&](const Shape& inner, uint64_t at) {
     const auto offset = static_cast<int64_t>(at);
-    const bool is_empty = inner.has_parts() && inner.size() <= 1;
-    if (is_empty || inner.kind() == Shape::Kind::array ||
+    // Two structs that merely start with an int have nothing in common.
+    const bool is_trivial =
+        inner.has_parts() ? inner.size() <= 1 : !outer.shape->is_scalar() && !b.shape->is_scalar();
+    if (is_trivial || inner.kind() == Shape::Kind::array ||
         !holds_at(*b.shape, b.offset - offset, inner))
       return false;
     for (Value* each : {&a, &b}) {

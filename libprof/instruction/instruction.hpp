@@ -59,6 +59,9 @@ struct MemoryOperand {
   bool is_stack_operation = false;
   /// The address is more than its Sum says, as a gather's is.
   bool is_scattered = false;
+  /// For a string instruction: how often it repeats, and where it copies from or compares with.
+  Register count = no_register;
+  Register second = no_register;
 };
 
 struct Instruction {
@@ -73,8 +76,6 @@ struct Instruction {
   bool is_padding = false;
   /// A processor may retire it and a branch that follows as one.
   bool fuses = false;
-  /// A string instruction, which an interrupt leaves unfinished.
-  bool repeats = false;
   std::optional<MemoryOperand> memory;
   /// A bit for each register that it changes in a way that `steps` do not tell, after them.
   uint32_t forgotten = 0;

@@ -53,7 +53,8 @@ Suspects suspects_of(const ControlFlow& flow, uint32_t instruction, Landing land
   };
   const Instruction& sampled = flow.instructions()[instruction];
   if (landing == Landing::fetching) return {};
-  if (landing == Landing::on || sampled.repeats)
+  // An interrupt leaves a string instruction unfinished.
+  if (landing == Landing::on || (sampled.memory && sampled.memory->count != no_register))
     return one(sampled.memory ? std::optional{instruction} : std::nullopt);
   const bool skids = landing == Landing::skidding;
   const ControlFlow::Block& block = flow.blocks()[flow.block_of(instruction)];

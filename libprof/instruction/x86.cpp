@@ -15,6 +15,7 @@ namespace {
 
 constexpr Register rax = 0;
 constexpr Register rdx = 1;
+constexpr Register rcx = 2;
 constexpr Register rbp = 6;
 constexpr Register rsp = 7;
 
@@ -41,8 +42,6 @@ class X86Translation {
     if (out_.is_padding) return;
     out_.fuses =
         decoded_.mnemonic == ZYDIS_MNEMONIC_CMP || decoded_.mnemonic == ZYDIS_MNEMONIC_TEST;
-    out_.repeats = decoded_.attributes &
-                   (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
     find_memory();
     if (!add_flow() && !add_stack_steps() && !add_moves() && !add_arithmetic()) forget_results();
   }
@@ -83,13 +82,20 @@ class X86Translation {
     for (const ZydisDecodedOperand& operand : operands_) {
       if (operand.type != ZYDIS_OPERAND_TYPE_MEMORY || operand.mem.type == ZYDIS_MEMOP_TYPE_AGEN)
         continue;
-      const bool gathers = operand.mem.type == ZYDIS_MEMOP_TYPE_VSIB;
-      out_.memory = {
-          address_of(operand), static_cast<uint16_t>(std::max(operand.size / 8, 1)),
-          operand.visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN &&
-              (operand.mem.base == ZYDIS_REGISTER_RSP || decoded_.mnemonic == ZYDIS_MNEMONIC_LEAVE),
-          gathers};
-      return;
+      if (out_.memory) {
+        if (decoded_.meta.category == ZYDIS_CATEGORY_STRINGOP)
+          out_.memory->second = x86_register(operand.mem.base);
+        return;
+      }
+      const bool repeats = decoded_.attributes &
+                           (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
+      out_.memory = {.address = address_of(operand),
+                     .size = static_cast<uint16_t>(std::max(operand.size / 8, 1)),
+                     .is_stack_operation = operand.visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN &&
+                                           (operand.mem.base == ZYDIS_REGISTER_RSP ||
+                                            decoded_.mnemonic == ZYDIS_MNEMONIC_LEAVE),
+                     .is_scattered = operand.mem.type == ZYDIS_MEMOP_TYPE_VSIB,
+                     .count = repeats ? rcx : no_register};
     }
   }
 
@@ -288,7 +294,7 @@ class X86Disassembler final : public Disassembler {
   }
 
   CallingConvention convention() const override {
-    static constexpr Register arguments[] = {5, 4, rdx, 2, 8, 9};
+    static constexpr Register arguments[] = {5, 4, rdx, rcx, 8, 9};
     return {rsp, 8, arguments, {rax, rdx}};
   }
 

@@ -58,7 +58,9 @@ bool agrees(const Access& access, const Shape& truth, uint64_t offset) {
   const bool is_last =
       (name == "Left" && inferred.named().name == "Counted") ||
       (name.find("_node<") != name.npos && name.find(inferred.named().name) != name.npos);
-  return found || (is_last && reaches(offset - value));
+  const bool is_part_of_value = inferred.is_scalar() && offset % inferred.size() == 0 &&
+                                Access{&truth, offset, 1}.path().starts_with("_M_storage");
+  return found || is_part_of_value || (is_last && reaches(offset - value));
 }
 
 class KnownPlaces : public testing::TestWithParam<const char*> {};

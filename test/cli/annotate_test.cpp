@@ -111,6 +111,31 @@ TEST(DataTypes, TypesOutliveTheirAnnotation) {
   EXPECT_EQ(profile.types[0].type.field("parent").type().target().field("tier").bit_size(), 7U);
 }
 
+TEST(DataTypes, TheExampleListsFields) {
+  REQUIRE_ANNOTATION();
+  EXPECT_THAT(run({build_path("examples/hot_fields"), fields_recording()}).out,
+              HasSubstr(" struct order links.next\n"));
+}
+
+TEST(DataTypes, ALibraryHasTheTypesThatItsCallerDeclares) {
+  REQUIRE_ANNOTATION();
+  const ScratchFolder folder;
+  const std::string declarations =
+      "struct page { long number, dirty; };\nvoid soil(double, struct page*, int);\n";
+  folder.write("library.c", declarations +
+                                "void soil(double x, struct page* all, int count) { while "
+                                "(count--) all[count * 256].dirty = x; }\n");
+  folder.write("main.c",
+               declarations + "struct page all[25600];\nint main(void) { soil(1, all, 100); }\n");
+  const Outcome built = run({"sh", "-c",
+                             "gcc -O2 -fPIC -shared library.c -o libsoil.so && gcc -O2 -g main.c "
+                             "\"$PWD/libsoil.so\" -o main"},
+                            {.folder = folder.path()});
+  ASSERT_EQ(built.status, 0) << built;
+  Recording recording{record_into(folder, {"-e", "page-faults:u", "-c1"}, {folder / "main"})};
+  EXPECT_GE(samples_on(Annotation{recording}.data_types(), "dirty"), 5);
+}
+
 TEST(DataTypes, BreakpointsNameTheirField) {
   REQUIRE_ANNOTATION();
   const std::string program = workload("contended.c", "cc -O2 -g -pthread -no-pie");
@@ -192,7 +217,8 @@ TEST(Annotate, PrintsCodeWithItsSourceAndFields) {
 TEST(Annotate, SeveralEventsAndMissingInformation) {
   REQUIRE_ANNOTATION();
   const ScratchFolder folder;
-  const Words events = {"-e", "cpu-clock:u,page-faults/period=100/u"};
+  // The faults alternate between two arrays, so the period is odd.
+  const Words events = {"-e", "cpu-clock:u,page-faults/period=101/u"};
   const std::string two =
       run_tool("annotate", {"--data-type=order", "-i",
                             record_into(folder, events, {workload("fields.c"), "1"})})
