@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include <libprof/profile.hpp>
+#include <libprof/text.hpp>
 
 #include "cli/shared/analysis_flags.hpp"
 #include "cli/shared/tool.hpp"
@@ -39,6 +40,7 @@ struct ExportFlags {
   std::vector<std::string> outputs;
   std::optional<std::string> event;
   SaveOptions save;
+  bool data_types = true;
   bool quiet = false;
 
   void declare(Options& options) {
@@ -54,6 +56,8 @@ struct ExportFlags {
                   "the event that is shown first or, in .svg, .folded and .json, alone", event);
     options.value("title", "TEXT", "the heading (the recorded command)", save.title);
     options.flag("no-source", "quote no source code in the page", save.quote_source, false);
+    options.flag("no-data-types", "leave the data types, which take time to find, out of the page",
+                 data_types, false);
     options.flag("force,f", "read recordings that belong to another user", analysis.input.force);
     options.flag("quiet,q", "print no warnings", quiet);
     analysis.declare_resolving(options);
@@ -79,6 +83,7 @@ Profile read_input(ExportFlags& flags, const std::optional<std::string>& path) {
   using enum ProfileFormat;
   ProfileOptions options;
   options.detailed = flags.writes({html, pprof, firefox});
+  if (flags.data_types && flags.writes({html})) options.keys = {"type"};
   flags.analysis.input.path = path;
   Recording recording = flags.analysis.input.open();
   for (const std::string& output : flags.outputs)
@@ -105,7 +110,7 @@ Profile read_inputs(ExportFlags& flags) {
 std::vector<std::string> sampled_events(const Profile& profile) {
   std::vector<std::string> names;
   for (const ProfileEvent& event : profile.events())
-    if (event.total.samples) names.push_back(event.name);
+    if (event.total.samples) names.push_back(printable(event.name));
   return names;
 }
 
@@ -132,9 +137,7 @@ int export_profile(const Arguments& arguments) {
   ExportFlags flags;
   Options options{manual()};
   flags.declare(options);
-  // Flags may follow a recording's name.
-  for (Arguments rest = arguments; !(rest = options.parse(rest)).empty(); rest.erase(rest.begin()))
-    flags.inputs.push_back(rest[0]);
+  for (const std::string& path : options.parse_anywhere(arguments)) flags.inputs.push_back(path);
   if (flags.outputs.empty()) {
     if (flags.save.format.value_or(html) != html) options.refuse("name the file to write with -o");
     flags.outputs = {"profile.html"};

@@ -128,6 +128,9 @@ int profile(const Arguments& arguments) {
   const bool named_outputs = !outputs.empty();
   if (!named_outputs && wants_page) outputs = {"profile.html"};
   flags.profiler.profile.detailed = flags.profiler.profile.inlined_calls = !outputs.empty();
+  for (const std::string& path : outputs)
+    if (profile_format_of(path) == ProfileFormat::html && !flags.profiler.wall_clock)
+      flags.profiler.profile.keys = {"type"};
 
   Supervisor supervisor;
   ProfiledRun run{flags, words, supervisor, supervisor.command_options()};

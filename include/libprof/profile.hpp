@@ -55,7 +55,8 @@ struct ProfileOptions {
   /// The keys that tables will use.
   std::vector<std::string> keys;
   /// Keeps all that Profile::save can show: source lines, addresses, build ids, and when the
-  /// samples were taken, to within a 256th of the run.
+  /// samples were taken, to within a 256th of the run. With the key `type`, also the types'
+  /// layouts.
   bool detailed = false;
   /// The width of one value of the key `time`.
   std::chrono::nanoseconds time_quantum = std::chrono::milliseconds{100};
@@ -186,8 +187,8 @@ class LIBPROF_API Profile {
   explicit Profile(Recording& recording, const ProfileOptions& options = {});
 
   /// The sum of some profiles. Events of one name become one, the runs follow each other in time,
-  /// and what a profile's filter hides is left out. It keeps what all of them kept, but no fields of tracepoints. Throws if there
-  /// are none.
+  /// and what a profile's filter hides is left out. It keeps what all of them kept, but no fields
+  /// of tracepoints. Throws if there are none.
   static Profile merge(std::span<const Profile> profiles);
 
   std::span<const ProfileEvent> events() const noexcept;

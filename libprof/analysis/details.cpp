@@ -1,5 +1,8 @@
 #include "libprof/analysis/details.hpp"
 
+#include <algorithm>
+#include <map>
+
 #include "libprof/analysis/filter.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/binary/elf_binary.hpp"
@@ -103,7 +106,43 @@ void DetailTable::describe_types() {
     detail.type_line =
         string_index(str_format("{}: cache-line {}", name, access.offset / cache_line_size));
   }
-  for (std::string& line : analyser_.warnings()) data_.warnings.push_back(std::move(line));
+  data_.type_warnings = analyser_.warnings();
+  if (data_.kept & kept_details)
+    outline_types(accesses);
+  else
+    for (const std::string& line : data_.type_warnings) data_.warnings.push_back(line);
+}
+
+void DetailTable::outline_types(std::span<const Access> accesses) {
+  std::map<std::pair<uint32_t, const Shape*>, std::vector<size_t>> by_type;
+  for (size_t index = 0; index < accesses.size(); index++) {
+    data_.details[index].outline = 0;
+    // Each unit has pointer types of its own.
+    if (const Shape* shape = accesses[index].shape)
+      by_type[{data_.details[index].type, shape->kind() == Shape::Kind::pointer ? nullptr : shape}]
+          .push_back(index);
+  }
+  data_.outlines.resize(1);
+  for (const auto& entry : by_type) {
+    const std::vector<size_t>& indexes = entry.second;
+    const auto is_touched = [&](const OutlineRow& row) {
+      return std::any_of(indexes.begin(), indexes.end(), [&](size_t index) {
+        return row.overlaps(accesses[index].offset, accesses[index].size);
+      });
+    };
+    try {
+      data_.outlines.push_back(outline_of(accesses[indexes[0]].shape->named(), is_touched));
+    } catch (const Error& error) {
+      data_.type_warnings.emplace_back(error.what());
+      continue;
+    }
+    for (const size_t index : indexes) {
+      ProfileData::Detail& detail = data_.details[index];
+      detail.outline = static_cast<uint32_t>(data_.outlines.size() - 1);
+      detail.offset = accesses[index].offset;
+      detail.size = accesses[index].size;
+    }
+  }
 }
 
 void DetailTable::describe_data(const Facts& facts, ProfileData::Detail& detail) {

@@ -37,6 +37,7 @@ class DetailTable {
   };
 
   void describe_types();
+  void outline_types(std::span<const Access> accesses);
   void describe_data(const Facts& facts, ProfileData::Detail& detail);
   uint32_t string_index(std::string text);
 

@@ -7,6 +7,11 @@
 namespace libprof::inline v0 {
 namespace {
 
+void add_new(std::vector<std::string>& lines, std::span<const std::string> more) {
+  for (const std::string& line : more)
+    if (std::find(lines.begin(), lines.end(), line) == lines.end()) lines.push_back(line);
+}
+
 class Merger {
  public:
   explicit Merger(ProfileData& sum) : sum_(sum) { sum_.kept = ~0U; }
@@ -29,9 +34,8 @@ class Merger {
     sum_.kept &= part.kept;
     sum_.lost += part.lost;
     sum_.runs.insert(sum_.runs.end(), part.runs.begin(), part.runs.end());
-    for (const std::string& warning : part.warnings)
-      if (std::find(sum_.warnings.begin(), sum_.warnings.end(), warning) == sum_.warnings.end())
-        sum_.warnings.push_back(warning);
+    add_new(sum_.warnings, part.warnings);
+    add_new(sum_.type_warnings, part.type_warnings);
   }
 
  private:
@@ -47,6 +51,9 @@ class Merger {
       if (index == sum_.events.size())
         sum_.events.push_back({.name = event.name, .is_time = event.is_time});
       sum_.events[index].has_stacks |= event.has_stacks;
+      sum_.skidding_events.resize(sum_.events.size());
+      if (indexes.size() < part.skidding_events.size() && part.skidding_events[indexes.size()])
+        sum_.skidding_events[index] = true;
       indexes.push_back(index);
     }
     return indexes;
@@ -61,8 +68,24 @@ class Merger {
     return shift;
   }
 
+  /// Types with the same members are one. Of their outlines, the one that opens more is kept.
+  uint32_t add_outline(const Outline& outline) {
+    if (outline.empty()) return 0;
+    std::string members = outline[0].text;
+    for (const OutlineRow& row : outline)
+      if (row.depth == 1) str_append(members, " {} {} {}", row.name, row.offset, row.size);
+    const auto [entry, added] = outlines_.try_emplace(members, sum_.outlines.size());
+    if (added) sum_.outlines.emplace_back();
+    if (outline.size() > sum_.outlines[entry->second].size())
+      sum_.outlines[entry->second] = outline;
+    return entry->second;
+  }
+
   void add_details(const ProfileData& part) {
+    std::vector<uint32_t> outlines;
+    for (const Outline& outline : part.outlines) outlines.push_back(add_outline(outline));
     for (ProfileData::Detail detail : part.details) {
+      detail.outline = outlines[detail.outline];
       for (uint32_t* text : {&detail.type, &detail.field, &detail.type_line, &detail.instruction,
                              &detail.data_binary, &detail.variable})
         *text = strings_.index_of(part.strings[*text]);
@@ -102,6 +125,7 @@ class Merger {
   CellInterner cells_{sum_.cells};
   FlatMap<ProfileData::Context, uint32_t, ProfileHash> contexts_;
   FlatMap<ProfileData::Site, uint32_t, ProfileHash> sites_;
+  std::unordered_map<std::string, uint32_t> outlines_;
 };
 
 }  // namespace

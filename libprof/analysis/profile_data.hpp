@@ -4,6 +4,8 @@
 
 #include <libprof/profile.hpp>
 
+#include "libprof/types/outline.hpp"
+
 namespace libprof::inline v0 {
 
 /// Stacks that share their outer frames share nodes. Node 0 is the empty stack.
@@ -84,6 +86,10 @@ struct ProfileData {
     uint32_t data_binary = 0;
     uint32_t variable = 0;
     uint64_t variable_offset = 0;
+    /// In a detailed profile: an index of `outlines`, and the bytes of that type.
+    uint32_t outline = 0;
+    uint64_t offset = 0;
+    uint64_t size = 0;
     bool in_kernel = false;
   };
 
@@ -122,12 +128,16 @@ struct ProfileData {
   std::vector<Context> contexts;
   std::vector<Cell> cells;
   std::vector<Detail> details;
+  /// The first is empty.
+  std::vector<Outline> outlines = {{}};
 
   std::vector<ProfileEvent> events;
   /// Those whose types are estimates.
   std::vector<bool> skidding_events;
   uint64_t lost = 0;
   std::vector<std::string> warnings;
+  /// Why samples lack types. A detailed profile keeps these apart, for its page to show with them.
+  std::vector<std::string> type_warnings;
   SampleFilter filter;
   /// A bit for each Kept that it has.
   unsigned kept = 0;

@@ -56,7 +56,10 @@ void Accumulator::rebuild(const std::function<Fate(ProfileData::Cell&)>& decide)
     if (fate == Fate::dropped) continue;
     ProfileData::Context context = contexts[cell.key.context];
     if (fate != Fate::whole)
-      context = {.event = context.event, .comm = context.comm, .label = context.label};
+      context = {.event = context.event,
+                 .comm = context.comm,
+                 .label = context.label,
+                 .detail = context.detail};
     ProfileData::CellKey key = cell.key;
     key.context = context_index(context);
     key.stack = fate == Fate::without_callers && key.stack ? stacks_.push(0, key.site)

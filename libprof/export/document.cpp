@@ -12,6 +12,8 @@ namespace {
 std::string default_title(const ProfileData& data) {
   if (data.runs.size() == 1) {
     const std::span<const std::string> words = data.runs[0].command_line;
+    // A live profile has the command line of its own process, and a recording that of its recorder.
+    if (data.runs[0].recording.empty() && !words.empty()) return join(words, " ");
     const auto dashes = std::find(words.begin(), words.end(), "--");
     if (words.end() - dashes > 1) return join({dashes + 1, words.end()}, " ");
   }

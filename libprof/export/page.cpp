@@ -9,6 +9,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/export/page_lines.hpp"
 #include "libprof/export/page_text.hpp"
+#include "libprof/export/page_types.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -30,6 +31,7 @@ class PageData {
     write_cells();
     write_contexts();
     lines_.write(json_);
+    types_.write(json_);
   }
 
  private:
@@ -53,9 +55,10 @@ class PageData {
     uint32_t node = 0;
     uint32_t context = 0;
     uint32_t line = 0;
+    uint32_t access = 0;
     Weight weight;
 
-    auto key() const { return std::tie(node, context, line); }
+    auto key() const { return std::tie(node, context, line, access); }
   };
 
   void write_runs(std::string_view name, std::span<const ProfileData::Run> runs) {
@@ -83,8 +86,11 @@ class PageData {
       json_.key("isTime").value(event.is_time);
       json_.key("samples").value(event.total.samples);
       json_.key("period").value(event.total.period);
+      const size_t index = &event - data_.events.data();
+      json_.key("skids").value(index < data_.skidding_events.size() &&
+                               data_.skidding_events[index]);
       if (!document_.baseline) return;
-      if (const auto other = document_.baseline_event(&event - data_.events.data()))
+      if (const auto other = document_.baseline_event(index))
         json_.key("baseline").value(data_.events.size() + *other);
     });
     json_.key("duration").value(document_.duration());
@@ -141,7 +147,8 @@ class PageData {
     context_numbers_.resize(data_.contexts.size());
     std::vector<Cell> all;
     for (const FunctionTree::Leaf& leaf : tree_.leaves)
-      all.push_back({leaf.node, number_context(leaf), lines_.add(leaf), leaf.cell->weight});
+      all.push_back(
+          {leaf.node, number_context(leaf), lines_.add(leaf), types_.add(leaf), leaf.cell->weight});
     std::sort(all.begin(), all.end(),
               [](const Cell& a, const Cell& b) { return a.key() < b.key(); });
     std::vector<Cell> cells;
@@ -158,6 +165,7 @@ class PageData {
       });
       json_.key("context").column(cells, &Cell::context);
       json_.key("line").column(cells, &Cell::line);
+      json_.key("access").column(cells, &Cell::access);
       json_.key("samples").column(cells, [](const Cell& cell) { return cell.weight.samples; });
       json_.key("period").column(cells, [](const Cell& cell) { return cell.weight.period; });
     });
@@ -185,6 +193,7 @@ class PageData {
   uint64_t slice_width_;
   FunctionTree tree_{document_, FunctionTree::Scope::all_events};
   PageLines lines_{document_, tree_};
+  PageTypes types_{data_};
   Numbering<Thread> threads_;
   Numbering<uint32_t> labels_;  // of the profile's strings
   Numbering<Context> contexts_;

@@ -127,8 +127,9 @@ class PprofWriter {
     std::vector<ProfileData::Cell> cells;
     CellInterner sums{cells};
     for (const ProfileData::Cell* cell : shown_cells(data_)) {
-      ProfileData::Context context = data_.contexts[cell->key.context];
-      context.time = 0;
+      const ProfileData::Context& all = data_.contexts[cell->key.context];
+      const ProfileData::Context context{
+          .event = all.event, .comm = all.comm, .pid = all.pid, .tid = all.tid, .label = all.label};
       sums[{intern(context, contexts, indexes), cell->key.site, cell->key.stack}] += cell->weight;
     }
     return cells;

@@ -254,8 +254,11 @@ class Section {
     text_ << str_format("# Samples: {} of {}\n# {}: {}\n", rounded_count(sum.samples), title(),
                         data.kept & kept_weights ? "Total weight " : "Event count (approx.)",
                         sum.period);
+    const bool shows_types =
+        std::any_of(options_.keys.begin(), options_.keys.end(),
+                    [&](const std::string& key) { return find_key(data, key).needs & kept_types; });
     for (const size_t event : events_)
-      if (event < data.skidding_events.size() && data.skidding_events[event])
+      if (shows_types && event < data.skidding_events.size() && data.skidding_events[event])
         text_ << "# " << skid_note(data.events[event].name) << '\n';
     text_ << "#\n";
 

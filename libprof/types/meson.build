@@ -3,6 +3,7 @@ sources += files(
   'fields.cpp',
   'graph.cpp',
   'layout.cpp',
+  'outline.cpp',
   'type.cpp',
   'types.cpp',
   'value.cpp',

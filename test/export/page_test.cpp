@@ -1,5 +1,10 @@
 // The page, and the exports that a browser reads, in headless Chromium.
 
+#include <atomic>
+#include <ctime>
+
+#include <libprof/profiler.hpp>
+
 #include "libprof/config.hpp"
 #include "test/export/browser.hpp"
 #include "test/export/profiles.hpp"
@@ -163,6 +168,44 @@ TEST_F(InChromium, TheHottestLineIsQuoted) {
   EXPECT_THAT(page.text("#line-table tbody tr"),
               ContainsRegex("^[0-9.]+% shares.c:12 spin ?inlined"));
   EXPECT_THAT(page.text("#source .chosen"), HasSubstr("% 12 while (steps--)"));
+}
+
+TEST_F(InChromium, TheHottestFieldStandsOutAlsoAfterAMerge) {
+  REQUIRE(may_sample(), "this user may not sample");
+  REQUIRE(LIBPROF_HAVE_ZYDIS && LIBPROF_HAVE_CAPSTONE, "built without the disassemblers");
+  const std::string file = folder_ / "fields.data";
+  ASSERT_EQ(run_tool("record", {"-qN", "-e", "cpu-clock:u", "-o", file, workload("fields.c"), "10"})
+                .status,
+            0);
+  ASSERT_EQ(run_tool("export", {file, file, "-o", folder_ / "a.html"}).status, 0);
+  Browser& page = open("a.html");
+  page.press({"4"});
+  EXPECT_THAT(page.text("#type-table .code"), StartsWith("struct order\nstruct account\n"));
+  EXPECT_THAT(page.text("#layout > div"),
+              ContainsRegex("\n(100|[89][0-9])\\.[0-9]+% 16 8 struct order\\* next;\n"));
+  EXPECT_THAT(page.text("#layout .strip"), ContainsRegex("next.*\nnote$"));
+  EXPECT_THAT(page.text("#status"), StartsWith("An estimate"));
+}
+
+TEST_F(InChromium, ALabelSelectsItsSamples) {
+  REQUIRE(may_sample(), "this user may not sample");
+  Profiler profiler{{.events = "cpu-clock", .stacks = false, .profile = {.inlined_calls = false}}};
+  for (const char* text : {"first", "second"}) {
+    const Profiler::Label label = profiler.label(text);
+    for (const clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / 10;)
+      for (std::atomic<int> count = 0; count < 10'000;) count++;
+  }
+  const Profile profile = profiler.stop();
+  const ProfileTable table = profile.table({.keys = {"label"}});
+  const ProfileTable::Row& heaviest = table.rows()[0];
+  const std::string label{heaviest.keys[0].text};
+
+  Browser& page = show(profile);
+  page.value("(label.value = '" + label + "', label.dispatchEvent(new Event('change')))");
+  EXPECT_THAT(page.text("#summary"),
+              HasSubstr(str_format(" {} samples", heaviest.self[0].samples)));
+  profile.save(folder_ / "a.folded");
+  EXPECT_THAT(contents_of(folder_ / "a.folded"), HasSubstr("export_test;[second];"));
 }
 
 TEST_F(InChromium, TheFirefoxFormatHasConsistentTables) {

@@ -16,6 +16,8 @@ interface EventData {
   isTime: boolean;
   samples: number;
   period: number;
+  /** Whether its types are estimates. */
+  skids: boolean;
   /** In a difference, the event of the baseline's contexts. */
   baseline?: number;
 }
@@ -25,6 +27,16 @@ interface BinaryInfo {
   path: string;
   kind: "native" | "generated" | "kernel" | "waiting" | "root";
   buildId: string;
+}
+
+/** A member, or with an `end` of 0 a remark. */
+interface LayoutRow {
+  depth: number;
+  text: string;
+  name: string;
+  offset: number;
+  size: number;
+  end: number;
 }
 
 interface PageData {
@@ -50,14 +62,19 @@ interface PageData {
     nodeStep: number[];
     context: number[];
     line: number[];
+    access: number[];
     samples: number[];
     period: number[];
   };
   /** A slice is -1 for samples that have lost their time. */
   contexts: { event: number[]; thread: number[]; label: number[]; slice: number[] };
   threads: { name: string; pid: number; tid: number }[];
-  /** The first label, line and file stand for none. */
+  /** The first label, line, file, access and type stand for none. */
   labels: string[];
   lines: { function: number[]; file: number[]; number: number[] };
   files: { path: string; problem: string; text: Record<number, string> }[];
+  accesses: { type: number[]; offset: number[]; end: number[] };
+  typeWarnings: string[];
+  /** One without rows is a reason for having no type. */
+  types: { name: string; rows: LayoutRow[] }[];
 }

@@ -8,7 +8,7 @@
  */
 function heatRow(share, heat, ...cells) {
   const row = element("div", "", element("span", "number", share ? percentText(share) : ""), ...cells);
-  if (share) row.style.background = `rgb(var(--heat) / ${0.08 + 0.52 * heat})`;
+  if (share) row.style.background = heatColour(heat);
   return row;
 }
 

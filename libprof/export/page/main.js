@@ -20,6 +20,7 @@ class Page {
     /** @type {View[]} */
     this.views = [this.flame, this.functions];
     if (data.lines.file.length > 1) this.views.push(new LinesView(this.state, showFunction));
+    if (data.types.some((type) => type.rows.length)) this.views.push(new TypesView(this.state));
     this.views.push(this.run);
     /** @type {View} */
     this.view = this.flame;

@@ -60,12 +60,14 @@ class Sums {
     this.samples = 0;
     this.self = new Float64Array(tree.size);
     this.byLine = new Float64Array(data.lines.file.length);
+    this.byAccess = new Float64Array(data.accesses.type.length);
     this.selfByFunction = new Float64Array(data.functions.name.length);
     forEachCell(filter, (cell, node) => {
       const period = data.cells.period[cell];
       this.samples += data.cells.samples[cell];
       this.self[node] += period;
       this.byLine[data.cells.line[cell]] += period;
+      this.byAccess[data.cells.access[cell]] += period;
       this.selfByFunction[tree.function[node]] += period;
     });
     this.total = this.self.slice();

@@ -118,6 +118,11 @@ function functionColour(fn) {
   return binaryColour(binaryOf(fn), hash / 504 - 1, data.functions.inlined[fn] === 1);
 }
 
+/** @param {number} heat from 0 to 1 */
+function heatColour(heat) {
+  return `rgb(var(--heat) / ${0.08 + 0.6 * heat})`;
+}
+
 /** @param {number} change from -1 to 1 */
 function changeColour(change) {
   const strength = Math.sqrt(Math.min(Math.abs(change), 1));
