@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "libprof/access/call_index.hpp"
 #include "libprof/access/containers.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
@@ -19,6 +20,7 @@ struct AccessAnalyser::Code {
   std::optional<LinkerTable> linker;
   /// Absent until it is looked for.
   std::optional<std::unique_ptr<Program>> program;
+  std::optional<CallIndex> calls;
   std::string problem;
   uint64_t samples = 0;
 
@@ -185,28 +187,67 @@ std::string AccessAnalyser::problem(Binary& binary) {
              : code.problem;
 }
 
-const std::vector<Access>& AccessAnalyser::accesses_of(Function& function) {
-  const size_t count = function.flow.instructions().size();
-  if (function.accesses.size() == count) return function.accesses;
+/// The arguments on which all of a function's few callers agree.
+std::vector<Binding> AccessAnalyser::ask_callers(const Function& function, unsigned depth) {
+  constexpr size_t most_callers = 8;
   Code& code = *function.code;
+  if (!code.calls) code.calls.emplace(*code.image, *code.disassembler);
+  const uint64_t entry = function.facts.ranges[0].start;
+  const std::vector<uint64_t> calls = code.calls->callers_of(entry);
+  if (calls.size() > most_callers) return {};
+  std::vector<Value> values;
+  for (const uint64_t call : calls) {
+    Function* caller = function_at(code.binary, code.image->position_of(call).value_or(0));
+    if (caller == &function || (caller && !caller->flow.starting_at(call))) continue;
+    if (!caller || !infer(*caller, depth + 1).arguments.contains(call)) return {};
+    const std::vector<Value>& given = caller->inferred->arguments.at(call);
+    if (values.empty()) values = given;
+    for (size_t index = 0; index < given.size(); index++)
+      values[index] = given[index].is_number() && !given[index].is_constant()
+                          ? Value{.base = Value::Base::conflict}
+                          : joined(values[index], given[index]);
+  }
+  std::vector<Binding> bindings;
+  for (size_t index = 0; index < values.size(); index++)
+    if (values[index].is_object() || values[index].is_exactly(Value::Base::image))
+      bindings.push_back(
+          {{entry, entry}, code.disassembler->convention().arguments[index], false, values[index]});
+  return bindings;
+}
+
+const Inferred& AccessAnalyser::infer(Function& function, unsigned depth) {
+  constexpr unsigned most_depth = 8;
+  if (function.inferred) return *function.inferred;
+  Inferred& inferred = function.inferred.emplace();
+  Code& code = *function.code;
+  const auto run = [&] {
+    inferred = infer_accesses(
+        function.flow,
+        {*code.image, *code.linker, *code.program ? **code.program : no_program_, function.facts},
+        code.disassembler->convention(),
+        [&](const Instruction& call) { return code.effect_of(call, function.facts); });
+  };
   try {
-    if (function.has_debug_info)
-      function.accesses = infer_accesses(
-          function.flow,
-          {*code.image, *code.linker, *code.program ? **code.program : no_program_, function.facts},
-          code.disassembler->convention(),
-          [&](const Instruction& call) { return code.effect_of(call, function.facts); });
+    if (function.has_debug_info) run();
+    if (function.facts.has_unknown_arguments && depth < most_depth &&
+        std::count(inferred.accesses.begin(), inferred.accesses.end(),
+                   Access::untyped(Untyped::type_lost)))
+      if (const std::vector<Binding> given = ask_callers(function, depth); !given.empty()) {
+        function.facts.bindings.insert(function.facts.bindings.begin(), given.begin(), given.end());
+        run();
+      }
   } catch (const Error& error) {
     code.problem = error.what();
   }
-  function.accesses.resize(count, Access::untyped(Untyped::no_debug_info));
+  inferred.accesses.resize(function.flow.instructions().size(),
+                           Access::untyped(Untyped::no_debug_info));
   function.facts = {};
-  return function.accesses;
+  return inferred;
 }
 
 Access AccessAnalyser::blame(Function& function, const Suspects& suspects) {
   if (suspects.instructions.empty()) return Access::untyped(Untyped::no_memory_operand);
-  const std::vector<Access>& accesses = accesses_of(function);
+  const std::vector<Access>& accesses = infer(function).accesses;
   const Access& first = accesses[suspects.instructions[0]];
   const bool agree = std::all_of(suspects.instructions.begin(), suspects.instructions.end(),
                                  [&](uint32_t each) { return accesses[each] == first; });
@@ -249,7 +290,7 @@ std::vector<Access> AccessAnalyser::attribute(std::span<const Hit> hits) {
 }
 
 std::vector<AccessAnalyser::Listed> AccessAnalyser::list(Function& function, bool intel_syntax) {
-  const std::vector<Access>& accesses = accesses_of(function);
+  const std::vector<Access>& accesses = infer(function).accesses;
   const CodeImage& image = *function.code->image;
   std::vector<Listed> listing;
   for (const Instruction& each : function.flow.instructions()) {

@@ -26,9 +26,9 @@ class AccessAnalyser {
     Code* code = nullptr;
     ControlFlow flow;
     bool has_debug_info = false;
-    /// Until `accesses` are worked out.
+    /// Until `inferred` is worked out.
     FunctionFacts facts;
-    std::vector<Access> accesses;
+    std::optional<Inferred> inferred;
   };
   /// One instruction of a Function.
   struct Listed {
@@ -61,7 +61,8 @@ class AccessAnalyser {
   Program* program_of(Code& code);
   std::vector<Binding> borrow_parameters(const Code& code, const Symbol& symbol, uint64_t entry);
   Function* read_function(Code& code, uint64_t address);
-  const std::vector<Access>& accesses_of(Function& function);
+  std::vector<Binding> ask_callers(const Function& function, unsigned depth);
+  const Inferred& infer(Function& function, unsigned depth = 0);
   Access blame(Function& function, const Suspects& suspects);
 
   SymbolOptions options_;

@@ -273,16 +273,30 @@ void BlockRunner::call(const Instruction& instruction) {
       slot.value = {};
 }
 
-void BlockRunner::run(const Instruction& instruction, uint32_t index,
-                      std::span<const Binding* const> bindings) {
+void BlockRunner::bind(const Instruction& instruction, uint32_t index,
+                       std::span<const Binding* const> bindings) {
   address_ = instruction.address;
   index_ = index;
   for (const Binding* binding : bindings) learn(binding->where, binding->value, binding->in_scope);
+}
 
+std::vector<Value> BlockRunner::arguments() const {
+  std::vector<Value> values;
+  for (const Register number : convention_.arguments) {
+    const Value value = read(number);
+    // An address in the binary is only looked up once it is used.
+    values.push_back(value.base == Value::Base::frame ? normalised(view().as_object(value))
+                                                      : value);
+    values.back().origin = 0;
+  }
+  return values;
+}
+
+void BlockRunner::run(const Instruction& instruction) {
   std::optional<ObjectPlace> operand;
   Value address;
   if (const auto& memory = instruction.memory; memory && memory->is_stack_operation) {
-    accesses_[index] = Access::untyped(Untyped::stack_operation);
+    accesses_[index_] = Access::untyped(Untyped::stack_operation);
   } else if (memory) {
     address = evaluate(memory->address);
     if (memory->is_scattered) address = address + scaled({}, memory->address.scale);
@@ -291,10 +305,10 @@ void BlockRunner::run(const Instruction& instruction, uint32_t index,
     const bool reads_bytes = address.is_object() && address.shape->is_scalar() &&
                              address.shape->size() == 1 && memory->address.displacement == 0;
     operand = place_at(address, reads_bytes ? 1 : memory->size);
-    accesses_[index] =
+    accesses_[index_] =
         is_string(*memory) ? string_access(*memory, operand->access) : operand->access;
     if (address.origin && !operand->access.shape && !is_string(*memory))
-      pending_.push_back({index, address, memory->size});
+      pending_.push_back({index_, address, memory->size});
   }
   for (const Step& step : instruction.steps()) apply(step, operand, address);
   for (uint32_t bits = instruction.forgotten; bits; bits &= bits - 1)

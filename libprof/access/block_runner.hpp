@@ -35,8 +35,12 @@ class BlockRunner {
   FlowState initial_state(bool is_entry) const;
 
   void begin(const FlowState& state);
-  void run(const Instruction& instruction, uint32_t index,
-           std::span<const Binding* const> bindings);
+  /// Moves on to an instruction, with the variables that hold there.
+  void bind(const Instruction& instruction, uint32_t index,
+            std::span<const Binding* const> bindings);
+  /// The argument registers, as another function would see them.
+  std::vector<Value> arguments() const;
+  void run(const Instruction& instruction);
   FlowState end();
 
   /// Whether running the blocks once more could type another access.

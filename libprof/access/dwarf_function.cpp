@@ -19,6 +19,7 @@ class FunctionReader {
     if (const auto base = pieces_of(function.die, DW_AT_frame_base); base.size() == 1)
       frame_base_ = base[0];
     read_scope(function.die, {.ranges = facts_.ranges});
+    facts_.has_unknown_arguments = !facts_.ranges.empty() && has_unknown_arguments(function.die);
   }
 
   FunctionFacts take() { return std::move(facts_); }
@@ -37,6 +38,22 @@ class FunctionReader {
     for (const auto& [start, end] : program_.index_.ranges_of({die, base_address_}))
       ranges.push_back({start, end});
     return ranges;
+  }
+
+  bool has_unknown_arguments(Dwarf_Die function) const {
+    const uint64_t entry = facts_.ranges[0].start;
+    const Symbol* symbol = program_.image_.symbol_at(entry);
+    if (symbol && symbol->mangled_name.find(".isra.") != std::string_view::npos) return true;
+    if (dwarf_hasattr_integrate(&function, DW_AT_external)) return false;
+    uint32_t bound = 0;
+    for (const Binding& binding : facts_.bindings)
+      if (binding.range.start == entry) bound |= 1U << binding.where;
+    int pointers = 0;
+    const Type prototype = program_.types_->type_at(function);
+    for (const TypeMember& parameter : TypeAccess::node(prototype).members)
+      if (const Shape* shape = program_.shapes_.of(*parameter.type))
+        pointers += shape->kind() != Shape::Kind::scalar;
+    return std::popcount(bound) < pointers;
   }
 
   void read_scope(Dwarf_Die die, const Scope& scope) {

@@ -27,7 +27,7 @@ class Inference {
         if (binding.in_scope == in_scope) place(binding);
   }
 
-  std::vector<Access> run() {
+  Inferred run() {
     if (const auto entry = flow_.starting_at(around_.facts.ranges[0].start))
       settle_from(flow_.block_of(*entry), true);
     // Exceptions and unknown jumps lead to the rest.
@@ -38,7 +38,7 @@ class Inference {
     // Each block last ran from its final state, but some of them before an array was noticed.
     if (runner_.may_learn_more())
       for (uint32_t block = 0; block < states_.size(); block++) run_block(block);
-    return runner_.take_accesses();
+    return {runner_.take_accesses(), std::move(arguments_)};
   }
 
  private:
@@ -66,8 +66,14 @@ class Inference {
   FlowState run_block(uint32_t number) {
     const ControlFlow::Block& block = flow_.blocks()[number];
     runner_.begin(*states_[number]);
-    for (uint32_t index = block.first; index < block.end; index++)
-      runner_.run(flow_.instructions()[index], index, bindings_[index]);
+    for (uint32_t index = block.first; index < block.end; index++) {
+      const Instruction& instruction = flow_.instructions()[index];
+      runner_.bind(instruction, index, bindings_[index]);
+      if (instruction.target &&
+          (instruction.flow == Instruction::Flow::call || !flow_.starting_at(*instruction.target)))
+        arguments_[instruction.address] = runner_.arguments();
+      runner_.run(instruction);
+    }
     return runner_.end();
   }
 
@@ -121,13 +127,14 @@ class Inference {
   std::vector<std::vector<const Binding*>> bindings_;  // by instruction
   std::vector<std::optional<FlowState>> states_;       // at each block's start
   std::vector<unsigned> visits_;
+  std::map<uint64_t, std::vector<Value>> arguments_;
   uint32_t start_ = 0;  // has one more way in than its predecessors
 };
 
 }  // namespace
 
-std::vector<Access> infer_accesses(const ControlFlow& flow, const MemoryView::Surroundings& around,
-                                   const CallingConvention& convention, const CallEffects& calls) {
+Inferred infer_accesses(const ControlFlow& flow, const MemoryView::Surroundings& around,
+                        const CallingConvention& convention, const CallEffects& calls) {
   return Inference{flow, around, convention, calls}.run();
 }
 

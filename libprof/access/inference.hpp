@@ -13,9 +13,15 @@ struct CallEffect {
 };
 using CallEffects = std::function<CallEffect(const Instruction& call)>;
 
-/// Carries types from the variables' locations through a function's control flow, and gives what
-/// each of its instructions touches.
-std::vector<Access> infer_accesses(const ControlFlow& flow, const MemoryView::Surroundings& around,
-                                   const CallingConvention& convention, const CallEffects& calls);
+struct Inferred {
+  /// What each instruction touches.
+  std::vector<Access> accesses;
+  /// The argument registers at each direct call, or jump out of the function, by its address.
+  std::map<uint64_t, std::vector<Value>> arguments;
+};
+
+/// Carries types from the variables' locations through a function's control flow.
+Inferred infer_accesses(const ControlFlow& flow, const MemoryView::Surroundings& around,
+                        const CallingConvention& convention, const CallEffects& calls);
 
 }  // namespace libprof::inline v0

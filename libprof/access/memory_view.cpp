@@ -151,8 +151,9 @@ Value MemoryView::reconciled(const Value& current, const Value& declared, bool i
     return current;
   if (type.kind() == Shape::Kind::declared) return current;
   const bool is_downcast = holds_at(type, -start, *object.shape);
-  if (!is_downcast && !object.shape->is_scalar() && (!in_scope || declared.offset != 0))
-    return current;
+  // Scalars and unions are often mere storage, as for the callable in a std::function.
+  const bool is_storage = object.shape->kind() != Shape::Kind::structure;
+  if (!is_downcast && !is_storage && (!in_scope || declared.offset != 0)) return current;
   Value result = declared;
   if (!result.node && type.is_scalar() && object.shape->is_scalar()) result.node = object.node;
   return result;

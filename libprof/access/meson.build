@@ -2,6 +2,7 @@ sources += files(
   'analyser.cpp',
   'block_runner.cpp',
   'btf_program.cpp',
+  'call_index.cpp',
   'code_image.cpp',
   'containers.cpp',
   'dwarf_classes.cpp',

@@ -50,6 +50,9 @@ struct FunctionFacts {
   std::vector<Binding> bindings;
   std::vector<StackVariable> stack;
   std::vector<LostPointer> lost_pointers;
+  /// Only its own file calls it, and it has a void* or an argument that the compiler has replaced,
+  /// as by the members that it reads.
+  bool has_unknown_arguments = false;
   /// By the address that the call returns to.
   FlatMap<uint64_t, Callee> calls;
 };

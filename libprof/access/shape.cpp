@@ -25,14 +25,15 @@ Shape::Kind shape_kind_of(const TypeNode& node) {
   }
 }
 
-const TypeNode& named_form(const TypeNode& type, const TypeNode& resolved) {
-  const TypeNode* named = &resolved;
+/// The typedef that is nearest to an unnamed type, or null.
+const TypeNode* naming_typedef(const TypeNode& type, const TypeNode& resolved) {
+  const TypeNode* found = nullptr;
   if (!resolved.name.empty() || !(has_fields(resolved) || resolved.kind == TypeKind::enumeration))
-    return resolved;
+    return nullptr;
   for (const TypeNode* next = &type;
        next->kind == TypeKind::alias || next->kind == TypeKind::qualified; next = &*next->target)
-    if (next->kind == TypeKind::alias) named = next;
-  return *named;
+    if (next->kind == TypeKind::alias) found = next;
+  return found;
 }
 
 /// C lets two files give one name to different structs.
@@ -116,7 +117,8 @@ const Shape* Shapes::of(const TypeNode& type) {
   if (const Shape* const* known = by_node_.find(key)) return *known;
   const TypeNode& node = resolve(type);
   if (node.kind == TypeKind::none) return nullptr;
-  const TypeNode& named = named_form(type, node);
+  const TypeNode* alias = naming_typedef(type, node);
+  const TypeNode& named = alias ? *alias : node;
   const Shape*& shape = named.name.empty() ? by_node_[reinterpret_cast<uintptr_t>(&node)]
                                            : by_signature_[signature_of(node, named)];
   if (!shape) shape = &shapes_.emplace_back(*this, node, named);

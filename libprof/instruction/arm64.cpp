@@ -225,6 +225,13 @@ class Arm64Disassembler final : public Disassembler {
     return instruction;
   }
 
+  void find_calls(Bytes code, uint64_t address,
+                  const std::function<void(uint64_t, uint64_t)>& visit) const override {
+    for (Cursor cursor{code}; !cursor.empty(); address += 4)
+      if (const uint32_t word = cursor.u32(); (word & 0x7c000000) == 0x14000000)  // b, bl
+        visit(address, address + (static_cast<int32_t>(word << 6) >> 4));
+  }
+
   std::string text(Bytes code, uint64_t address, bool /*intel*/) override {
     if (!read(code, address)) return str_format(".inst {:#010x}", Cursor{code}.u32());
     return str_format("{}{}{}", decoded_.mnemonic, *decoded_.op_str ? " " : "", decoded_.op_str);

@@ -3,6 +3,7 @@
 // Machine code, reduced to what following pointers needs, in terms that no architecture owns.
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -116,6 +117,9 @@ class Disassembler {
   virtual CallingConvention convention() const = 0;
   /// The first instruction of `code`, which is not empty. Bytes that are none give one that leaves.
   virtual Instruction decode(Bytes code, uint64_t address) = 0;
+  /// Visits the address and the target of whatever has the bytes of a direct call or a far jump.
+  virtual void find_calls(Bytes code, uint64_t address,
+                          const std::function<void(uint64_t, uint64_t)>& visit) const = 0;
   /// x86 has AT&T's syntax unless `intel`.
   virtual std::string text(Bytes code, uint64_t address, bool intel) = 0;
 };

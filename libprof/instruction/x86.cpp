@@ -307,6 +307,13 @@ class X86Disassembler final : public Disassembler {
     return instruction;
   }
 
+  void find_calls(Bytes code, uint64_t address,
+                  const std::function<void(uint64_t, uint64_t)>& visit) const override {
+    for (size_t at = 0; at + 5 <= code.size(); at++)
+      if ((code[at] | std::byte{1}) == std::byte{0xe9})
+        visit(address + at, address + at + 5 + Cursor{code.subspan(at + 1)}.read<int32_t>());
+  }
+
   std::string text(Bytes code, uint64_t address, bool intel) override {
     std::array<char, 256> buffer{};
     if (!read(code)) return "(bad)";

@@ -22,7 +22,8 @@ class Analysed {
   explicit Analysed(const std::string& path) : binary_(store_.file(path)) {}
 
   AccessAnalyser::Function* function(const std::string& name) {
-    const std::vector<const Symbol*> symbols = binary_.symbols_named(name);
+    std::vector<const Symbol*> symbols = binary_.symbols_named(name);
+    if (symbols.empty()) symbols = binary_.symbols_named(name + ".isra.0");
     return symbols.empty() ? nullptr : analyser_.function_at(binary_, symbols[0]->start);
   }
 
@@ -47,7 +48,8 @@ TEST_P(Variables, EachKindHasItsFieldAndNoOther) {
   const std::string command = GetParam();
   REQUIRE(!find_program(words_of(command)[0]).empty(), "needs " + words_of(command)[0]);
   const bool is_arm64 = command.find("aarch64") != command.npos;
-  REQUIRE(is_arm64 ? LIBPROF_HAVE_CAPSTONE : LIBPROF_HAVE_ZYDIS, "built without the disassembler");
+  REQUIRE(!is_arm64 || LIBPROF_HAVE_CAPSTONE, "built without Capstone");
+  REQUIRE(is_arm64 || LIBPROF_HAVE_ZYDIS, "built without Zydis");
   REQUIRE(command.find("lld") == command.npos || !find_program("ld.lld").empty(), "needs lld");
   Analysed program{workload("variables.c", command)};
   using Paths = std::set<std::string>;
@@ -60,6 +62,8 @@ TEST_P(Variables, EachKindHasItsFieldAndNoOther) {
     EXPECT_EQ(program.fields_in("touch_" + field), Paths{field});
   }
   EXPECT_EQ(program.fields_in("touch_pointer_result"), (Paths{"pick", "pointer_result"}));
+  EXPECT_THAT(program.fields_in("touch_replaced"), Contains("replaced"));
+  EXPECT_EQ(program.fields_in("touch_untyped"), Paths{"untyped"});
   EXPECT_EQ(program.fields_in("touch_matrix"), Paths{"matrix[][]"});
   EXPECT_EQ(program.fields_in("touch_counts"), Paths{"counts[]"});
   EXPECT_EQ(program.fields_in("touch_flexible"), Paths{"flexible[]"});
@@ -123,7 +127,7 @@ TEST(Instruction, AnyBytesDecodeAndAreSpelled) {
 
 TEST(Skid, BlamesTheAccessThatRetiredLast) {
   REQUIRE(LIBPROF_HAVE_ZYDIS, "built without Zydis");
-  const std::string code{
+  const std::string_view code{
       "\x48\x8b\x07"      // 0      mov (%rdi), %rax
       "\x48\xff\xc8"      // 1  a:  dec %rax
       "\x75\xfb"          // 2      jne a
@@ -133,10 +137,10 @@ TEST(Skid, BlamesTheAccessThatRetiredLast) {
       "\xf3\xa4"          // 6      rep movsb
       "\xc3"};            // 7  b:  ret
   const AddressRange range{0x1000, 0x1000 + code.size()};
-  const ControlFlow flow{
-      *Disassembler::open(EM_X86_64),
-      {&range, 1},
-      {[&](uint64_t, uint64_t) { return code; }, [](const Instruction&) { return false; }}};
+  const ControlFlow flow{*Disassembler::open(EM_X86_64),
+                         {&range, 1},
+                         {[&](uint64_t, uint64_t) { return std::string{code}; },
+                          [](const Instruction&) { return false; }}};
   ASSERT_EQ(flow.instructions().size(), 8U);
   using Indexes = std::vector<uint32_t>;
   std::vector<uint64_t> samples(8);

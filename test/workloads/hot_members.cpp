@@ -146,7 +146,7 @@ int run(int rounds) {
 int main(int argc, char** argv) {
   using namespace shop;
   const std::string_view mode = argc > 1 ? argv[1] : "";
-  const int rounds = argc > 2 ? std::atoi(argv[2]) : 200;
+  const int rounds = argc > 2 ? static_cast<int>(std::strtol(argv[2], nullptr, 10)) : 200;
   if (mode == "inheritance") return run<Inheriting<Often>, Inheriting<Seldom>>(rounds);
   if (mode == "templates")
     return run<Ring<Order, &Order::often>, Ring<Account, &Account::seldom>>(rounds);

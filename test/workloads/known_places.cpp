@@ -51,7 +51,7 @@ template <class T, int N>
 struct From {
   using value_type = T;
   template <class U>
-  struct rebind {
+  struct rebind {  // NOLINT(readability-identifier-naming): allocators call it so
     using other = From<U, N>;
   };
   From() = default;
@@ -254,8 +254,13 @@ struct Left : virtual Counted, Owned {
   long left = 0;
 };
 template <class Derived>
-struct Weighed {
+class Weighed {
+ public:
   int weight() { return static_cast<Derived*>(this)->grams; }
+
+ private:
+  Weighed() = default;
+  friend Derived;
 };
 struct Parcel : Owned, Weighed<Parcel> {
   Task* owner() override { return task + 1; }
@@ -379,7 +384,7 @@ int main(int argc, char** argv) {
   const itimerval often{{0, 400}, {0, 400}};
   setitimer(ITIMER_REAL, &often, nullptr);
   double sum = 0;
-  for (int round = argc > 1 ? std::atoi(argv[1]) : 100; round--;) {
+  for (long round = argc > 1 ? std::strtol(argv[1], nullptr, 10) : 100; round--;) {
     for (int again = 0; again < 4; again++) {
       sum += run_queue(head, round) + sweep(tasks, count) + evaluate(formula) + paint(figures) +
              store.total();

@@ -8,6 +8,7 @@ struct cell {
   long head;
   int global, file_static, function_static, thread_local_, stack, indexed, odd_stride, spilled;
   int result, pointer_result, inlined, in_switch, walked, context, atomic, in_member_array;
+  int replaced, untyped;
   short matrix[4][5];
   long counts[6];
   struct cell *next;
@@ -88,6 +89,21 @@ APART void touch_counts(struct cell *cell, unsigned index) { cell->counts[index]
 APART struct cell *touch_next(struct cell *cell) { return cell->next->next->next; }
 APART void touch_bitfield(struct cell *cell) { cell->bitfield++; }
 APART int touch_flexible(struct packet *packet, long index) { return packet->flexible[index]; }
+
+/* Compilers pass the member that this reads, in place of the argument. */
+struct shelf {
+  long length;
+  struct cell *cells;
+};
+static __attribute__((noinline)) int touch_replaced(const struct shelf *shelf, long index) {
+  return shelf->cells[index].replaced;
+}
+static __attribute__((noinline)) int touch_untyped(void *data, long index) {
+  return ((struct cell *)data)[index].untyped;
+}
+APART int call_both(struct shelf *shelf, long index) {
+  return touch_replaced(shelf, index) + touch_untyped(shelf->cells, index);
+}
 
 APART long touch_nothing_cast(void *data) { return ((long *)data)[3]; }
 APART long touch_nothing_past_the_end(struct holder *holder) { return *(long *)(holder + 1); }
