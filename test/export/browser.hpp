@@ -39,7 +39,7 @@ class Browser {
 
   /// Of a JavaScript expression, as text. For an exception, Chromium's whole answer.
   std::string value(const std::string& expression) {
-    const std::string answer = call(
+    std::string answer = call(
         "Runtime.evaluate", R"("expression":)" + quoted("encodeURIComponent(" + expression + ")"));
     if (answer.find("exceptionDetails") != answer.npos) return answer;
     const std::string encoded = member(answer, "value");

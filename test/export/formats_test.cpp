@@ -131,11 +131,12 @@ TEST(Merge, AddsProfilesUp) {
 
 TEST(SourceQuote, HasTheLinesAndTheirNeighbours) {
   const ScratchFolder folder;
-  const std::string path = folder.write("a.CPP", "\xef\xbb\xbfone\r\ntwo\r\n\r\n4\n5\n6\n7\n8\nlast");
+  const std::string path =
+      folder.write("a.CPP", "\xef\xbb\xbfone\r\ntwo\r\n\r\n4\n5\n6\n7\n8\nlast");
   const uint32_t lines[] = {1, 12};
   const SourceQuote quote = quote_source(path, "", lines);
-  EXPECT_THAT(quote.lines,
-              ElementsAre(Pair(1, "one"), Pair(2, "two"), Pair(3, ""), Pair(4, "4"), Pair(9, "last")));
+  EXPECT_THAT(quote.lines, ElementsAre(Pair(1, "one"), Pair(2, "two"), Pair(3, ""), Pair(4, "4"),
+                                       Pair(9, "last")));
   EXPECT_EQ(quote.problem, "");
   const std::string binary = folder.write("old", "");
   ASSERT_EQ(run({"touch", "-d", "2001-01-01", binary}).status, 0);
