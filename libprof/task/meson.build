@@ -3,8 +3,6 @@ config.set10('LIBPROF_HAVE_LIBARCHIVE', libarchive.found())
 dependencies += libarchive
 
 sources += files(
-  'archive_pack.cpp',
-  'archive_unpack.cpp',
   'hit_binaries.cpp',
   'labels.cpp',
   'live_profile.cpp',
@@ -13,5 +11,6 @@ sources += files(
   'profiler_events.cpp',
   'recorder.cpp',
   'recorder_output.cpp',
-  'tar_file.cpp',
 )
+
+apart += {'archive': files('archive_pack.cpp', 'archive_unpack.cpp', 'tar_file.cpp')}
