@@ -36,6 +36,7 @@ bool are_aliases(const Value& a, const Value& b) {
 bool FlowState::join(const FlowState& other, const MemoryView& view, Register stack_pointer) {
   bool changed = false;
   const auto merge = [&](Value& own, const Value& incoming) {
+    if (own == incoming) return;
     const Value both = view.join(own, incoming);
     changed |= std::exchange(own, both) != both;
   };
@@ -76,7 +77,7 @@ void BlockRunner::begin(const FlowState& state) {
   for (FlowState::Slot& slot : state_.slots) slot.value.origin = ++last_origin_;
 }
 
-FlowState BlockRunner::end() {
+const FlowState& BlockRunner::end() {
   state_.registers[scratch_register] = {};
   const auto detach = [](Value& value) {
     value.origin = 0;

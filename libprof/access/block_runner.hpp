@@ -41,7 +41,8 @@ class BlockRunner {
   /// The argument registers, as another function would see them.
   std::vector<Value> arguments() const;
   void run(const Instruction& instruction);
-  FlowState end();
+  /// It lasts until the next `begin`.
+  const FlowState& end();
 
   /// Whether running the blocks once more could type another access.
   bool may_learn_more() const;

@@ -19,6 +19,7 @@ class FunctionReader {
     if (const auto base = pieces_of(function.die, DW_AT_frame_base); base.size() == 1)
       frame_base_ = base[0];
     read_scope(function.die, {.ranges = facts_.ranges});
+    facts_.sort_stack();
     facts_.has_unknown_arguments = !facts_.ranges.empty() && has_unknown_arguments(function.die);
   }
 

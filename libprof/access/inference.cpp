@@ -11,6 +11,14 @@ namespace {
 /// Values only ever lose precision, so a block settles long before this, unless it is damaged.
 constexpr unsigned most_visits = 48;
 
+uint64_t written_by(const Instruction& instruction) {
+  if (instruction.flow == Instruction::Flow::call) return UINT64_MAX;
+  uint64_t registers = instruction.forgotten;
+  for (const Step& step : instruction.steps())
+    if (step.kind != Step::Kind::store) registers |= uint64_t{1} << step.target;
+  return registers;
+}
+
 class Inference {
  public:
   Inference(const ControlFlow& flow, const MemoryView::Surroundings& around,
@@ -22,6 +30,10 @@ class Inference {
         bindings_(flow.instructions().size()),
         states_(flow.blocks().size()),
         visits_(flow.blocks().size()) {
+    for (uint32_t index = 0; index < flow.instructions().size(); index++) {
+      const bool starts_block = flow.blocks()[flow.block_of(index)].first == index;
+      changed_.push_back(starts_block ? UINT64_MAX : written_by(flow.instructions()[index - 1]));
+    }
     for (const bool in_scope : {false, true})
       for (const Binding& binding : around.facts.bindings)
         if (binding.in_scope == in_scope) place(binding);
@@ -54,6 +66,7 @@ class Inference {
       if (block.first != first || is_entry || follows_on) end++;
     }
     for (uint32_t index = first; index < end; index++) {
+      if (index != first && !(changed_[index] >> binding.where & 1)) continue;
       std::vector<const Binding*>& here = bindings_[index];
       const bool is_repeat = std::any_of(here.begin(), here.end(), [&](const Binding* other) {
         return other->where == binding.where && other->in_scope == binding.in_scope &&
@@ -63,7 +76,7 @@ class Inference {
     }
   }
 
-  FlowState run_block(uint32_t number) {
+  const FlowState& run_block(uint32_t number) {
     const ControlFlow::Block& block = flow_.blocks()[number];
     runner_.begin(*states_[number]);
     for (uint32_t index = block.first; index < block.end; index++) {
@@ -85,7 +98,7 @@ class Inference {
       for (auto next = pending.begin(); next != pending.end();) {
         const uint32_t block = *next;
         pending.erase(next);
-        const FlowState after = run_block(block);
+        const FlowState& after = run_block(block);
         for (const uint32_t successor : flow_.blocks()[block].successors)
           if (!is_tail_call(block, after) && flow_into(successor, after)) pending.insert(successor);
         next = pending.upper_bound(block);
@@ -124,6 +137,8 @@ class Inference {
   const MemoryView::Surroundings& around_;
   const CallingConvention& convention_;
   BlockRunner runner_;
+  /// By instruction: a bit for each register that may have changed since the one before.
+  std::vector<uint64_t> changed_;
   std::vector<std::vector<const Binding*>> bindings_;  // by instruction
   std::vector<std::optional<FlowState>> states_;       // at each block's start
   std::vector<unsigned> visits_;

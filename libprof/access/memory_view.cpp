@@ -1,21 +1,33 @@
 #include "libprof/access/memory_view.hpp"
 
+#include <algorithm>
+
 namespace libprof::inline v0 {
 
 Value MemoryView::on_stack(int64_t offset) const {
   const StackVariable* best = nullptr;
   uint64_t best_offset = 0;
-  for (const StackVariable& variable : around_.facts.stack) {
-    if (instruction_ - variable.range.start >= variable.range.end - variable.range.start) continue;
+  const auto rank = [](const StackVariable& each) {
+    return std::pair{!each.is_implied, each.shape->size()};
+  };
+  for (std::span rest{around_.facts.stack}; !rest.empty();) {
+    const Register number = rest[0].base;
+    const auto end = std::partition_point(rest.begin(), rest.end(),
+                                          [&](const auto& each) { return each.base == number; });
     const Value base =
-        variable.base == no_register ? Value::at(Value::Base::frame, 0) : registers_[variable.base];
-    const uint64_t into = static_cast<uint64_t>(offset) - base.offset - variable.offset;
-    if (!base.is_exactly(Value::Base::frame) || into >= variable.size) continue;
-    if (best && std::pair{!best->is_implied, best->shape->size()} >=
-                    std::pair{!variable.is_implied, variable.shape->size()})
-      continue;
-    best = &variable;
-    best_offset = variable.inner_offset + into;
+        number == no_register ? Value::at(Value::Base::frame, 0) : registers_[number];
+    const auto wanted = static_cast<int64_t>(static_cast<uint64_t>(offset) - base.offset);
+    auto each = std::partition_point(rest.begin(), end,
+                                     [&](const auto& other) { return other.reach <= wanted; });
+    for (; base.is_exactly(Value::Base::frame) && each != end && each->offset <= wanted; ++each) {
+      const uint64_t into = static_cast<uint64_t>(wanted) - each->offset;
+      if (into >= each->size || instruction_ < each->range.start ||
+          instruction_ >= each->range.end || (best && rank(*best) >= rank(*each)))
+        continue;
+      best = &*each;
+      best_offset = each->inner_offset + into;
+    }
+    rest = rest.subspan(end - rest.begin());
   }
   if (!best) return {};
   return {.base = Value::Base::object,

@@ -1,8 +1,22 @@
 #include "libprof/access/program.hpp"
 
+#include <algorithm>
+
 #include "libprof/access/place.hpp"
 
 namespace libprof::inline v0 {
+
+void FunctionFacts::sort_stack() {
+  std::stable_sort(stack.begin(), stack.end(), [](const StackVariable& a, const StackVariable& b) {
+    return std::pair{a.base, a.offset} < std::pair{b.base, b.offset};
+  });
+  for (size_t index = 0; index < stack.size(); index++) {
+    StackVariable& each = stack[index];
+    each.reach = static_cast<int64_t>(each.offset + each.size);
+    if (index && stack[index - 1].base == each.base)
+      each.reach = std::max(each.reach, stack[index - 1].reach);
+  }
+}
 
 std::vector<Binding> parameter_bindings(const TypeNode& prototype, Shapes& shapes,
                                         std::span<const Register> arguments, uint64_t entry) {

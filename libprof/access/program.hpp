@@ -29,6 +29,8 @@ struct StackVariable {
   uint64_t inner_offset = 0;
   /// It has no name, and is known only because a variable points to it.
   bool is_implied = false;
+  /// Where it, or any before it with the same base, ends at most.
+  int64_t reach = 0;
 };
 
 /// An inlined call has a pointer of this type, but does not say where.
@@ -48,6 +50,7 @@ struct FunctionFacts {
   std::vector<AddressRange> ranges;
   /// Those of outer scopes come first.
   std::vector<Binding> bindings;
+  /// After `sort_stack`, by base and offset.
   std::vector<StackVariable> stack;
   std::vector<LostPointer> lost_pointers;
   /// Only its own file calls it, and it has a void* or an argument that the compiler has replaced,
@@ -55,6 +58,8 @@ struct FunctionFacts {
   bool has_unknown_arguments = false;
   /// By the address that the call returns to.
   FlatMap<uint64_t, Callee> calls;
+
+  void sort_stack();
 };
 
 /// Where the calling convention puts a function's arguments.

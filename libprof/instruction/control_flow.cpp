@@ -36,6 +36,7 @@ ControlFlow::ControlFlow(Disassembler& disassembler, std::span<const AddressRang
   for (const AddressRange& range : sorted) {
     if (!instructions_.empty() && range.start < instructions_.back().end()) continue;
     const std::string code = context.read(range.start, range.end - range.start);
+    instructions_.reserve(instructions_.size() + code.size() / 4 + 8);
     for (size_t at = 0; at < code.size(); at += instructions_.back().length) {
       Instruction& added = instructions_.emplace_back(
           disassembler.decode(bytes_of(code).subspan(at), range.start + at));
@@ -43,6 +44,7 @@ ControlFlow::ControlFlow(Disassembler& disassembler, std::span<const AddressRang
     }
   }
   if (instructions_.empty()) return;
+  for (const Instruction& each : instructions_) addresses_.push_back(each.address);
   const std::vector<JumpTable> tables = find_tables(context);
   cut_blocks(tables, ranges[0].start);
   link_direct(ranges[0].start);
@@ -50,14 +52,12 @@ ControlFlow::ControlFlow(Disassembler& disassembler, std::span<const AddressRang
 }
 
 uint32_t ControlFlow::from(uint64_t address) const {
-  return std::partition_point(instructions_.begin(), instructions_.end(),
-                              [&](const Instruction& each) { return each.address < address; }) -
-         instructions_.begin();
+  return std::lower_bound(addresses_.begin(), addresses_.end(), address) - addresses_.begin();
 }
 
 std::optional<uint32_t> ControlFlow::starting_at(uint64_t address) const {
   const uint32_t index = from(address);
-  if (index == instructions_.size() || instructions_[index].address != address) return std::nullopt;
+  if (index == addresses_.size() || addresses_[index] != address) return std::nullopt;
   return index;
 }
 

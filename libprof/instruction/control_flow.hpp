@@ -61,6 +61,7 @@ class ControlFlow {
   void link(uint32_t from, uint32_t to);
 
   std::vector<Instruction> instructions_;
+  std::vector<uint64_t> addresses_;  // theirs, close together for searching
   std::vector<Block> blocks_;
   std::vector<uint32_t> block_of_;
 };
