@@ -1,37 +1,12 @@
 #include "libprof/access/analyser.hpp"
 
-#include <elf.h>
-
 #include <algorithm>
 
-#include "libprof/access/call_index.hpp"
 #include "libprof/access/containers.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 
 namespace libprof::inline v0 {
-
-/// What is known of one binary.
-struct AccessAnalyser::Code {
-  Binary& binary;
-  std::optional<CodeImage> image;
-  /// Null if the code cannot be read or decoded.
-  Disassembler* disassembler = nullptr;
-  std::optional<LinkerTable> linker;
-  /// Absent until it is looked for.
-  std::optional<std::unique_ptr<Program>> program;
-  std::optional<CallIndex> calls;
-  std::string problem;
-  uint64_t samples = 0;
-
-  std::deque<Function> functions;
-  /// By the start of each of their ranges: its end, and the function.
-  std::map<uint64_t, std::pair<uint64_t, Function*>> ranges;
-  FlatMap<uint64_t, CallEffect> call_targets;
-
-  CallEffect effect_of(const Instruction& call, const FunctionFacts& facts);
-};
-
 namespace {
 
 /// Longer ones are data, or damaged.
@@ -199,7 +174,7 @@ std::vector<Binding> AccessAnalyser::ask_callers(const Function& function, unsig
   for (const uint64_t call : calls) {
     Function* caller = function_at(code.binary, code.image->position_of(call).value_or(0));
     if (caller == &function || (caller && !caller->flow.starting_at(call))) continue;
-    if (!caller || !infer(*caller, depth + 1).arguments.contains(call)) return {};
+    if (!caller || !infer(*caller, {}, depth + 1).arguments.contains(call)) return {};
     const std::vector<Value>& given = caller->inferred->arguments.at(call);
     if (values.empty()) values = given;
     for (size_t index = 0; index < given.size(); index++)
@@ -215,9 +190,13 @@ std::vector<Binding> AccessAnalyser::ask_callers(const Function& function, unsig
   return bindings;
 }
 
-const Inferred& AccessAnalyser::infer(Function& function, unsigned depth) {
+const Inferred& AccessAnalyser::infer(Function& function, std::span<const uint32_t> wanted,
+                                      unsigned depth) {
   constexpr unsigned most_depth = 8;
-  if (function.inferred) return *function.inferred;
+  // The rest of a function may tell of its arrays, and is worth that unless it is large.
+  constexpr size_t many_blocks = 64;
+  if (function.inferred && !std::exchange(function.is_partial, false)) return *function.inferred;
+  if (function.flow.blocks().size() < many_blocks) wanted = {};
   Inferred& inferred = function.inferred.emplace();
   Code& code = *function.code;
   const auto run = [&] {
@@ -225,7 +204,7 @@ const Inferred& AccessAnalyser::infer(Function& function, unsigned depth) {
         function.flow,
         {*code.image, *code.linker, *code.program ? **code.program : no_program_, function.facts},
         code.disassembler->convention(),
-        [&](const Instruction& call) { return code.effect_of(call, function.facts); });
+        [&](const Instruction& call) { return code.effect_of(call, function.facts); }, wanted);
   };
   try {
     if (function.has_debug_info) run();
@@ -234,6 +213,7 @@ const Inferred& AccessAnalyser::infer(Function& function, unsigned depth) {
                    Access::untyped(Untyped::type_lost)))
       if (const std::vector<Binding> given = ask_callers(function, depth); !given.empty()) {
         function.facts.bindings.insert(function.facts.bindings.begin(), given.begin(), given.end());
+        function.facts.has_unknown_arguments = false;
         run();
       }
   } catch (const Error& error) {
@@ -241,52 +221,9 @@ const Inferred& AccessAnalyser::infer(Function& function, unsigned depth) {
   }
   inferred.accesses.resize(function.flow.instructions().size(),
                            Access::untyped(Untyped::no_debug_info));
-  function.facts = {};
+  function.is_partial = !wanted.empty();
+  if (wanted.empty()) function.facts = {};
   return inferred;
-}
-
-Access AccessAnalyser::blame(Function& function, const Suspects& suspects) {
-  if (suspects.instructions.empty()) return Access::untyped(Untyped::no_memory_operand);
-  const std::vector<Access>& accesses = infer(function).accesses;
-  const Access& first = accesses[suspects.instructions[0]];
-  const bool agree = std::all_of(suspects.instructions.begin(), suspects.instructions.end(),
-                                 [&](uint32_t each) { return accesses[each] == first; });
-  return agree && !suspects.doubtful ? first : Access::untyped(Untyped::unclear_cause);
-}
-
-std::vector<Access> AccessAnalyser::attribute(std::span<const Hit> hits) {
-  std::vector<Access> accesses(hits.size(), Access::untyped(Untyped::no_code));
-  std::vector<std::pair<Function*, uint32_t>> places(hits.size());
-  std::map<const Function*, std::vector<uint64_t>> samples;
-  for (const auto& code : codes_) code->samples = 0;
-  for (const Hit& hit : hits)
-    if (hit.binary) code_of(*hit.binary).samples += hit.samples;
-  for (size_t index = 0; index < hits.size(); index++) {
-    const Hit& hit = hits[index];
-    if (!hit.binary || !code_of(*hit.binary).disassembler) continue;
-    Function* function = function_at(*hit.binary, hit.position);
-    if (function && !function->has_debug_info && !*function->code->program) function = nullptr;
-    if (!function) accesses[index].reason = Untyped::no_debug_info;
-    const auto instruction =
-        function ? function->flow.starting_at(*function->code->image->address_of(hit.position))
-                 : std::nullopt;
-    if (!instruction) continue;
-    places[index] = {function, *instruction};
-    std::vector<uint64_t>& counts = samples[function];
-    counts.resize(function->flow.instructions().size());
-    if (hit.landing == Landing::skidding) counts[*instruction] += hit.samples;
-  }
-  for (size_t index = 0; index < hits.size(); index++) {
-    const auto [function, instruction] = places[index];
-    if (!function) continue;
-    // arm64's watchpoints stop before the access.
-    const bool is_exact = hits[index].landing == Landing::just_after &&
-                          function->code->image->file().machine() == EM_AARCH64;
-    accesses[index] = blame(
-        *function, suspects_of(function->flow, instruction,
-                               is_exact ? Landing::on : hits[index].landing, samples[function]));
-  }
-  return accesses;
 }
 
 std::vector<AccessAnalyser::Listed> AccessAnalyser::list(Function& function, bool intel_syntax) {

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <deque>
 #include <map>
-#include <set>
 
+#include "libprof/access/call_index.hpp"
 #include "libprof/access/inference.hpp"
 #include "libprof/instruction/skid.hpp"
 
@@ -26,9 +27,11 @@ class AccessAnalyser {
     Code* code = nullptr;
     ControlFlow flow;
     bool has_debug_info = false;
-    /// Until `inferred` is worked out.
+    /// Until `inferred` is complete.
     FunctionFacts facts;
     std::optional<Inferred> inferred;
+    /// Whether that covers only some instructions.
+    bool is_partial = false;
   };
   /// One instruction of a Function.
   struct Listed {
@@ -62,8 +65,9 @@ class AccessAnalyser {
   std::vector<Binding> borrow_parameters(const Code& code, const Symbol& symbol, uint64_t entry);
   Function* read_function(Code& code, uint64_t address);
   std::vector<Binding> ask_callers(const Function& function, unsigned depth);
-  const Inferred& infer(Function& function, unsigned depth = 0);
-  Access blame(Function& function, const Suspects& suspects);
+  /// At least the `wanted` instructions, or with none all.
+  const Inferred& infer(Function& function, std::span<const uint32_t> wanted = {},
+                        unsigned depth = 0);
 
   SymbolOptions options_;
   std::shared_ptr<void> owner_;
@@ -71,6 +75,27 @@ class AccessAnalyser {
   std::map<uint16_t, std::unique_ptr<Disassembler>> disassemblers_;
   std::vector<std::unique_ptr<Code>> codes_;
   FlatMap<uint64_t, Code*> codes_by_binary_;
+};
+
+/// What is known of one binary.
+struct AccessAnalyser::Code {
+  Binary& binary;
+  std::optional<CodeImage> image;
+  /// Null if the code cannot be read or decoded.
+  Disassembler* disassembler = nullptr;
+  std::optional<LinkerTable> linker;
+  /// Absent until it is looked for.
+  std::optional<std::unique_ptr<Program>> program;
+  std::optional<CallIndex> calls;
+  std::string problem;
+  uint64_t samples = 0;
+
+  std::deque<Function> functions;
+  /// By the start of each of their ranges: its end, and the function.
+  std::map<uint64_t, std::pair<uint64_t, Function*>> ranges;
+  FlatMap<uint64_t, CallEffect> call_targets;
+
+  CallEffect effect_of(const Instruction& call, const FunctionFacts& facts);
 };
 
 }  // namespace libprof::inline v0

@@ -22,8 +22,11 @@ uint64_t written_by(const Instruction& instruction) {
 class Inference {
  public:
   Inference(const ControlFlow& flow, const MemoryView::Surroundings& around,
-            const CallingConvention& convention, const CallEffects& calls)
+            const CallingConvention& convention, const CallEffects& calls,
+            std::span<const uint32_t> wanted)
       : flow_(flow),
+        is_needed_(wanted.empty() ? std::vector<bool>(flow.blocks().size(), true)
+                                  : flow.leading_to(wanted)),
         around_(around),
         convention_(convention),
         runner_(around, convention, calls, flow.instructions().size()),
@@ -45,11 +48,13 @@ class Inference {
     // Exceptions and unknown jumps lead to the rest.
     for (const bool only_roots : {true, false})
       for (uint32_t block = 0; block < states_.size(); block++)
-        if (!states_[block] && (!only_roots || flow_.blocks()[block].predecessors.empty()))
+        if (is_needed_[block] && !states_[block] &&
+            (!only_roots || flow_.blocks()[block].predecessors.empty()))
           settle_from(block, false);
     // Each block last ran from its final state, but some of them before an array was noticed.
     if (runner_.may_learn_more())
-      for (uint32_t block = 0; block < states_.size(); block++) run_block(block);
+      for (uint32_t block = 0; block < states_.size(); block++)
+        if (states_[block]) run_block(block);
     return {runner_.take_accesses(), std::move(arguments_)};
   }
 
@@ -66,7 +71,9 @@ class Inference {
       if (block.first != first || is_entry || follows_on) end++;
     }
     for (uint32_t index = first; index < end; index++) {
-      if (index != first && !(changed_[index] >> binding.where & 1)) continue;
+      if ((index != first && !(changed_[index] >> binding.where & 1)) ||
+          !is_needed_[flow_.block_of(index)])
+        continue;
       std::vector<const Binding*>& here = bindings_[index];
       const bool is_repeat = std::any_of(here.begin(), here.end(), [&](const Binding* other) {
         return other->where == binding.where && other->in_scope == binding.in_scope &&
@@ -100,7 +107,8 @@ class Inference {
         pending.erase(next);
         const FlowState& after = run_block(block);
         for (const uint32_t successor : flow_.blocks()[block].successors)
-          if (!is_tail_call(block, after) && flow_into(successor, after)) pending.insert(successor);
+          if (is_needed_[successor] && !is_tail_call(block, after) && flow_into(successor, after))
+            pending.insert(successor);
         next = pending.upper_bound(block);
       }
     }
@@ -134,6 +142,7 @@ class Inference {
   }
 
   const ControlFlow& flow_;
+  std::vector<bool> is_needed_;  // by block
   const MemoryView::Surroundings& around_;
   const CallingConvention& convention_;
   BlockRunner runner_;
@@ -149,8 +158,9 @@ class Inference {
 }  // namespace
 
 Inferred infer_accesses(const ControlFlow& flow, const MemoryView::Surroundings& around,
-                        const CallingConvention& convention, const CallEffects& calls) {
-  return Inference{flow, around, convention, calls}.run();
+                        const CallingConvention& convention, const CallEffects& calls,
+                        std::span<const uint32_t> wanted) {
+  return Inference{flow, around, convention, calls, wanted}.run();
 }
 
 }  // namespace libprof::inline v0

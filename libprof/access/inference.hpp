@@ -20,8 +20,10 @@ struct Inferred {
   std::map<uint64_t, std::vector<Value>> arguments;
 };
 
-/// Carries types from the variables' locations through a function's control flow.
+/// Carries types from the variables' locations through a function's control flow. If any
+/// instructions are `wanted`, it leaves out what does not lead to them.
 Inferred infer_accesses(const ControlFlow& flow, const MemoryView::Surroundings& around,
-                        const CallingConvention& convention, const CallEffects& calls);
+                        const CallingConvention& convention, const CallEffects& calls,
+                        std::span<const uint32_t> wanted);
 
 }  // namespace libprof::inline v0

@@ -1,5 +1,6 @@
 sources += files(
   'analyser.cpp',
+  'attribution.cpp',
   'block_runner.cpp',
   'btf_program.cpp',
   'call_index.cpp',

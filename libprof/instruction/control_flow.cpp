@@ -61,6 +61,21 @@ std::optional<uint32_t> ControlFlow::starting_at(uint64_t address) const {
   return index;
 }
 
+std::vector<bool> ControlFlow::leading_to(std::span<const uint32_t> instructions) const {
+  std::vector<bool> leads(blocks_.size());
+  std::vector<uint32_t> pending;
+  for (const uint32_t instruction : instructions) pending.push_back(block_of_[instruction]);
+  while (!pending.empty()) {
+    const uint32_t block = pending.back();
+    pending.pop_back();
+    if (leads[block]) continue;
+    leads[block] = true;
+    pending.insert(pending.end(), blocks_[block].predecessors.begin(),
+                   blocks_[block].predecessors.end());
+  }
+  return leads;
+}
+
 /// A table says nothing of its length: it ends where its entries stop being this function's.
 std::vector<uint32_t> ControlFlow::table_targets(uint64_t address, Bytes entries,
                                                  bool relative) const {

@@ -44,6 +44,8 @@ class ControlFlow {
   std::optional<uint32_t> starting_at(uint64_t address) const;
   /// The first instruction at or after an address, or their number.
   uint32_t from(uint64_t address) const;
+  /// For each block, whether it has or leads to one of these instructions.
+  std::vector<bool> leading_to(std::span<const uint32_t> instructions) const;
 
  private:
   struct JumpTable {
