@@ -128,13 +128,17 @@ void add_record_flags(MemFlags& flags, bool quiet) {
   }
   if (flags.physical) flags.passed.emplace_back("--phys-data");
   if (flags.page_size) flags.passed.emplace_back("--data-page-size");
+  const bool one_type = !flags.sampling.loads || !flags.sampling.stores;
+  const bool filters = one_type || flags.sampling.least_latency;
   if (own || !flags.events.empty()) {
+    if (filters && !flags.events.empty())
+      warn("-e names the events, so --type and --ldlat do not apply");
+    else if (one_type && own->starts_with("ibs_op") && !quiet)
+      warn("IBS samples all instructions, whatever --type says");
     flags.passed.insert(flags.passed.end(),
                         {"-d", "-W", "-e", flags.events.empty() ? *own : flags.events});
     return;
   }
-  const bool filters =
-      !flags.sampling.loads || !flags.sampling.stores || flags.sampling.least_latency;
   if (!quiet)
     warn(fmt::format(
         "this machine cannot sample memory accesses, so a timer samples all instructions{}; "
@@ -144,6 +148,9 @@ void add_record_flags(MemFlags& flags, bool quiet) {
 }
 
 void add_report_flags(MemFlags& flags) {
+  if (!flags.sampling.loads || !flags.sampling.stores || flags.sampling.least_latency ||
+      !flags.events.empty())
+    warn("--type, --ldlat and --event apply only to record; the report has every event");
   flags.passed.insert(flags.passed.end(), {"--mem-mode", "-n"});
   if (flags.types) flags.passed.emplace_back("--type-profile");
   if (flags.physical) flags.passed.emplace_back("--phys-data");
