@@ -85,6 +85,10 @@ ProfileData::Site Accumulator::site_of(const InternedFrame& frame, const SourceF
     site.offset = static_cast<uint32_t>(frame.position() - site.position);
     site.build_id = build_id_of(frame.module());
     site.in_file = !frame.module().uses_addresses();
+    if (const ElfFile* file = site.in_file ? frame.module().binary->elf() : nullptr)
+      for (const ElfSegment& segment : file->segments())
+        if (frame.position() - segment.offset < segment.file_size)
+          site.segment_page = static_cast<uint32_t>(segment.offset / 4096);
   }
   return site;
 }

@@ -35,6 +35,8 @@ struct ProfileData {
     uint64_t position = 0;
     /// Where a line is unknown or details are kept, how far into the function.
     uint32_t offset = 0;
+    /// With details, the page of 4 KiB at which its segment starts in the binary's file.
+    uint32_t segment_page = 0;
     /// With details: the binary's build id in hexadecimal, and whether `position` is an offset in
     /// its file or else an address.
     uint32_t build_id = 0;

@@ -41,7 +41,8 @@ enum class Mapping : Tag {
   id = 1,
   memory_start,
   memory_limit,
-  filename = 5,
+  file_offset,
+  filename,
   build_id,
   has_functions,
   has_filenames,
@@ -86,7 +87,9 @@ class PprofWriter {
  private:
   struct MappedRange {
     const ProfileData::Site* site = nullptr;
-    uint64_t start = 0;
+    /// What is added to its sites' positions.
+    uint64_t base = 0;
+    uint64_t start = UINT64_MAX;
     uint64_t limit = 0;
     bool has_lines = false;
   };
@@ -190,9 +193,11 @@ class PprofWriter {
     const uint32_t index = mapping_of(real);
     MappedRange& mapping = mappings_[index];
     // A caller's address is that of its call's last byte, as Go's runtime gives it.
-    const uint64_t address = (real.in_file ? mapping.start : 0) + real.position + real.offset -
-                             (is_caller && real.offset);
-    mapping.start = std::min(mapping.start, address);
+    const uint64_t address =
+        mapping.base + real.position + real.offset - (is_caller && real.offset);
+    // Readers take a file's mapping to start where its code does, as a real one would.
+    mapping.start = std::min(
+        mapping.start, real.in_file ? mapping.base + uint64_t{real.segment_page} * 4096 : address);
     mapping.limit = std::max({mapping.limit, address, address + 1});
     mapping.has_lines |= real.file != 0;
 
@@ -215,7 +220,7 @@ class PprofWriter {
   uint32_t mapping_of(const ProfileData::Site& site) {
     const uint32_t index = mapping_numbers_({site.binary, site.build_id});
     if (index == mappings_.size())
-      mappings_.push_back({&site, site.in_file ? uint64_t{index + 1} << 36 : UINT64_MAX});
+      mappings_.push_back({&site, site.in_file ? uint64_t{index + 1} << 36 : 0});
     return index;
   }
 
@@ -236,11 +241,12 @@ class PprofWriter {
   }
 
   void write_mapping(uint32_t index) {
-    const auto& [site, start, limit, has_lines] = mappings_[index];
+    const auto& [site, base, start, limit, has_lines] = mappings_[index];
     proto::Builder<proto::Mapping> mapping{profile_, proto::Profile::mapping};
     mapping.add_uint64(proto::Mapping::id, index + 1);
     mapping.add_uint64(proto::Mapping::memory_start, start);
     mapping.add_uint64(proto::Mapping::memory_limit, std::max(start, limit));
+    mapping.add_uint64(proto::Mapping::file_offset, base ? start - base : 0);
     mapping.add_int64(proto::Mapping::filename, text(data_.strings[site->binary]));
     mapping.add_int64(proto::Mapping::build_id, text(data_.strings[site->build_id]));
     mapping.add_bool(proto::Mapping::has_functions, true);

@@ -10,6 +10,7 @@
 #include "libprof/config.hpp"
 #include "libprof/export/source_text.hpp"
 #include "test/export/profiles.hpp"
+#include "test/support/peers.hpp"
 
 namespace libprof::test {
 namespace {
@@ -164,11 +165,12 @@ class Pprof : public testing::Test {
  protected:
   void SetUp() override {
     REQUIRE(LIBPROF_HAVE_PPROF, "built without the feature pprof");
-    REQUIRE(!find_program("go").empty(), "Go, which has pprof, is not installed");
+    REQUIRE(!program_.empty(), "pprof is not built; run test/tools/pprof");
   }
 
   std::string pprof(const std::string& flags) const {
-    Words command = words_of("go tool pprof " + flags);
+    Words command = words_of(flags);
+    command.insert(command.begin(), program_);
     command.push_back(file_);
     const Outcome outcome = run(command);
     EXPECT_EQ(outcome.status, 0) << outcome;
@@ -178,6 +180,7 @@ class Pprof : public testing::Test {
     return squeezed;
   }
 
+  std::string program_ = peer_path("pprof/pprof");
   ScratchFolder folder_;
   std::string file_ = folder_ / "a.pb.gz";
 };
@@ -205,8 +208,10 @@ TEST_F(Pprof, ReadsMappingsLinesAndInlinedCalls) {
               HasSubstr(program + " " + to_hex(build_id_of_file(program)) + " [FN][FL][LN][IN]"));
   EXPECT_THAT(raw, ContainsRegex("M=1 spin [^ ]*shares.c:12[^\n]*\nheavy [^ ]*shares.c:16"));
   EXPECT_THAT(pprof("-top"), HasSubstr("spin (inline)"));
-  // Without the names, pprof has only the addresses and the mapping to find them by.
-  EXPECT_THAT(pprof("-top -symbolize=force -noinlines -nodecount=1"), HasSubstr(" heavy\n"));
+  // For this it opens the program, and finds the samples' instructions by the mapping. Old
+  // versions give up at random if other binaries are shown too.
+  EXPECT_THAT(pprof("-disasm heavy -show heavy"),
+              ContainsRegex("ROUTINE =+ heavy\n[0-9.]+ms [0-9.]+ms .flat, cum. [4-7][0-9]\\."));
 }
 
 TEST(ExportTool, MergesItsInputsIntoEachOutput) {
