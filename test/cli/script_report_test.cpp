@@ -70,7 +70,9 @@ class BesidePerf : public testing::Test {
           (line[0] == '#' && !line.starts_with("# Samples") && !line.starts_with("# Event")))
         continue;
       if (line[0] != '#' && !(line.starts_with("  ") && line.find('%') == 9)) {
-        rows.back() += '\n' + line;
+        // perf marks the rest of a fractal as inlined at random.
+        rows.back() +=
+            '\n' + line.substr(0, line.ends_with("[...] (inlined)") ? line.rfind(' ') : line.npos);
         continue;
       }
       rows.emplace_back();
