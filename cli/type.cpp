@@ -56,7 +56,8 @@ void declare(Options& options, Settings& settings) {
                settings.layout.expand);
   options.value("cacheline,c", "BYTES", "The size of a cache line (64); 0 shows none.",
                 settings.layout.cache_line);
-  options.value("offset", "BYTES", "Print the members at this offset, such as 72 or 0x48.", settings.offset);
+  options.value("offset", "BYTES", "Print the members at this offset, such as 72 or 0x48.",
+                settings.offset);
   options.value("value", "FILE", "Print the file's first bytes as a value; - is standard input.",
                 settings.value_file);
   options.flag("skip-zeros", "With --value, leave out the members that are zero.",

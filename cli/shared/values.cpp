@@ -17,7 +17,8 @@ int64_t to_integer(std::string_view text, int64_t least, int64_t most) {
   int64_t value = 0;
   const char* last = text.data() + text.size();
   const bool hex = text.starts_with("0x") || text.starts_with("0X");
-  const auto [end, error] = std::from_chars(text.data() + (hex ? 2 : 0), last, value, hex ? 16 : 10);
+  const auto [end, error] =
+      std::from_chars(text.data() + (hex ? 2 : 0), last, value, hex ? 16 : 10);
   if (error == std::errc::invalid_argument || end != last)
     refuse_value(fmt::format("'{}' is not a whole number", text));
   if (error != std::errc{} || value < least || value > most)

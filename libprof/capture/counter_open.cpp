@@ -153,9 +153,10 @@ class CounterSet::Builder {
       if (rows_[member.row].failure) continue;
       if (ungrouped) leader = -1;
       Descriptor fd = open_member(member, planned, place, leader);
-      if (!fd && errno == EINVAL && leader >= 0 && !planned.forced &&
-          (fd = open_member(member, planned, place, -1)))
-        leader = -1;
+      if (!fd && errno == EINVAL && leader >= 0 && !planned.forced) {
+        fd = open_member(member, planned, place, -1);
+        if (fd) leader = -1;
+      }
       if (!fd) {
         const int error = errno;
         if (opener_.may_skip(error, place)) return true;

@@ -172,8 +172,7 @@ std::string DwarfNames::name_of(Dwarf_Die die, bool all_scopes, unsigned depth) 
     if (const Entry* parent = parents_.find(address_of(die)))
       scope = name_of(parent->die(), all_scopes, depth + 1);
   }
-  if (is_namespace && !all_scopes && (!own || inline_namespaces_.contains(own)))
-    return scope;
+  if (is_namespace && !all_scopes && (!own || inline_namespaces_.contains(own))) return scope;
   return (scope.empty() ? scope : scope + "::") + (own ? own : "(anonymous namespace)");
 }
 

@@ -11,7 +11,7 @@ namespace libprof::test {
 namespace {
 
 /// As `chain_of` has it, from the pairs of lines that both peers print after each address.
-std::vector<Words> ask_peer(Words command, const std::vector<uint64_t>& addresses) {
+std::vector<Words> ask_peer(const Words& command, const std::vector<uint64_t>& addresses) {
   const ScratchFolder folder;
   std::string input;
   for (const uint64_t address : addresses) str_append(input, "{:#x}\n", address);

@@ -73,8 +73,7 @@ class SteppedProgram {
 
   std::vector<UnwoundFrame> truth() const {
     std::vector<UnwoundFrame> frames{{registers_.rip}};
-    for (auto call = shadow_.rbegin(); call != shadow_.rend(); ++call)
-      frames.push_back(call->frame);
+    for (const auto& call : shadow_) frames.insert(frames.begin() + 1, call.frame);
     return frames;
   }
 

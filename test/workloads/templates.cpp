@@ -21,7 +21,7 @@ struct Box {
 [[gnu::noinline]] void outer(long value, const char* text) {
   if (__builtin_expect(!text, 0)) __builtin_trap();
   Box<long>{value}.middle();  // line 23
-  sink = *text;
+  sink = static_cast<unsigned char>(*text);
 }
 
 [[gnu::noinline]] static void hidden(long value) {
