@@ -21,6 +21,12 @@ auto slot_from(std::vector<FlowState::Slot>& slots, int64_t offset) {
                               [&](const FlowState::Slot& slot) { return slot.offset < offset; });
 }
 
+/// The low bits that are clear in either number are clear in the result.
+Value masked_by(const Value& a, const Value& b) {
+  if (!a.is_number() || !b.is_number()) return {};
+  return masked(a, b.is_constant() ? b.offset : -masked({}, b.offset | b.stride).stride);
+}
+
 bool is_string(const MemoryOperand& memory) {
   return memory.count != no_register || memory.second != no_register;
 }
@@ -124,7 +130,8 @@ ObjectPlace BlockRunner::place_at(const Value& address, uint64_t size) {
   overrun_.insert(address.shape);
   Value element = address;
   element.in_series = true;
-  return indexed_.contains(address.shape) ? view().place_at(normalised(element), size) : place;
+  if (indexed_.contains(address.shape)) return view().place_at(normalised(element), size);
+  return around_.program.place_in_derived(address, size).value_or(place);
 }
 
 /// Either of its operands may stall or fault, at any repetition.
@@ -217,7 +224,8 @@ void BlockRunner::apply(const Step& step, const std::optional<ObjectPlace>& oper
       break;
     }
     case Step::Kind::mask:
-      result = masked(read(step.sum.base), step.sum.displacement);
+      result = step.sum.index == no_register ? masked(read(step.sum.base), step.sum.displacement)
+                                             : masked_by(read(step.sum.base), read(step.sum.index));
       break;
     case Step::Kind::load:
     case Step::Kind::store: {

@@ -21,6 +21,7 @@ class DwarfProgram final : public Program {
                                           uint64_t entry) override;
   const Shape* vtable_entry(const Shape& type, int64_t offset) override;
   Value as_derived(const Value& base) override;
+  std::optional<ObjectPlace> place_in_derived(const Value& base, uint64_t size) override;
   const Shape* task() override;
 
  private:
@@ -44,6 +45,9 @@ class DwarfProgram final : public Program {
   Value find_unplaced(const std::optional<CodeImage::Variable>& symbol, uint64_t address);
   /// Returns whether it had not been done before.
   bool read_all_units();
+  void add_heirs_in(Dwarf_Die scope, unsigned depth);
+  /// Pointers to `base` in each class that derives directly from it.
+  const std::vector<Value>& heirs_of(const Shape& base);
 
   const CodeImage& image_;
   std::shared_ptr<DwarfTypes> types_;
@@ -59,6 +63,11 @@ class DwarfProgram final : public Program {
   std::unordered_multimap<std::string_view, Dwarf_Die> unplaced_;
   std::optional<std::unordered_map<std::string_view, Dwarf_Die>> declared_functions_;
   FlatMap<std::pair<uint64_t, uint64_t>, const Shape*> vtable_entries_;
+  /// The units that `heir_entries_` covers: none, or all.
+  std::unordered_set<const void*> heir_units_;
+  /// Classes, by the unqualified names of their bases.
+  std::unordered_multimap<std::string_view, Dwarf_Die> heir_entries_;
+  std::unordered_map<const Shape*, std::vector<Value>> heirs_;
 };
 
 }  // namespace libprof::inline v0

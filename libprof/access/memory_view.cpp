@@ -64,6 +64,8 @@ std::optional<ObjectPlace> MemoryView::indexed_place(const Value& address, uint6
   if (here && !here->in_last_element) return here;
   const std::optional<ObjectPlace> next = moved(step);
   if (here) return !next || next->access == here->access ? here : std::nullopt;
+  // An index whose scale was lost may as well step over whole objects.
+  if (std::abs(address.stride) < std::max<int64_t>(step, 2)) return std::nullopt;
   if (next) return next;
   const std::optional<ObjectPlace> before = moved(-step);
   return before && before->in_last_element ? before : std::nullopt;

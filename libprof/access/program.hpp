@@ -3,7 +3,7 @@
 // What debug information says of a binary's functions and variables, whether it is DWARF or BTF.
 
 #include "libprof/access/code_image.hpp"
-#include "libprof/access/value.hpp"
+#include "libprof/access/place.hpp"
 #include "libprof/instruction/control_flow.hpp"
 
 namespace libprof::inline v0 {
@@ -98,6 +98,11 @@ class Program {
   virtual const Shape* vtable_entry(const Shape& /*type*/, int64_t /*offset*/) { return nullptr; }
   /// A pointer into a `Base<Derived>`, as one into that Derived. Otherwise anything.
   virtual Value as_derived(const Value& /*base*/) { return {}; }
+  /// For an access beside the members of a class with a vtable: the member there, if just one of
+  /// the classes that derive from it has any.
+  virtual std::optional<ObjectPlace> place_in_derived(const Value& /*base*/, uint64_t /*size*/) {
+    return std::nullopt;
+  }
 
   /// The kernel's task_struct, or null.
   virtual const Shape* task() { return nullptr; }

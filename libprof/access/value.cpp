@@ -163,9 +163,12 @@ Value masked(const Value& value, int64_t mask) {
     return value;
   if (!value.is_number() && mask < 0) return conflicting;
   const auto lowest_bit = [](uint64_t bits) { return bits & -bits; };
-  const uint64_t stride =
-      std::max(lowest_bit(mask), value.is_number() ? lowest_bit(value.offset | value.stride) : 1);
-  return {.stride = stride > most_stride ? 1 : static_cast<int64_t>(stride)};
+  // The bits below the stride's lowest are the offset's, which may be that of a field.
+  const uint64_t known = value.is_number() ? lowest_bit(value.stride) - 1 : 0;
+  const uint64_t stride = lowest_bit(mask & ~known);
+  if (stride > most_stride) return {};
+  return {.offset = static_cast<int64_t>(value.offset & mask & known),
+          .stride = static_cast<int64_t>(stride)};
 }
 
 Value narrowed(const Value& value) {

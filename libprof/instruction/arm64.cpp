@@ -182,6 +182,8 @@ class Arm64Translation {
     }
     if (named({"and", "ands"}) && is_immediate(2))
       return add(Kind::mask, {.base = reg(1), .displacement = immediate(2)});
+    if (named({"uxtb", "sxtb", "uxth", "sxth"}))
+      return add(Kind::mask, {.base = reg(1), .displacement = name_[3] == 'b' ? 0xff : 0xffff});
     if (name_ == "csel") return add(Kind::select, {.base = reg(1), .index = reg(2)});
     const bool subtracts = named({"msub", "smsubl", "umsubl"});
     if (!subtracts && !named({"mul", "smull", "umull", "madd", "smaddl", "umaddl"})) return false;

@@ -42,7 +42,7 @@ struct Step {
     store,     // *sum = target, which may be no register
     select,    // target = base or index
     multiply,  // target = base * index
-    mask,      // target = base & displacement
+    mask,      // target = base & index or, with none, displacement
   };
 
   Kind kind = Kind::assign;

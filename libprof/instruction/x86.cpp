@@ -194,6 +194,15 @@ class X86Translation {
       out_.add(Kind::assign, target, address_of(operands_[1]), size(0));
       return true;
     }
+    if (name == ZYDIS_MNEMONIC_MOVZX || name == ZYDIS_MNEMONIC_MOVSX) {
+      if (is_memory(1)) return false;
+      const ZydisRegister part = operands_[1].reg.value;
+      if (part >= ZYDIS_REGISTER_AH && part <= ZYDIS_REGISTER_BH) return false;
+      // The sign does not change a stride.
+      out_.add(Kind::mask, target,
+               {.base = x86_register(part), .displacement = size(1) == 1 ? 0xff : 0xffff});
+      return true;
+    }
     const bool selects = decoded_.meta.category == ZYDIS_CATEGORY_CMOV;
     if (name != ZYDIS_MNEMONIC_MOV && name != ZYDIS_MNEMONIC_MOVSXD && !selects) return false;
     // The first word of a thread's block holds the block's address.
@@ -228,7 +237,8 @@ class X86Translation {
         if (constant <= 0 || constant > 30) return std::nullopt;
         return sum({.index = old, .scale = 1 << constant});
       case ZYDIS_MNEMONIC_AND:
-        if (!is_immediate(1)) return std::nullopt;
+        if (is_memory(1)) return std::nullopt;
+        if (!is_immediate(1)) return Step{Kind::mask, old, 8, {.base = old, .index = wide(1)}};
         return Step{Kind::mask, old, 8, {.base = old, .displacement = constant}};
       case ZYDIS_MNEMONIC_ADD:
       case ZYDIS_MNEMONIC_SUB: {

@@ -85,6 +85,26 @@ INSTANTIATE_TEST_SUITE_P(
         "clang --target=aarch64-linux-gnu -O2 -g -mno-outline-atomics -nostdlib -static -e main "
         "-fuse-ld=lld"));
 
+TEST(Access, NarrowIndexesAndDowncastsHaveTheirFieldOrNone) {
+  REQUIRE(LIBPROF_HAVE_ZYDIS, "built without Zydis");
+  using Paths = std::set<std::string>;
+  for (const std::string compiler : {"g++", "clang++"}) {
+    REQUIRE(!find_program(compiler).empty(), "needs " + compiler);
+    SCOPED_TRACE(compiler);
+    Analysed program{workload("casts.cpp", compiler + " -O2 -g")};
+    for (const std::string way : {"low_word", "low_byte", "register_mask"})
+      EXPECT_EQ(program.fields_in(way), Paths{"wanted"}) << way;
+    for (const std::string way : {"unnamed_cast", "named_cast"})
+      EXPECT_EQ(program.fields_in(way), Paths{"radius"}) << way;
+    EXPECT_EQ(program.fields_in("cast_to_grandchild"), Paths{"hole"});
+    EXPECT_EQ(program.fields_in("cast_from_second_base"), Paths{"serial"});
+    for (const std::string way : {"unknown_stride", "ambiguous_cast", "next_of_array"}) {
+      ASSERT_TRUE(program.function(way));
+      EXPECT_THAT(program.fields_in(way), IsEmpty()) << way;
+    }
+  }
+}
+
 TEST(Access, DamagedDebugInformationIsSurvived) {
   REQUIRE(LIBPROF_HAVE_ZYDIS, "built without Zydis");
   const std::string path = workload("variables.c", "gcc -O2 -g");
