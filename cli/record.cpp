@@ -26,10 +26,12 @@ Manual manual() {
   return {
       .tool = "libprof-record",
       .summary = "sample a command, running processes or the whole machine into perf.data",
-      .usage = {"[FLAG...] [--] COMMAND [ARGUMENT...]", "[FLAG...] -p PID", "[FLAG...] -a"},
+      .usage = {"[FLAG...] [--] COMMAND [ARGUMENT...]", "[FLAG...] -p PID",
+                "[FLAG...] [-a]   (all CPUs, the default)"},
       .description =
-          "Samples until the command or the processes end, or until it is interrupted. Without -e "
-          "it samples cycles or, where there is no PMU, cpu-clock, and says which.\n\n"
+          "Samples until the command or the processes end, or until it is interrupted. Without a "
+          "target or a command it samples all CPUs. Without -e it samples cycles or, where there "
+          "is no PMU, cpu-clock, and says which.\n\n"
           "libprof and perf both read the file, also after the recorder was killed or the disk "
           "filled up: it then lacks at most the last quarter of a second. Samples that were lost, "
           "and CPU time that has none, are reported at the end. The exit status is the command's.",

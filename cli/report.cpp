@@ -154,6 +154,18 @@ struct ReportFlags {
   }
 };
 
+bool has_rows(const Profile& profile, const ReportFlags& flags) {
+  for (size_t event = 0; event < profile.events().size(); event++) {
+    if (!profile.events()[event].total.samples) continue;
+    // An event's total includes samples that the filter hides.
+    if (flags.profile.filter.empty()) return true;
+    const ProfileTable table = profile.table(
+        {.keys = flags.report.keys, .events = {event}, .children = flags.report.children});
+    if (!table.rows().empty()) return true;
+  }
+  return false;
+}
+
 int report(const Arguments& arguments) {
   ReportFlags flags;
   Options options{manual()};
@@ -193,8 +205,7 @@ int report(const Arguments& arguments) {
   if (!flags.report.comments) return 0;
   print_warnings(recording);
   for (const std::string& warning : profile.warnings()) warn(warning);
-  if (std::none_of(profile.events().begin(), profile.events().end(),
-                   [](const ProfileEvent& event) { return event.total.samples; }))
+  if (!has_rows(profile, flags))
     warn(recording.name() +
          " has no samples to show; record for longer or with a higher -F, or widen the filters");
   return 0;

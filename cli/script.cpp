@@ -31,6 +31,8 @@ int script(const Arguments& arguments) {
   AnalysisFlags analysis;
   ScriptOptions settings;
   bool paged = true;
+  bool since_first = false;
+  bool since_previous = false;
   Options options{manual()};
   options.value("fields,F", "[TYPE:]FIELDS",
                 "replace the list of fields, or edit it with +FIELD and -FIELD; for all events, or "
@@ -39,10 +41,8 @@ int script(const Arguments& arguments) {
   options.flag("json", "print one JSON object per sample and line", settings.json);
   options.flag("hide-call-graph,G", "leave the stacks out", settings.call_graphs, false);
   options.flag("ns", "print times to the nanosecond", settings.nanoseconds);
-  options.flag("reltime", "print times since the first sample",
-               [&] { settings.time = ScriptOptions::Time::since_first; });
-  options.flag("deltatime", "print times since the previous sample",
-               [&] { settings.time = ScriptOptions::Time::since_previous; });
+  options.flag("reltime", "print times since the first sample", since_first);
+  options.flag("deltatime", "print times since the previous sample", since_previous);
   options.flag("full-source-path", "give srcline its folders", settings.full_source_paths);
   options.flag("show-task-events", "print forks, names and exits", settings.task_events);
   options.flag("show-mmap-events", "print mappings", settings.mmap_events);
@@ -55,6 +55,11 @@ int script(const Arguments& arguments) {
   options.flag("no-pager", "on a terminal, print without a pager", paged, false);
   analysis.declare(options);
   options.parse_flags_only(arguments);
+  if (since_first && since_previous) options.refuse("give --reltime or --deltatime, not both");
+  if (since_first) settings.time = ScriptOptions::Time::since_first;
+  if (since_previous) settings.time = ScriptOptions::Time::since_previous;
+  if (settings.json && analysis.wants_header())
+    options.refuse("the header is not JSON; print it with --header-only, without --json");
 
   Recording recording = analysis.input.open({.merge_deferred_call_chains = !settings.raw_records});
   analysis.apply(settings, recording);

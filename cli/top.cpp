@@ -27,7 +27,8 @@ Manual manual() {
   return {
       .tool = "libprof-top",
       .summary = "watch the hottest functions of a program or of the machine",
-      .usage = {"[FLAGS] [-p PID | -a]", "[FLAGS] -- COMMAND [ARGUMENTS]"},
+      .usage = {"[FLAGS] -- COMMAND [ARGUMENTS]", "[FLAGS] -p PID",
+                "[FLAGS] [-a]   (all CPUs, the default)"},
       .description =
           "Shows a table that is refreshed every two seconds, and in which older samples fade by "
           "an eighth each time. Without a target or a command it watches all CPUs. If its input or "

@@ -82,7 +82,7 @@ void AnalysisFlags::declare_samples(Options& options) {
 }
 
 bool AnalysisFlags::print_header(const Recording& recording) const {
-  if (header_ || header_only_ || full_header_)
+  if (wants_header())
     std::cout << header_text(recording, full_header_ ? HeaderDetail::full : HeaderDetail::brief);
   return !header_only_;
 }

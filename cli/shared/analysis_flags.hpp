@@ -28,6 +28,7 @@ class AnalysisFlags {
   /// Prints the header if that was asked for, and returns whether anything else was.
   bool print_header(const Recording& recording) const;
 
+  bool wants_header() const { return header_ || header_only_ || full_header_; }
   bool header_only() const { return header_only_; }
 
   /// Fills the members that ScriptOptions, ProfileOptions and AnnotationOptions share.

@@ -1,10 +1,15 @@
 #include "cli/shared/profiler_flags.hpp"
 
+#include <fmt/core.h>
+
+#include <cstring>
+
 #include <libprof/text.hpp>
 
 #include "cli/shared/event_flags.hpp"
 #include "cli/shared/sampling_flags.hpp"
 #include "cli/shared/symbol_flags.hpp"
+#include "cli/shared/tool.hpp"
 
 namespace libprof::cli {
 
@@ -54,6 +59,9 @@ ProfiledRun::ProfiledRun(const ProfilerFlags& flags, const std::vector<std::stri
 ProfiledRun::Result ProfiledRun::finish() {
   profiler_.pause();
   const std::optional<CommandResult> ended = command_ ? command_->try_wait() : std::nullopt;
+  if (ended && ended->signal && !supervisor_.interrupted())
+    warn(fmt::format("the command was killed by signal {} ({})", ended->signal,
+                     strsignal(ended->signal)));
   const int status = supervisor_.finish();
   return {ended ? profiler_.stop(*ended) : profiler_.stop(), status};
 }

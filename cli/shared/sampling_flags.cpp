@@ -107,7 +107,8 @@ void add_sampling_flags(Options& options, SamplerOptions& sampling, int default_
                });
   options.value(
       "call-graph", "MODE",
-      "Record stacks by fp[,DEPTH][,defer] (frame pointers), dwarf[,SIZE] (a copy of the stack, "
+      "Record stacks by fp[,DEPTH][,defer] (frame pointers), unwind[,SIZE] (unwound while "
+      "recording, without frame pointers), dwarf[,SIZE] (a copy of the stack, "
       "unwound when it is read) or lbr (the CPU's branch records).",
       [&sampling](const std::string& text) { sampling.call_graph = CallGraph::parse(text); });
   options.value(

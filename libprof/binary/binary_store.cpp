@@ -6,6 +6,7 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/binary/elf_symbols.hpp"
 #include "libprof/binary/jit_binary.hpp"
 #include "libprof/binary/module_binary.hpp"
 
@@ -20,12 +21,24 @@ bool is_anonymous(const MmapRecord& mapping) {
   return mapping.path.empty();
 }
 
+void check_is_kernel(const ElfFile& elf) {
+  // An image that was unpacked from a vmlinuz has code, but no symbols.
+  if (elf.find_section(".init.text")) return;
+  const ElfSymbols symbols{elf, elf.find_section(".symtab")};
+  for (size_t index = 0; index < symbols.size(); index++)
+    if (const std::string_view name = symbols.name_of(symbols[index]);
+        name == "_text" || name == "_stext")
+      return;
+  fail(std::errc::invalid_argument, "{} has no symbol '_text', so it is no kernel; name a vmlinux",
+       printable(elf.path()));
+}
+
 BinaryContext checked_context(SymbolOptions options, RecordingOrigin origin) {
   if (!options.symfs.empty() && !real_path(options.symfs + "/."))
     fail_errno(errno, "cannot use {} as the symfs folder", printable(options.symfs));
   if (!options.kallsyms.empty() && !open_regular_file(options.kallsyms))
     fail_errno(errno, "cannot open the kallsyms file {}", printable(options.kallsyms));
-  if (!options.vmlinux.empty()) ElfFile::open(options.vmlinux);
+  if (!options.vmlinux.empty()) check_is_kernel(*ElfFile::open(options.vmlinux));
   BuildIdCache cache{options.cache_folder.value_or(BuildIdCache::default_folder())};
   return {std::move(options), std::move(origin), std::move(cache)};
 }

@@ -18,10 +18,10 @@ constexpr size_t max_entry_size = size_t{64} << 20;
 constexpr uint64_t max_file_size = uint64_t{4} << 30;
 
 bool is_born_after(const Descriptor& file, int64_t time) {
+  // An archive keeps only the second in which its recording ended.
   struct statx status{};
   return statx(file.get(), "", AT_EMPTY_PATH, STATX_BTIME, &status) == 0 &&
-         (status.stx_mask & STATX_BTIME) &&
-         nanoseconds_of({status.stx_btime.tv_sec, status.stx_btime.tv_nsec}) > time;
+         (status.stx_mask & STATX_BTIME) && nanoseconds_of({status.stx_btime.tv_sec, 0}) > time;
 }
 
 /// Whether `file` has grown from `copy`, and was not written anew.

@@ -42,9 +42,9 @@ std::string difference(const BinaryContext& context, const ElfFile& elf,
   }
   if (is_copy) return {};
   // "cp -p" keeps the modification time; but perf changes the other one of each file that it
-  // caches.
-  const int64_t written =
-      nanoseconds_of(elf.build_id().empty() ? elf.status().st_ctim : elf.status().st_mtim);
+  // caches. A change in the clock tick in which the recording ended may have come after it.
+  const int64_t written = elf.build_id().empty() ? nanoseconds_of(elf.status().st_ctim) + 1
+                                                 : nanoseconds_of(elf.status().st_mtim);
   if (is_same_inode(elf, identity) && written <= context.origin.ended_at.value_or(written))
     return {};
   return str_format(
@@ -56,7 +56,8 @@ std::string difference(const BinaryContext& context, const ElfFile& elf,
 SymbolProblem problem_of_opening(const std::string& path, int error) {
   if (error == ENOENT || error == ENOTDIR)
     return {Unnamed::missing,
-            str_format("{} is not on this machine; bring it with libprof-archive, or pass --symfs",
+            str_format("{} is not on this machine; bring it with libprof-archive, or pass --symfs; "
+                       "if it was deleted, build it again",
                        printable(path))};
   if (error == EINVAL || error == EISDIR)
     return {Unnamed::malformed, str_format("{} is not a regular file", printable(path))};
@@ -132,13 +133,18 @@ FoundFile find_mapped_file(const BinaryContext& context, const FileIdentity& ide
 FoundFile find_vdso(const BinaryContext& context, Bytes build_id, const FileUse& use) {
   FoundFile found{ElfFile::own_vdso(), context.options.symfs};
   // A 32-bit process has another one.
-  const bool is_ours =
-      build_id.empty() ? use.start > UINT32_MAX && is_running_kernel(context, {}).value_or(false)
-                       : found.elf && same_build_id(build_id, found.elf->build_id());
-  if (!is_ours) found.elf = open_matching(cached_path(context.cache, build_id, "vdso"), build_id);
+  const std::optional<bool> is_ours =
+      !build_id.empty()        ? found.elf && same_build_id(build_id, found.elf->build_id())
+      : use.start > UINT32_MAX ? is_running_kernel(context, {})
+                               : false;
+  if (!is_ours.value_or(false))
+    found.elf = open_matching(cached_path(context.cache, build_id, "vdso"), build_id);
   found.problem = {
       Unnamed::missing,
-      "[vdso] is another kernel's, or a 32-bit process's; bring it with libprof-archive"};
+      is_ours.has_value()
+          ? "[vdso] is another kernel's, or a 32-bit process's; bring it with libprof-archive"
+          : "the recording lacks the identity of [vdso], as when its recorder was killed; record "
+            "again, and end with Ctrl-C or SIGTERM"};
   return found;
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <set>
 
 #include "libprof/base/files.hpp"
 #include "libprof/base/format.hpp"
@@ -72,14 +73,29 @@ void explain_gap(SamplingSummary& summary, const SamplingEvents& events, double 
 }  // namespace
 
 CpuTimeMeter::CpuTimeMeter(const SamplingEvents& events) : events_(events) {
-  for (const int id : events.opener().target().ids()) tasks_.push_back({id});
+  const Target& target = events.opener().target();
+  const bool threads = target.kind() == Target::Kind::threads;
+  for (const int id : target.ids()) {
+    tasks_.push_back({id, threads});
+    by_own_threads_ |=
+        !threads && id == getpid() && events.plan().events[0].request.attr->exclude_kernel;
+  }
 }
 
-std::optional<CpuTimeMeter::Usage> CpuTimeMeter::usage_of(int id) const {
+void CpuTimeMeter::list_own_threads() const {
+  std::set<int> known;
+  for (const Task& task : tasks_)
+    if (task.is_thread) known.insert(task.id);
+  const Places places{Target::this_process()};
+  for (const Place& thread : places.threads())
+    if (!known.contains(thread.tid)) tasks_.push_back({thread.tid, true});
+}
+
+std::optional<CpuTimeMeter::Usage> CpuTimeMeter::usage_of(const Task& task) const {
+  const int id = task.id;
   const Target& target = events_.opener().target();
-  const std::optional<std::string> stat =
-      read_file(target.kind() == Target::Kind::threads ? str_format("/proc/{0}/task/{0}/stat", id)
-                                                       : str_format("/proc/{}/stat", id));
+  const std::optional<std::string> stat = read_file(
+      task.is_thread ? str_format("/proc/{0}/task/{0}/stat", id) : str_format("/proc/{}/stat", id));
   if (!stat) return std::nullopt;
   // The name before the fields may hold anything.
   const auto fields = split(std::string_view{*stat}.substr(stat->rfind(')') + 1), ' ');
@@ -88,13 +104,15 @@ std::optional<CpuTimeMeter::Usage> CpuTimeMeter::usage_of(int id) const {
     return parse_integer<uint64_t>(fields[index]).value_or(0) *
            (1'000'000'000 / sysconf(_SC_CLK_TCK));
   };
-  const bool children = target.inherit() == Inherit::all;
-  Usage usage{.user = time(11) + (children ? time(13) : 0),
-              .system = time(12) + (children ? time(14) : 0)};
+  const bool children = target.inherit() == Inherit::all && !(by_own_threads_ && task.is_thread);
+  const bool itself = task.is_thread || !by_own_threads_ || id != getpid();
+  Usage usage{.user = (itself ? time(11) : 0) + (children ? time(13) : 0),
+              .system = (itself ? time(12) : 0) + (children ? time(14) : 0)};
 
   // This process's clock would include libprof's own threads.
-  const bool whole_process = target.kind() == Target::Kind::processes && id != getpid() &&
-                             target.inherit() != Inherit::none && target.cpu_list().empty();
+  const bool whole_process = target.kind() == Target::Kind::processes && !task.is_thread &&
+                             id != getpid() && target.inherit() != Inherit::none &&
+                             target.cpu_list().empty();
   clockid_t clock{};
   if (timespec now{};
       whole_process && clock_getcpuclockid(id, &clock) == 0 && clock_gettime(clock, &now) == 0)
@@ -103,12 +121,21 @@ std::optional<CpuTimeMeter::Usage> CpuTimeMeter::usage_of(int id) const {
 }
 
 void CpuTimeMeter::update() const {
+  const auto began = std::chrono::steady_clock::now();
+  if (began < due_) return;
+  measure();
+  // However many threads there are, asking takes at most 0.5% of the time.
+  if (by_own_threads_) due_ = began + 200 * (std::chrono::steady_clock::now() - began);
+}
+
+void CpuTimeMeter::measure() const {
+  if (by_own_threads_) list_own_threads();
   const auto advance = [this](uint64_t& total, uint64_t& last, uint64_t now) {
     if (running_ && now > last) total += now - last;
     last = std::max(last, now);
   };
   std::erase_if(tasks_, [&](Task& task) {
-    const std::optional<Usage> now = usage_of(task.id);
+    const std::optional<Usage> now = usage_of(task);
     if (!now) return true;
     advance(used_.clock, task.last.clock, now->clock);
     advance(used_.user, task.last.user, now->user);
@@ -119,21 +146,21 @@ void CpuTimeMeter::update() const {
 
 void CpuTimeMeter::start() {
   if (running_) return;
-  update();
+  measure();
   observed_at_start_ = events_.time_running();
   running_ = true;
 }
 
 void CpuTimeMeter::stop() {
   if (!running_) return;
-  update();
+  measure();
   observed_ += events_.time_running() - observed_at_start_;
   running_ = false;
 }
 
 std::optional<nanoseconds> CpuTimeMeter::cpu_time() const {
   if (events_.opener().target().system_wide()) return std::nullopt;
-  update();
+  measure();
   const uint64_t observed =
       observed_ + (running_ ? events_.time_running() - observed_at_start_ : 0);
   return nanoseconds{std::max(observed, used_.clock)};
@@ -160,11 +187,17 @@ void explain_coverage(SamplingSummary& summary, const SamplingEvents& events, co
   if (!summary.cpu_time) return;
   if (first.attr->exclude_kernel && kernel_share) {
     summary.unseen_kernel_time = scaled(*summary.cpu_time, *kernel_share);
-    if (first.fell_back_to_user && *kernel_share >= 0.05 &&
-        summary.unseen_kernel_time >= noticeable)
+    // The share comes from a few scheduler ticks, but what a clock has sampled was in user space.
+    // Other events adapt their period, and so reach their frequency whatever they leave out.
+    if (first.attr->type == PERF_TYPE_SOFTWARE && first.attr->config <= PERF_COUNT_SW_TASK_CLOCK)
+      summary.unseen_kernel_time = std::clamp(*summary.cpu_time - *summary.sampled_time,
+                                              nanoseconds{}, *summary.unseen_kernel_time);
+    const double unseen = milliseconds_in(*summary.unseen_kernel_time);
+    const double all = milliseconds_in(*summary.cpu_time);
+    if (first.fell_back_to_user && unseen >= 0.05 * all && summary.unseen_kernel_time >= noticeable)
       summary.warnings.push_back(str_format(
           "{:.0f}% of the CPU time ({:.0f} ms) was spent in the kernel, and has no samples",
-          100 * *kernel_share, milliseconds_in(*summary.unseen_kernel_time)));
+          100 * unseen / all, unseen));
   }
   if (!first.attr->exclude_user && !events.plan().overwrite)
     explain_gap(summary, events, *sample_time);

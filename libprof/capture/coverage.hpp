@@ -31,12 +31,18 @@ class CpuTimeMeter {
   };
   struct Task {
     int id;
+    bool is_thread = false;
     Usage last;
   };
 
-  std::optional<Usage> usage_of(int id) const;
+  std::optional<Usage> usage_of(const Task& task) const;
+  void list_own_threads() const;
+  void measure() const;
 
   const SamplingEvents& events_;
+  /// This process's own sums include libprof's threads, so its other threads are asked one by one.
+  bool by_own_threads_ = false;
+  mutable std::chrono::steady_clock::time_point due_;
   bool running_ = false;
   uint64_t observed_ = 0;
   uint64_t observed_at_start_ = 0;

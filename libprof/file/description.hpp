@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ctime>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,14 @@
 #include "libprof/file/features.hpp"
 
 namespace libprof::inline v0 {
+
+/// What `Recording::layout` refers to.
+struct StoredLayout : RecordingLayout {
+  /// When the file was last changed, exactly, and in the pipe format too. Zero for a stream.
+  timespec written{};
+};
+
+timespec time_of_writing(const Recording& recording);
 
 /// All that is known of a recording but its records. A file has it in its header and a pipe in its
 /// first records.
@@ -20,7 +29,7 @@ class RecordingDescription {
   std::vector<RecordedEvent> events;
   Decoder decoder;
   HeaderFeatures features;
-  RecordingLayout layout;
+  StoredLayout layout;
   std::vector<RecordingWarning> warnings;
 
   /// These throw for events that cannot be decoded, and past the limits.

@@ -113,6 +113,10 @@ const HeaderFeatures& Recording::features() const noexcept { return state_->desc
 const RecordingLayout& Recording::layout() const noexcept { return state_->description.layout; }
 RecordingLoss Recording::loss() const noexcept { return state_->loss; }
 
+timespec time_of_writing(const Recording& recording) {
+  return static_cast<const StoredLayout&>(recording.layout()).written;
+}
+
 bool Recording::recovered() const noexcept {
   const auto& warnings = state_->description.warnings;
   return std::any_of(warnings.begin(), warnings.end(), [](const RecordingWarning& warning) {

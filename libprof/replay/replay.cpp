@@ -5,6 +5,7 @@
 #include <libprof/replay.hpp>
 
 #include "libprof/base/fail.hpp"
+#include "libprof/file/description.hpp"
 #include "libprof/replay/shortfalls.hpp"
 #include "libprof/replay/stack_builder.hpp"
 
@@ -21,10 +22,8 @@ RecordingOrigin origin_of(std::span<const RecordedEvent> events, const Recording
         return event.attr->use_clockid && event.attr->clockid == CLOCK_MONOTONIC;
       });
   if (!recording) return origin;
-  constexpr int64_t second = 1'000'000'000;
-  if (const int64_t modified = recording->layout().modified;
-      modified > 0 && modified < INT64_MAX / second)
-    origin.ended_at = (modified + 1) * second;
+  if (const int64_t written = nanoseconds_of(time_of_writing(*recording)); written > 0)
+    origin.ended_at = written;
   origin.kernel_release = recording->features().kernel_release;
   for (const BuildIdEntry& entry : recording->features().build_ids)
     if (entry.cpu_mode == CpuMode::kernel && entry.path.starts_with("[kernel.kallsyms]"))

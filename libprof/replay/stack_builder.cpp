@@ -64,7 +64,11 @@ StackEnd DumpUnwinder::unwind(const AddressSpace& space, const Registers& regist
                               const UserStack& stack, size_t max_frames,
                               std::vector<UnwoundFrame>& frames) {
   space_ = &space;
-  return stack_end_of(unwinder_.unwind(registers, stack, *this, max_frames, frames));
+  const UnwindEnd end = unwinder_.unwind(registers, stack, *this, max_frames, frames);
+  // Until exec returns, the user registers are those of the image that it has dropped.
+  if (end == UnwindEnd::no_information && !frames.empty() && !space.find(frames[0].address))
+    return StackEnd::bad_data;
+  return stack_end_of(end);
 }
 
 std::optional<CodeRegion> DumpUnwinder::find_code(uint64_t address) {

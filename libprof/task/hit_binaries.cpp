@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "libprof/base/format.hpp"
+#include "libprof/base/text.hpp"
 #include "libprof/base/thread.hpp"
 
 namespace libprof::inline v0 {
@@ -141,7 +142,13 @@ void HitBinaries::keep(const Job& job) {
   BinaryStore store{{.cache_folder = cache_.folder(), .debuginfod = false}, {.live = true}};
   Binary& binary = job.pid == -1 ? store.kernel_binary(mapping) : store.user_binary(mapping);
   if (mapping.build_id.empty()) add_build_id(mapping, binary.build_id());
-  if (!cache_.folder().empty()) binary.keep_in(cache_);
+  if (cache_.folder().empty() || binary.keep_in(cache_)) return;
+  if (binary.kind() != Binary::Kind::elf || binary.elf()) return;
+  if (const Unnamed reason = binary.problem().reason;
+      reason == Unnamed::missing || reason == Unnamed::mismatched) {
+    const std::lock_guard lock{mutex_};
+    gone_.insert(binary.name());
+  }
 }
 
 void HitBinaries::follow_runtime(const Job& job) {
@@ -170,9 +177,15 @@ std::vector<BuildIdEntry> HitBinaries::build_ids(size_t skipped) const {
   return {build_ids_.begin() + static_cast<ptrdiff_t>(skipped), build_ids_.end()};
 }
 
-std::string HitBinaries::warning() const {
+void HitBinaries::add_warnings(std::vector<std::string>& lines) const {
   const std::lock_guard lock{mutex_};
-  return warning_;
+  if (!warning_.empty()) lines.push_back(warning_);
+  if (gone_.empty()) return;
+  lines.push_back(str_format(
+      "{}{} was gone before it could be kept, so its samples will have no names; delete or replace "
+      "it only after the recording",
+      printable(*gone_.begin()),
+      gone_.size() > 1 ? str_format(", like {} more,", gone_.size() - 1) : ""));
 }
 
 }  // namespace libprof::inline v0

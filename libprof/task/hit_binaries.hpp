@@ -34,8 +34,8 @@ class HitBinaries {
 
   /// Those that are known so far, without the first `skipped`.
   std::vector<BuildIdEntry> build_ids(size_t skipped) const;
-  /// Empty unless a copy failed.
-  std::string warning() const;
+  /// Of the binaries that could not be copied.
+  void add_warnings(std::vector<std::string>& lines) const;
 
  private:
   struct Job {
@@ -72,6 +72,7 @@ class HitBinaries {
   bool closing_ = false;
   std::vector<BuildIdEntry> build_ids_;
   std::string warning_;
+  std::set<std::string> gone_;
 };
 
 }  // namespace libprof::inline v0

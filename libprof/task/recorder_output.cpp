@@ -159,8 +159,7 @@ void RecorderOutput::report(RecorderSummary& summary) const {
   summary.bytes = total_size();
   summary.path = path_;
   summary.reached_max_size = full_;
-  if (std::string warning = binaries_ ? binaries_->warning() : ""; !warning.empty())
-    summary.sampling.warnings.push_back(std::move(warning));
+  if (binaries_) binaries_->add_warnings(summary.sampling.warnings);
 }
 
 }  // namespace libprof::inline v0

@@ -35,6 +35,16 @@ TEST_F(ProcessNames, OfTheProgramItsLibrariesAndTheVdso) {
   EXPECT_EQ(self.locate(number_of(function)).binary, "[vdso]");
 }
 
+TEST_F(ProcessNames, OfAVdsoThatARecordingDoesNotIdentify) {
+  const auto problem = [&](const std::string& release) {
+    BinaryStore store{options, {.kernel_release = release}};
+    const MmapRecord mapping{.start = uint64_t{1} << 40, .length = 8192, .path = "[vdso]"};
+    return store.user_binary(mapping).problem().message;
+  };
+  EXPECT_THAT(problem(""), HasSubstr("lacks the identity of [vdso]"));
+  EXPECT_THAT(problem("2.6.32"), HasSubstr("another kernel's"));
+}
+
 TEST_F(ProcessNames, OfALibraryThatIsLoadedLaterByManyThreads) {
   build("gcc -O2 -g -shared -fPIC $SOURCE -o program");
   Symbolizer self = Symbolizer::of_process(0, options);

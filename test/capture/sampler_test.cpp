@@ -10,7 +10,9 @@
 
 #include <libprof/sampler.hpp>
 
+#include "libprof/base/descriptor.hpp"
 #include "libprof/base/files.hpp"
+#include "libprof/base/thread.hpp"
 #include "libprof/capture/merge_queue.hpp"
 #include "libprof/capture/running.hpp"
 #include "libprof/capture/sampling_plan.hpp"
@@ -135,6 +137,26 @@ TEST_F(Sampling, NeverFillsItsRingAtTheHighestRate) {
     EXPECT_THAT(summary.warnings, Contains(HasSubstr("although the ring had room")));
     EXPECT_EQ(seen.records.back()->lost_samples(), summary.dropped_by_kernel);
   }
+}
+
+TEST_F(Sampling, LeavesTheKernelTimeOfItsOwnThreadsOut) {
+  Sampler own{"cpu-clock:u", Target::this_process()};
+  const auto used = [] {
+    timespec now{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return std::chrono::seconds{now.tv_sec} + std::chrono::nanoseconds{now.tv_nsec};
+  };
+  start_thread("libprof-test", [&] {
+    const Descriptor zeros{open("/dev/zero", O_RDONLY | O_CLOEXEC)};
+    std::vector<char> buffer(1 << 20);
+    while (used() < 200ms && read(zeros.get(), buffer.data(), buffer.size()) > 0) continue;
+  }).join();
+  volatile int sink = 0;
+  for (const auto end = used() + 200ms; used() < end;)
+    for (int i = 0; i < 1'000'000; i++) sink = sink ^ i;
+  own.stop();
+  const SamplingSummary result = own.summary();
+  EXPECT_LT(result.unseen_kernel_time.value(), result.cpu_time.value() / 4);
 }
 
 TEST_F(Sampling, ShowsKernelTimeThatItMayNotSee) {

@@ -107,6 +107,44 @@ TEST_F(RightNames, AreUnknownAfterARebuildWithoutBuildId) {
   EXPECT_THAT(stacks.warnings, HasSubstr(folder / "program"));
 }
 
+TEST_F(RightNames, AreUnknownAfterARewriteInTheSameSecond) {
+  build("cc -Wl,--build-id=none -Dheavy=other");
+  shell("mv program other");
+  build("cc -Wl,--build-id=none");
+  for (const std::string output : {"-o perf.data", "-o - >perf.data"}) {
+    shell("cp program run;" + tool_path("record") + " -e cpu-clock:u -g " + output + " ./run 30");
+    EXPECT_GT(script().with(";heavy;"), 0) << output;
+    shell("cp other run; touch -r run perf.data");
+    const Stacks stacks = script();
+    EXPECT_EQ(stacks.with(";other;"), 0) << output;
+    EXPECT_THAT(stacks.warnings, HasSubstr("rewritten since it ran")) << output;
+  }
+}
+
+TEST_F(RightNames, ThatCouldNotBeKeptAreReportedByTheRecorder) {
+  build("cc");
+  const Outcome outcome =
+      record("fp", {"sh", "-c", "kill -STOP $PPID; ./program 30; rm program; kill -CONT $PPID"});
+  EXPECT_THAT(outcome.err, HasSubstr("/program was gone before it could be kept"));
+}
+
+TEST_F(RightNames, ThatNoSampleHasGetAHint) {
+  record("fp", {workload("shares.c"), "30"});
+  const auto warnings = [&](const Words& flags) { return run_tool("report", flags, here).err; };
+  for (const char* flag : {"-S", "-d", "-c"})
+    EXPECT_THAT(warnings({flag, "nosuch"}), HasSubstr("widen the filters")) << flag;
+  EXPECT_THAT(warnings({"-S", "heavy"}), testing::Not(HasSubstr("widen the filters")));
+  EXPECT_THAT(warnings({"--vmlinux", workload("shares.c")}), HasSubstr("is no kernel"));
+}
+
+TEST_F(RightNames, DuringExecAreNotBlamedOnUnwindRules) {
+  REQUIRE(may_sample_kernel(), "needs to sample the kernel");
+  const Outcome outcome = run_tool(
+      "record", {"-N", "-e", "cpu-clock:k", "-c", "50000", "--call-graph", "unwind", "true"}, here);
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.err, testing::Not(HasSubstr("neither unwind rules")));
+}
+
 TEST_F(RightNames, ComeFromTheBestSymbolsThatExist) {
   build("cc -g -rdynamic -fno-asynchronous-unwind-tables");
   shell(

@@ -145,7 +145,9 @@ TEST_P(ProfileTool, EndsAsItsCommandDoes) {
   EXPECT_EQ(read_only.status, 0);
   EXPECT_THAT(read_only.err, HasSubstr("cannot create profile.html"));
   EXPECT_EQ(profile({"--", "sh", "-c", "exit 7"}).status, 7);
-  EXPECT_EQ(profile({"--", "sh", "-c", "kill -9 $$"}).status, 128 + SIGKILL);
+  const Outcome killed = profile({"--", "sh", "-c", "kill -9 $$"});
+  EXPECT_EQ(killed.status, 128 + SIGKILL);
+  EXPECT_THAT(killed.err, HasSubstr("killed by signal 9 (Killed)"));
 }
 
 TEST_P(ProfileTool, RefusesMistakesBeforeItRunsOrWritesAnything) {

@@ -227,6 +227,20 @@ TEST(Tools, RefuseWhatTheyDoNotKnowByName) {
   }
 }
 
+TEST(Tools, RefuseFlagsThatContradictEachOther) {
+  for (const char* flag : {"--header", "--header-only", "-I"})
+    EXPECT_THAT(run_tool("script", {"--json", flag}).err, HasSubstr("the header is not JSON"));
+  EXPECT_THAT(run_tool("script", {"--reltime", "--deltatime"}).err, HasSubstr("not both"));
+}
+
+TEST(Tools, TellOfUnwindingAndOfTheDefaultTarget) {
+  for (const char* tool : {"record", "top"}) {
+    const std::string help = run_tool(tool, {"--help"}).out;
+    EXPECT_THAT(help, HasSubstr("unwind[,SIZE]"));
+    EXPECT_THAT(help, HasSubstr("(all CPUs, the default)"));
+  }
+}
+
 TEST(Dispatcher, KnowsEveryTool) {
   const std::string libprof = build_path("cli/libprof");
   EXPECT_THAT(run({libprof, "version"}).out, testing::MatchesRegex("libprof version [0-9.]+\n"));
