@@ -80,8 +80,36 @@ void check(const Options& options, const Settings& settings, const Arguments& na
     options.refuse(settings.list ? "--list takes no names" : "name a type, or give --list");
 }
 
+bool inherits_virtually(const Type& type, int depth) {
+  return depth > 0 && std::ranges::any_of(type.fields(), [&](const Field& field) {
+           return field.role() == Field::Role::virtual_base ||
+                  (field.role() == Field::Role::base &&
+                   inherits_virtually(field.type(), depth - 1));
+         });
+}
+
+/// For an offset that no member has. Virtual bases follow all else in a whole object.
+bool is_among_virtual_bases(const Type& type, uint64_t offset, int depth = 256) {
+  if (depth == 0) return false;
+  if (const Type array = type.resolved(); array.kind() == Type::Kind::array) {
+    const uint64_t size = array.target().size();
+    return size && is_among_virtual_bases(array.target(), offset % size, depth - 1);
+  }
+  for (const Field& field : type.fields()) {
+    if (field.offset() > offset) return false;
+    if (field.role() == Field::Role::member && offset - field.offset() < field.size())
+      return is_among_virtual_bases(field.type(), offset - field.offset(), depth - 1);
+  }
+  return inherits_virtually(type, depth);
+}
+
 void print_fields_at(const Type& type, uint64_t offset) {
   const std::vector<Field> fields = type.fields_at(offset);
+  if (fields.empty() && offset < type.size() && is_among_virtual_bases(type, offset))
+    throw Error{std::errc::invalid_argument,
+                fmt::format("offset {} of {} is where its virtual bases lie, whose places only a "
+                            "running object knows; -E names them",
+                            offset, type.name())};
   if (fields.empty())
     throw Error{std::errc::invalid_argument,
                 fmt::format("no member of {} is at offset {}: that is {}", type.name(), offset,

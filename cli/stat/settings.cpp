@@ -144,6 +144,7 @@ void check(const Options& options, const StatSettings& s) {
   s.target.check(options);
   refuse_if(!s.output.empty() && s.log_fd,
             "--output and --log-fd both say where to print; give one");
+  refuse_if(s.append && s.output.empty(), "--append needs -o");
   refuse_if(s.interval_count && !s.interval_ms, "--interval-count needs -I");
   refuse_if(s.summary && !s.interval_ms, "--summary needs -I");
   refuse_if(s.timeout_ms && s.interval_ms, "--timeout does not go with -I; use --interval-count");

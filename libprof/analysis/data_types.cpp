@@ -2,15 +2,10 @@
 
 #include "libprof/analysis/annotation_state.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/types/spelling.hpp"
 
 namespace libprof::inline v0 {
 namespace {
-
-std::string spaceless(std::string_view text) {
-  std::string result{trim(text)};
-  std::erase(result, ' ');
-  return result;
-}
 
 /// Picks the types that the user named.
 class TypeChoice {
@@ -48,9 +43,9 @@ class TypeChoice {
 
   /// Scopes and template arguments may be left out.
   bool is_spelled(const Shape& shape) const {
-    const std::string wanted = spaceless(name_);
+    const std::string wanted = comparable_name(name_);
     const std::string whole =
-        spaceless(shape.named().name.empty() ? declare(shape.named()) : shape.named().name);
+        comparable_name(shape.named().name.empty() ? declare(shape.named()) : shape.named().name);
     std::string stem;
     int depth = 0;
     for (const char letter : whole) {

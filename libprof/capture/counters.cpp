@@ -1,3 +1,6 @@
+#include <pthread.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <map>
 
@@ -87,6 +90,9 @@ struct Counters::State {
     notes.insert(notes.end(), plan.left_out.begin(), plan.left_out.end());
     counting = has_counted = enabled =
         target.kind() == Target::Kind::command && options.start_on_exec;
+    if (target.kind() == Target::Kind::threads && target.inherit() == Inherit::none &&
+        target.ids() == std::vector<int>{gettid()})
+      only_thread = pthread_self();
   }
 
   void enable(bool on) {
@@ -114,7 +120,16 @@ struct Counters::State {
       cells[row].value = std::max(cells[row].value - overhead[row], 0.0);
   }
 
+  /// A region runs in the calling thread, of which another thread's counters see nothing.
+  void disown_if_elsewhere(Counts& counts) const {
+    if (!only_thread || pthread_equal(pthread_self(), *only_thread)) [[likely]]
+      return;
+    for (CountCell& cell : CountLayout::cells(counts))
+      if (has_value(cell)) cell = {.state = cell_other_thread};
+  }
+
   CounterSet set;
+  std::optional<pthread_t> only_thread;  // the opener, if nothing else is counted
   std::vector<std::string> notes;
   Words zero;
   Words total;  // up to the last stop
@@ -180,6 +195,7 @@ Counts Counters::end_measurement() {
   state.set.read_after(state.now.data());
   Counts counts = state.set.counts(state.starts[state.depth - 1].data(), state.now.data());
   if (!state.overhead.empty()) state.subtract_overhead(counts);
+  state.disown_if_elsewhere(counts);
   return counts;
 }
 
@@ -210,7 +226,9 @@ Counts Counters::measure_in_passes(void (*region)(void*), void* argument) {
     state.set.read_after(after.data(), pass);
   }
   state.enable(false);
-  return state.set.counts(before.data(), after.data());
+  Counts counts = state.set.counts(before.data(), after.data());
+  state.disown_if_elsewhere(counts);
+  return counts;
 }
 
 Counts Counters::calibrate() {

@@ -12,6 +12,8 @@ namespace libprof::inline v0 {
 namespace {
 
 constexpr uint64_t default_frequency = 4000;
+/// Just off 1,000, so as not to keep step with a program's own timers.
+constexpr uint64_t profiler_frequency = 999;
 constexpr uint32_t default_dwarf_stack = 8192;
 constexpr uint32_t default_unwind_stack = 32768;
 constexpr uint64_t format_lost = 1U << 4;
@@ -71,12 +73,14 @@ void set_rate(Attr& attr, const Event& event, const SamplerOptions& options, Ope
     attr->sample_period = period ? *period : *frequency;
     return true;
   };
+  const bool profiles = options.frequency == profilers_default_rate;
   const bool chosen = choose(event.terms().frequency, event.terms().period) ||
-                      choose(options.frequency, options.period) || attr->sample_period != 0;
+                      (!profiles && choose(options.frequency, options.period)) ||
+                      attr->sample_period != 0;
   if (!chosen && (is_tracepoint(event.encodings()[0]) || attr->type == PERF_TYPE_BREAKPOINT))
     choose({}, 1);
   else if (!chosen)
-    choose(default_frequency, {});
+    choose(profiles ? profiler_frequency : default_frequency, {});
   if (!attr->freq) return;
 
   const auto limit = parse_integer<uint64_t>(

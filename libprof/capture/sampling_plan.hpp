@@ -11,6 +11,10 @@
 
 namespace libprof::inline v0 {
 
+/// As `SamplerOptions::frequency`, this chooses no rate: it only lowers the default frequency to a
+/// profiler's, so that tracepoints, probes and breakpoints still sample every hit.
+constexpr uint64_t profilers_default_rate = SamplerOptions::highest_frequency - 1;
+
 struct PlannedEvent {
   Event event;
   OpenRequest request;

@@ -174,6 +174,8 @@ class MemberPath {
       if (shift >= 64 || shift + width > 64) refuse("it does not lie in one word");
       argument.type = str_format("b{}@{}/{}", width, shift,
                                  std::max<uint64_t>(std::bit_ceil(shift + width), 8));
+      argument.loses_sign = type_.is_signed() && type_.kind() != TypeKind::floating &&
+                            !request_.type.starts_with('u') && !request_.type.starts_with('x');
     } else if (!chooses_size) {
       const bool is_signed = type_.is_signed() && type_.kind() != TypeKind::floating;
       if (argument.type.empty()) argument.type = is_signed ? "s" : "x";
@@ -295,7 +297,7 @@ class ArgumentFetcher {
                                                                        : found->location.problem;
     fail(std::errc::invalid_argument, "'{}' {} at {}{}; {}", printable(name), problem,
          printable(site_.description()),
-         site_.is_inlined ? ", an inlined copy that --no-inlines leaves out" : "",
+         site_.is_inlined ? ", an inlined copy that libprof-probe's --no-inlines leaves out" : "",
          readable.empty() ? "no variable can be read there, so try another line"
                           : "these can be read there: " + printable(join(readable, ", ")));
   }

@@ -82,6 +82,12 @@ void add_places(ProbedProgram& program, const ProbeRequest& request, std::vector
     name_arguments(by_site.emplace_back(fetch_arguments(program, request, site, left_out)));
   keep_shared_arguments(by_site, sites, left_out);
   for (const FetchedArgument& argument : by_site[0]) probe.arguments.push_back(argument.name);
+  for (size_t index = 0; index < probe.arguments.size(); index++)
+    if (std::ranges::any_of(by_site, [&](const auto& each) { return each[index].loses_sign; }))
+      probe.notes.push_back(str_format(
+          "'{}' is signed, but the kernel fetches its bits as unsigned: a negative value of N bits "
+          "shows 2^N too high",
+          probe.arguments[index]));
   std::sort(left_out.begin(), left_out.end());
   left_out.erase(std::unique(left_out.begin(), left_out.end()), left_out.end());
   if (!left_out.empty())

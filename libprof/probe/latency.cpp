@@ -169,6 +169,12 @@ Latencies LatencyMeter::stop() {
     latencies.notes.push_back(
         str_format("{} entries and returns were lost, so calls are missing; use a larger ring (-m)",
                    latencies.lost));
+  if (!latencies.lost && std::ranges::all_of(latencies.functions, [](const auto& function) {
+        return function.calls.count() == 0 && !function.unfinished;
+      }))
+    latencies.notes.emplace_back(
+        "no call was seen: the target never made one, ran only inlined copies, or runs another "
+        "file than the one that was probed (-x)");
   if (state_->pairer.met_deep_recursion())
     latencies.notes.push_back(
         str_format("the kernel follows only {} nested returns, so deeper calls count as unfinished",

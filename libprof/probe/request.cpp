@@ -176,6 +176,14 @@ class RequestParser {
     if (has_type) argument.type = to_lower(word.substr(colon + 1));
     if (argument.expression.empty() || (has_type && argument.type.empty()))
       refuse("expected an argument, such as 'size' or 'name=item->text:string'");
+    if (word[0] == '*') refuse("'*' is not supported; write 'pointer[0]' or 'pointer->member'");
+    if (word[0] == '&')
+      refuse("'&' is not supported: a probe fetches values, not their addresses; leave it out");
+    // The rest of these is the kernel's own syntax, which it checks itself.
+    const bool is_offset = (word[0] == '+' || word[0] == '-') && word.find('(') != word.npos;
+    if (!is_identifier_char(word[0]) && !is_offset &&
+        std::string_view{"$%@\\"}.find(word[0]) == word.npos)
+      refuse("an argument is no C expression; start with a variable, '$', '%', '@' or '+OFFSET('");
     take(whole);
   }
 

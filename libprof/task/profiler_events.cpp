@@ -4,12 +4,11 @@
 
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/capture/sampling_plan.hpp"
 
 namespace libprof::inline v0 {
 namespace {
 
-/// Just off 1,000, so as not to keep step with a program's own timers.
-constexpr uint64_t profiler_frequency = 999;
 constexpr uint32_t largest_stack_dump = 65528;
 
 SamplerOptions profiler_sampling(const ProfilerOptions& options) {
@@ -18,7 +17,7 @@ SamplerOptions profiler_sampling(const ProfilerOptions& options) {
     fail(std::errc::invalid_argument,
          "a profiler neither overwrites its rings nor changes its clock; use a Recorder");
   sampling.clock = CLOCK_MONOTONIC;
-  if (!sampling.frequency && !sampling.period) sampling.frequency = profiler_frequency;
+  if (!sampling.frequency && !sampling.period) sampling.frequency = profilers_default_rate;
   CallGraph& graph = sampling.call_graph;
   if (!options.stacks)
     graph = {};

@@ -1,5 +1,7 @@
 // Structs are printed from BTF. Only the rules and the few pointers below know any by name.
 
+#include <sys/stat.h>
+
 #include <algorithm>
 
 #include "libprof/base/text.hpp"
@@ -102,6 +104,13 @@ bool ArgumentPrinter::member(const ValueMember& member) {
         integer(*bits, {static_cast<uint8_t>(field.size()), field.type().is_signed()}, rule.style);
         return true;
       }
+  // Neither is a valid number of nanoseconds, so the call does not matter.
+  if (field.name() == "tv_nsec")
+    if (const uint64_t bits = field.read(member.bytes).value_or(0);
+        bits == UTIME_NOW || bits == UTIME_OMIT) {
+      out_ += bits == UTIME_NOW ? "UTIME_NOW" : "UTIME_OMIT";
+      return true;
+    }
   if (field.name() == "_sifields") {
     const auto details =
         field.type().find_field(signal_details(static_cast<int>(sibling(member, "si_signo")),

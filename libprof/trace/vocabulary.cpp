@@ -75,7 +75,13 @@ void add_file_names(NameTable& table) {
   const Constants status = CONSTANTS("O_", O_CREAT, O_EXCL, O_NOCTTY, O_TRUNC, O_APPEND, O_NONBLOCK,
                                      O_SYNC, O_DSYNC, O_ASYNC, O_DIRECT, O_TMPFILE, O_DIRECTORY,
                                      O_NOFOLLOW, O_NOATIME, O_CLOEXEC, O_PATH);
-  table["open"] = {O_ACCMODE, CONSTANTS("O_", O_RDONLY, O_WRONLY, O_RDWR), status};
+  // The C library defines O_LARGEFILE as 0 for 64-bit programs, yet the kernel sets its own.
+#ifdef __aarch64__
+  const Constants large_file{{0400000, "LARGEFILE"}};
+#else
+  const Constants large_file{{0100000, "LARGEFILE"}};
+#endif
+  table["open"] = {O_ACCMODE, CONSTANTS("O_", O_RDONLY, O_WRONLY, O_RDWR), status + large_file};
   table["new descriptor"] = any_of(CONSTANTS("O_", O_NONBLOCK, O_DIRECT, O_CLOEXEC));
   table["descriptor"] = any_of(CONSTANTS("FD_", FD_CLOEXEC));
   table["resolve"] =

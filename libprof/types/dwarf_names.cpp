@@ -1,6 +1,7 @@
 #include "libprof/types/dwarf_names.hpp"
 
 #include "libprof/base/format.hpp"
+#include "libprof/types/spelling.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -9,18 +10,7 @@ constexpr unsigned most_scopes = 64;
 
 uint64_t address_of(const Dwarf_Die& die) { return reinterpret_cast<uintptr_t>(die.addr); }
 
-/// Compilers and users disagree about spaces, as in "vector<T*> >", so names compare without them.
-uint64_t key_of(std::string_view name) {
-  uint64_t hash = 0;
-  for (const char letter : name)
-    if (letter != ' ') hash = hash * 131 + static_cast<unsigned char>(letter);
-  return hash;
-}
-
-std::string without_spaces(std::string text) {
-  std::erase(text, ' ');
-  return text;
-}
+uint64_t key_of(std::string_view name) { return std::hash<std::string>{}(comparable_name(name)); }
 
 std::string_view last_component(std::string_view name) {
   size_t start = 0;
@@ -179,7 +169,7 @@ std::string DwarfNames::name_of(Dwarf_Die die, bool all_scopes, unsigned depth) 
 std::optional<Dwarf_Die> DwarfNames::find(NameSpace space, std::string_view name) {
   if (name.starts_with("::")) name.remove_prefix(2);
   const uint64_t key = key_of(last_component(name));
-  const std::string wanted = without_spaces(std::string{name});
+  const std::string wanted = comparable_name(name);
   const bool is_type = space <= NameSpace::any_type;
   std::optional<Dwarf_Die> declaration;
   const size_t known_inline = inline_namespaces_.size();
@@ -192,8 +182,8 @@ std::optional<Dwarf_Die> DwarfNames::find(NameSpace space, std::string_view name
          next; next = entries_[seen].next) {
       const Entry entry = entries_[seen = next];
       if (!admits(space, entry.space) || (declaration && is_declaration(entry.die()))) continue;
-      if (without_spaces(name_of(entry.die(), true, 0)) != wanted &&
-          without_spaces(name_of(entry.die(), false, 0)) != wanted)
+      if (comparable_name(name_of(entry.die(), true, 0)) != wanted &&
+          comparable_name(name_of(entry.die(), false, 0)) != wanted)
         continue;
       if (!is_declaration(entry.die())) return entry.die();
       declaration = entry.die();

@@ -4,6 +4,7 @@ sources += files(
   'graph.cpp',
   'layout.cpp',
   'outline.cpp',
+  'spelling.cpp',
   'type.cpp',
   'types.cpp',
   'value.cpp',

@@ -118,6 +118,21 @@ TEST(Counters, CalibrationSubtractsTheCostOfMeasuring) {
   EXPECT_GT(count.value(), 4);
 }
 
+TEST(Counters, ARegionInAnotherThreadIsNotCounted) {
+  const auto work = [] { FreshPages{1000}.touch(); };
+  Counters own{"page-faults"};
+  Counters whole{"page-faults", Target::this_process()};
+  std::thread{[&, opener = gettid()] {
+    for (const Counts& counts : {own.measure(work), own.measure_exactly(work)}) {
+      EXPECT_EQ(counts[0].status(), CountStatus::not_counted);
+      EXPECT_THAT(counts[0].reason(), HasSubstr("only the thread that opened it"));
+    }
+    EXPECT_THAT(whole.measure(work)[0].value(), faults(1000, 100));
+    EXPECT_TRUE(Counters("page-faults", Target::thread(opener)).measure(work)[0].has_value());
+  }}.join();
+  EXPECT_THAT(own.measure(work)[0].value(), faults(1000, 50));
+}
+
 TEST(Counters, AThreadHasItsOwnUnlessInheritingIsChosen) {
   const auto work = [] { std::thread{[] { FreshPages{1000}.touch(); }}.join(); };
   EXPECT_LT(Counters{"page-faults"}.measure(work)[0].value(), 100 + sanitizer_faults);

@@ -106,6 +106,10 @@ TEST(Stat, MistakesAreNamedAndOverwriteNothing) {
   EXPECT_THAT(stat("-o /dev/full true").err, HasSubstr("cannot write"));
 }
 
+TEST(Stat, RefusesToAppendToNoFile) {
+  EXPECT_THAT(run_tool("stat", {"--append", "true"}).err, HasSubstr("--append needs -o"));
+}
+
 TEST(Stat, RepeatsWithHooksAndAppends) {
   const ScratchFolder folder;
   folder.write("out", "old\n");

@@ -169,5 +169,31 @@ TEST_F(ProbeTool, SaysThatItNeedsRoot) {
   EXPECT_THAT(run_tool("probe", {"-x", path, "-D", "main"}, nobody).out, HasSubstr(path + ":0x"));
 }
 
+TEST_F(ProbeTool, AProfileHasEveryHit) {
+  const Outcome outcome = tool(
+      "profile",
+      {"--call-graph", "fp", "-e", "uprobe:" + path + ":descends", "--", path, "recurse", "40"});
+  EXPECT_THAT(outcome.out + outcome.err, ContainsRegex("Samples: 40 |[^0-9]40 samples"));
+}
+
+TEST_F(ProbeTool, SaysWhatItCannotFetch) {
+  for (const std::string argument : {"*item", "&total", "(long)number", "-number"}) {
+    const Outcome outcome = tool("probe", {"-x", name, "-D", "describe " + argument});
+    EXPECT_NE(outcome.status, 0);
+    EXPECT_THAT(outcome.err,
+                HasSubstr(std::string{
+                    '\'', argument[0] == '*' || argument[0] == '&' ? argument[0] : '$', '\''}));
+  }
+  EXPECT_THAT(tool("probe", {"-x", name, "-D", "describe item->change item->low"}).err,
+              AllOf(HasSubstr("'change' is signed"), Not(HasSubstr("'low'"))));
+  EXPECT_THAT(tool("probe", {"-x", name, "-D", "folded absent"}).err,
+              HasSubstr("libprof-probe's --no-inlines"));
+}
+
+TEST_F(ProbeTool, SaysWhyNoCallMayHaveBeenTimed) {
+  EXPECT_THAT(tool("latency", {"-x", name, "counted", "--", "true"}).err,
+              HasSubstr("another file"));
+}
+
 }  // namespace
 }  // namespace libprof::test

@@ -31,6 +31,8 @@ void expect_common_calls(const Words& lines, const std::string& home) {
           R"(pread64(…buf: "0xy3", count: 4, pos: 0) = 4)",
           "newfstatat(…st_mode: REG|0600,…st_size: 44,…flag: EMPTY_PATH) = 0",
           "fcntl(…cmd: SETLK, arg: { l_type: WRLCK, l_len: 5 }) = 0",
+          "utimensat(…tv_nsec: UTIME_NOW }, { tv_sec: 0, tv_nsec: UTIME_OMIT } ]",
+          "fcntl(…cmd: GETFL) = RDWR|LARGEFILE",
           "fcntl(…cmd: GETFD) = CLOEXEC",
           "utimensat(…/moved>, filename: NULL, utimes: [ { tv_sec: 1, tv_nsec: 2 }, { tv_sec: 3,",
           R"(readlinkat(…buf: "moved", bufsiz: 4096) = 5)",

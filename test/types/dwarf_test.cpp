@@ -10,6 +10,7 @@
 
 #include "libprof/base/text.hpp"
 #include "libprof/binary/binary_store.hpp"
+#include "libprof/types/spelling.hpp"
 #include "test/support/process.hpp"
 
 namespace libprof::test {
@@ -90,6 +91,7 @@ void expect_classes(const Types& types, const std::string& program) {
   EXPECT_EQ(order.field("member").type().name(), "int shop::v2::Order::*");
   EXPECT_EQ(types.at("shop::Order::State").format(bytes_of("\xff")), "lost");
   EXPECT_EQ(types.at("shop::Shelf<double,3>").size(), 48);
+  EXPECT_EQ(types.at("shop::Shelf<double, 3ul>").size(), 48);
   EXPECT_EQ(types.find_function("shop::Order::add")->parameters().at(2).name, "who");
   EXPECT_EQ(types.at("Shared").fields().back().role(), Field::Role::virtual_base);
   EXPECT_THAT(types.at("Shared").holes(), IsEmpty());
@@ -278,6 +280,21 @@ TEST(TypeTool, PrintsValuesAndRefusesMistakes) {
   EXPECT_EQ(missing.status, 1);
   EXPECT_THAT(missing.err, HasSubstr("did you mean 'mixed'"));
   EXPECT_EQ(run_tool("type", {}).status, 129);
+}
+
+TEST(TypeNames, IntegersMatchHoweverTheyAreSpelt) {
+  EXPECT_EQ(comparable_name("Item<long int>"), comparable_name("Item< long >"));
+  EXPECT_EQ(comparable_name("P<long long unsigned int, short int, unsigned int>"),
+            comparable_name("P<unsigned long long,signed short,unsigned>"));
+  EXPECT_NE(comparable_name("P<long>"), comparable_name("P<long long>"));
+  EXPECT_NE(comparable_name("P<long>"), comparable_name("P<unsigned long>"));
+  EXPECT_NE(comparable_name("P<char>"), comparable_name("P<signed char>"));
+}
+
+TEST(TypeTool, AVirtualBaseIsNoPadding) {
+  const std::string program = workload("classes.cpp", "c++ -g");
+  EXPECT_THAT(run_tool("type", {"-x", program, "--offset", "16", "Shared"}).err,
+              HasSubstr("virtual bases"));
 }
 
 }  // namespace

@@ -59,6 +59,8 @@ static void files(void) {
   fcntl(fd, F_GETFD);
   renameat(folder, "a \"b\"\n", folder, "moved");
   futimens(fd, (struct timespec[]){{1, 2}, {3, 4}});
+  futimens(fd, (struct timespec[]){{0, UTIME_NOW}, {0, UTIME_OMIT}});
+  fcntl(fd, F_GETFL);
   symlinkat("moved", folder, "link");
   readlinkat(folder, "link", buffer, sizeof buffer);
   linkat(folder, "moved", folder, "hard", 0);

@@ -26,6 +26,7 @@ struct item {
   unsigned low : 3, high : 9;
   short scores[3];
   struct item* next;
+  int change : 5;
 };
 
 volatile unsigned short demo_tick_semaphore __attribute__((section(".probes")));
