@@ -144,6 +144,7 @@ class LIBPROF_API Recording {
   std::vector<RecordingWarning> warnings() const;
 
  private:
+  friend class RecordLookahead;
   struct State;
   std::unique_ptr<State> state_;
 };

@@ -43,6 +43,12 @@ class RecordQueue {
     return {record, size};
   }
 
+  /// What is left of the run that the next record will probably come from.
+  Bytes upcoming() const {
+    if (runs_.empty() || !runs_[0].block->bytes) return {};
+    return {runs_[0].block->bytes.get() + runs_[0].begin, runs_[0].end - runs_[0].begin};
+  }
+
   uint64_t offset() const { return offset_; }
   uint64_t out_of_order() const { return out_of_order_; }
 

@@ -5,6 +5,7 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/file/deferred.hpp"
+#include "libprof/file/lookahead.hpp"
 #include "libprof/file/record_queue.hpp"
 
 namespace libprof::inline v0 {
@@ -93,6 +94,12 @@ Recording::~Recording() = default;
 
 const Record* Recording::next() {
   return state_->deferred ? state_->next_merged() : state_->next_stored();
+}
+
+RecordLookahead::RecordLookahead(const Recording* recording) {
+  if (!recording) return;
+  current_ = &recording->state_->record;
+  queue_ = &recording->state_->queue;
 }
 
 uint64_t Recording::offset() const noexcept {

@@ -38,7 +38,7 @@ class ReplayedMachine {
                             false);
     const AddressSpace& space = mode == CpuMode::user ? process : kernel_;
     const uint64_t tag = space.version * 2 + is_return_address;
-    CacheEntry& entry = cache_[(address + tag) * 0x9e3779b97f4a7c15 >> (64 - cache_bits)];
+    CacheEntry& entry = cache_entry(address, tag);
     if (entry.address == address && entry.tag == tag) [[likely]]
       return *entry.frame;
     return look_up(space, address, is_return_address, entry);
@@ -47,6 +47,13 @@ class ReplayedMachine {
   /// For a binary that no process maps. It must outlive the machine.
   const InternedFrame& frame_in(Binary& binary, uint64_t position) {
     return frames_.intern(frames_.module_of(binary), position, false);
+  }
+
+  /// For a `frame_at` of a sampled user address that is soon to come.
+  void prefetch(const AddressSpace& process, uint64_t address) {
+    const CacheEntry& entry = cache_entry(address, process.version * 2);
+    __builtin_prefetch(&entry.address);
+    __builtin_prefetch(&entry.frame);
   }
 
   /// For an address that comes without a mode.
@@ -63,6 +70,9 @@ class ReplayedMachine {
     const InternedFrame* frame = nullptr;
   };
 
+  CacheEntry& cache_entry(uint64_t address, uint64_t tag) {
+    return cache_[(address + tag) * 0x9e3779b97f4a7c15 >> (64 - cache_bits)];
+  }
   const InternedFrame& look_up(const AddressSpace& space, uint64_t address, bool is_return_address,
                                CacheEntry& entry);
   void map(MmapRecord record, CpuMode mode);

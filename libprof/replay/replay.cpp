@@ -6,6 +6,7 @@
 
 #include "libprof/base/fail.hpp"
 #include "libprof/file/description.hpp"
+#include "libprof/file/lookahead.hpp"
 #include "libprof/replay/shortfalls.hpp"
 #include "libprof/replay/stack_builder.hpp"
 
@@ -71,6 +72,7 @@ class Replay::State {
                 recording ? &recording->features() : nullptr),
         stacks_(machine, unwind_machine_of(architecture_of(recording)),
                 std::min(options.max_stack.value_or(most_frames), most_frames)),
+        lookahead_(recording),
         cuts_are_wanted_(options.max_stack.has_value()),
         names_are_wanted_(options.detail != ReplayOptions::Detail::addresses) {
     for (size_t index = 0; index < events.size(); index++)
@@ -141,6 +143,11 @@ class Replay::State {
         machine.sampled_thread(sample_.pid, sample_.tid, mode, fields_->time().value_or(0));
     sample_.comm = thread.comm;
 
+    // Mostly the next record is a sample like this one, and its address would miss the cache.
+    const size_t ip_offset = attr.sample_type & PERF_SAMPLE_IDENTIFIER ? 16 : 8;
+    if (const Bytes next = lookahead_.after(record); next.size() >= ip_offset + 8)
+      machine.prefetch(*thread.space, load_unaligned<uint64_t>(&next[ip_offset]));
+
     const uint64_t ip = fields_->ip().value_or(0);
     const InternedFrame& frame = machine.frame_at(*thread.space, mode, ip, false);
     sample_.ip = {ip, &frame};
@@ -163,6 +170,7 @@ class Replay::State {
   }
 
   StackBuilder stacks_;
+  RecordLookahead lookahead_;
   bool cuts_are_wanted_;
   bool names_are_wanted_;
   FlatMap<uint64_t, size_t> events_by_id_;

@@ -126,7 +126,7 @@ class BtfGraph : public TypeGraph {
 
  private:
   /// A name is sought entry by entry until an index is worth its cost.
-  static constexpr unsigned searches_without_index = 6;
+  static constexpr unsigned searches_without_index = 4;
 
   void add_part(const BtfImage& image) {
     const Sections sections = sections_of(image);
@@ -303,15 +303,19 @@ class BtfGraph : public TypeGraph {
   }
 
   std::optional<TypeRef> search(NameSpace space, std::string_view name) override {
+    if (name.empty()) return std::nullopt;
     uint32_t best = 0;
     const auto rank = [&](uint32_t id) {
       return std::tuple{is_declaration(entry_at(id)), id < newest_part_, id};
     };
     const auto consider = [&](uint32_t id) {
       const Entry entry = entry_at(id);
+      // First what nearly always fails: the kinds come in no order that a CPU could predict.
+      const std::string_view text = strings_from(entry.name);
+      if (text.size() <= name.size() || (text[0] != name[0]) | (text[name.size()] != '\0')) return;
       const auto actual = name_space_of(entry);
-      if (actual && admits(space, *actual) && strings_from(entry.name).starts_with(name) &&
-          string_at(entry.name) == name && (best == 0 || rank(id) < rank(best)))
+      if (actual && admits(space, *actual) && string_at(entry.name) == name &&
+          (best == 0 || rank(id) < rank(best)))
         best = id;
     };
     if (++searches_ == searches_without_index) build_index();
