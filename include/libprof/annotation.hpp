@@ -91,12 +91,12 @@ struct AnnotatedFunction {
 };
 
 struct AnnotationOptions {
-  SymbolOptions symbols;
+  SymbolOptions symbols{};
   /// Other samples are left out, also from the events' totals.
-  SampleFilter filter;
+  SampleFilter filter{};
   /// As in ProfileOptions.
   bool background_threads = true;
-  std::function<void(double)> progress;
+  std::function<void(double)> progress{};
 };
 
 struct DisassemblyOptions {
@@ -170,7 +170,7 @@ struct AnnotationStyle {
   bool source = true;
   /// That many leading folders are taken from those paths, and then the prefix is put before them.
   size_t source_strip = 0;
-  std::string source_prefix;
+  std::string source_prefix{};
   bool full_paths = false;
   bool raw_bytes = false;
 };

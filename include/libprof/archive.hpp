@@ -22,7 +22,7 @@ struct ArchiveContents {
 
 struct PackOptions {
   /// Where the binaries and their debug files are found.
-  SymbolOptions symbols;
+  SymbolOptions symbols{};
   /// Whether the recording goes in too, and not only its binaries.
   bool with_recording = true;
 };
@@ -39,7 +39,7 @@ LIBPROF_API ArchiveContents pack_archive(const std::string& recording, const std
 
 struct UnpackOptions {
   /// The build-id cache. If absent, BuildIdCache::default_folder().
-  std::optional<std::string> cache_folder;
+  std::optional<std::string> cache_folder{};
 };
 
 /// Puts the binaries of an archive, also one of `perf archive`, into the build-id cache, and its

@@ -22,9 +22,9 @@ struct LIBPROF_API CallGraph {
 
   Mode mode = Mode::none;
   /// For dwarf and unwind: the bytes of stack to copy, a multiple of 8 up to 65,528.
-  std::optional<uint32_t> stack_size;
+  std::optional<uint32_t> stack_size{};
   /// For fp: the most frames to keep.
-  std::optional<uint16_t> max_stack;
+  std::optional<uint16_t> max_stack{};
   /// For fp: the kernel walks the user stack only on its way back to user space.
   bool defer = false;
 

@@ -14,9 +14,9 @@ namespace libprof::inline v0 {
 /// How a command differs from the process that starts it.
 struct CommandOptions {
   /// Its soft limit on open files, for a host that has raised its own.
-  std::optional<uint64_t> descriptor_limit;
+  std::optional<uint64_t> descriptor_limit{};
   /// Signals that the host blocks, and the command must not.
-  std::vector<int> unblocked_signals;
+  std::vector<int> unblocked_signals{};
   /// Descriptors of the host that become its standard streams; -1 leaves a stream as it is.
   int input = -1;
   int output = -1;

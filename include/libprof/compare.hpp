@@ -16,19 +16,19 @@ namespace libprof::inline v0 {
 
 struct CompareOptions {
   /// By default, `default_counter_events()`. Those that cannot be counted get a note.
-  std::optional<std::string> events;
+  std::optional<std::string> events{};
   /// As in CounterOptions.
-  std::string metrics;
-  EventResolvers resolvers;
+  std::string metrics{};
+  EventResolvers resolvers{};
   /// Measured runs of each candidate; at least 2.
   size_t runs = 20;
   /// Runs of each candidate before those.
   size_t warm_up = 2;
   /// Called outside the measurement, with the candidate's index.
-  std::function<void(size_t)> before_run;
-  std::function<void(size_t)> after_run;
+  std::function<void(size_t)> before_run{};
+  std::function<void(size_t)> after_run{};
   /// For commands, such as where their output goes.
-  CommandOptions command;
+  CommandOptions command{};
 };
 
 /// Candidates beside the first, which is the baseline. A plain value.

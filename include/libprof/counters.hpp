@@ -17,7 +17,7 @@ struct MetricPlan;
 struct CounterOptions {
   /// Metrics or groups of them, separated by commas, such as "IPC" or "TopdownL1", or the user's
   /// own as "name = formula". Their events are added.
-  std::string metrics;
+  std::string metrics{};
   /// Whether an event that cannot be opened is left without a value, instead of throwing.
   bool allow_missing = false;
   /// Whether the counters of a `Target::command` start by themselves, at its `exec`.
@@ -25,7 +25,7 @@ struct CounterOptions {
   /// Whether `measure` reads hardware counters without a system call, where the kernel allows.
   bool user_space_reads = true;
   /// For the event string. `probe_resolvers()` of <libprof/probe.hpp> adds "uprobe:" and its like.
-  EventResolvers resolvers;
+  EventResolvers resolvers{};
 };
 
 /// Events that are being counted on a target. Events separated by commas are packed into as few

@@ -189,9 +189,9 @@ struct CountsFormat {
   std::string separator = ",";
   /// Makes a table a whole report: "Performance counter stats for TITLE:", and the times at its
   /// end.
-  std::string title;
+  std::string title{};
   /// Starts each line with this time, as for an interval. A table then has nothing but its rows.
-  std::optional<std::chrono::nanoseconds> time;
+  std::optional<std::chrono::nanoseconds> time{};
   /// Whether a table separates thousands with commas.
   bool group_digits = true;
   /// Whether a table ends with the reasons for the values that it lacks.

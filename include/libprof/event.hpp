@@ -185,8 +185,8 @@ struct ParseOptions {
   /// Whether the error for an unknown name suggests others, for which it reads every PMU.
   bool suggest = true;
   /// Where tracepoints are looked up. By default where tracefs is mounted, or a private mount.
-  std::string tracefs;
-  EventResolvers resolvers;
+  std::string tracefs{};
+  EventResolvers resolvers{};
 };
 
 /// Parses what perf takes after `-e`; docs/events.md has the grammar. Throws for a string that is

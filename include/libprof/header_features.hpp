@@ -18,20 +18,20 @@ namespace libprof::inline v0 {
 
 /// One event of a recording.
 struct RecordedEvent {
-  std::string name;
-  Attr attr;
+  std::string name{};
+  Attr attr{};
   /// Those of its descriptors (PERF_EVENT_IOC_ID), by which records name their event.
-  std::vector<uint64_t> ids;
+  std::vector<uint64_t> ids{};
   /// For the leader of a group, how many events the group has: itself and those right after it.
   /// Otherwise 0.
   size_t group_size = 0;
   /// For a leader; usually empty.
-  std::string group_name;
+  std::string group_name{};
   /// What a count times `scale` is measured in, if the recording says.
-  std::string unit;
+  std::string unit{};
   double scale = 1;
   /// The format of a tracepoint's or a probe's payloads, unless the recording lacks it.
-  std::optional<Tracepoint> tracepoint;
+  std::optional<Tracepoint> tracepoint{};
 };
 
 /// A binary as it was when it was recorded.

@@ -63,9 +63,9 @@ struct Latencies {
 };
 
 struct LatencyOptions {
-  ProbeOptions probes;
+  ProbeOptions probes{};
   /// As in SamplerOptions.
-  std::optional<size_t> ring_size;
+  std::optional<size_t> ring_size{};
 };
 
 /// Times each call of some functions, with temporary probes on their entries and returns. For one

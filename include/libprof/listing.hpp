@@ -32,17 +32,17 @@ struct ListedEvent {
 struct ListOptions {
   /// What is of one of these kinds, or matches one of the patterns, is listed. With neither, all
   /// is.
-  std::set<ListedKind> kinds;
+  std::set<ListedKind> kinds{};
   /// Globs for names and metric groups, ignoring letter case. One that matches nothing is looked
   /// for inside the names.
-  std::vector<std::string> patterns;
+  std::vector<std::string> patterns{};
   /// Only what belongs to the PMUs that this means.
-  std::string pmu;
+  std::string pmu{};
   bool deprecated = false;
   /// Whether numbered boxes, such as uncore_imc_0 and uncore_imc_1, are listed apart.
   bool each_box = false;
   /// By default this machine's, and none for a catalog of another.
-  std::string tracefs;
+  std::string tracefs{};
 };
 
 /// What a machine can count. A plain value.

@@ -12,7 +12,7 @@ struct MemoryEventOptions {
   bool loads = true;
   bool stores = true;
   /// Samples only the loads that take this many cycles. If absent, 30 on Intel and any on AMD.
-  std::optional<unsigned> least_latency;
+  std::optional<unsigned> least_latency{};
 };
 
 /// The events with which a machine samples memory accesses, as an event string: Intel's loads and

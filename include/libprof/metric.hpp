@@ -38,7 +38,7 @@ class LIBPROF_API Formula {
 struct MetricInput {
   /// By the event's index in its list: corrected for multiplexing, but not multiplied by the
   /// event's `scale()`. Nothing for one that was not counted.
-  std::span<const std::optional<double>> counts;
+  std::span<const std::optional<double>> counts{};
   /// The wall-clock time, which formulas call `duration_time`.
   double seconds = 0;
 };
@@ -70,9 +70,9 @@ class LIBPROF_API Metric {
 
 struct MetricOptions {
   /// Events that are counted anyway. The plan's list starts with them.
-  EventList events;
+  EventList events{};
   /// The user's own metrics, which win over those of the same name.
-  std::vector<MetricDefinition> definitions;
+  std::vector<MetricDefinition> definitions{};
   /// Whether the events of one metric are counted together, as far as they fit the PMU.
   bool group = true;
   /// The general counters of a core PMU that a group may use. By default 4, which every x86 and
@@ -81,7 +81,7 @@ struct MetricOptions {
   /// Whether whole CPUs are counted (-a or -C), not tasks.
   bool system_wide = false;
   /// Values for `#name`, in lower case and without the `#`, over those that the machine gives.
-  std::map<std::string, double> constants;
+  std::map<std::string, double> constants{};
 };
 
 /// What to count, and what to compute from it.

@@ -36,18 +36,18 @@ struct LIBPROF_API PmuFormat {
 struct LIBPROF_API NamedEvent {
   enum class Source { sysfs, table, libpfm };
 
-  std::string name;
-  std::string terms;  ///< such as "event=0xcd,umask=0x1,ldlat=3"
-  std::string description;
-  std::string long_description;
-  std::string topic;
-  std::string unit;  ///< of the count times `scale`
+  std::string name{};
+  std::string terms{};  ///< such as "event=0xcd,umask=0x1,ldlat=3"
+  std::string description{};
+  std::string long_description{};
+  std::string topic{};
+  std::string unit{};  ///< of the count times `scale`
   double scale = 1;
   bool per_package = false;  ///< every CPU of a package reads the same counter
   bool snapshot = false;     ///< a level, such as a temperature: readings are not subtracted
   bool deprecated = false;
-  std::string metric_name;  ///< of a formula that the table attaches to this event
-  std::string metric_expression;
+  std::string metric_name{};  ///< of a formula that the table attaches to this event
+  std::string metric_expression{};
   Source source = Source::sysfs;
 
   /// The terms whose value is `?`, which the user must give.
@@ -56,15 +56,15 @@ struct LIBPROF_API NamedEvent {
 
 /// A formula over events, as text; <libprof/metric.hpp> evaluates it. A plain value.
 struct MetricDefinition {
-  std::string name;
-  std::string expression;  ///< in perf's expression language
-  std::string description;
-  std::string long_description;
-  std::vector<std::string> groups;  ///< such as "TopdownL1"
-  std::string unit;                 ///< of the expression's value times `scale`
+  std::string name{};
+  std::string expression{};  ///< in perf's expression language
+  std::string description{};
+  std::string long_description{};
+  std::vector<std::string> groups{};  ///< such as "TopdownL1"
+  std::string unit{};                 ///< of the expression's value times `scale`
   double scale = 1;
-  std::string threshold;     ///< an expression that is not zero when the value deserves attention
-  std::string pmu;           ///< the core PMU that it is about, on a hybrid machine
+  std::string threshold{};   ///< an expression that is not zero when the value deserves attention
+  std::string pmu{};         ///< the core PMU that it is about, on a hybrid machine
   bool group_events = true;  ///< whether its events may be counted as a group
 };
 
@@ -101,15 +101,15 @@ enum class PmuFeature {
 
 /// All that makes a PMU, for one that is built in memory.
 struct PmuDescription {
-  std::string name;
+  std::string name{};
   uint32_t type = 0;
   PmuKind kind = PmuKind::other;
-  std::string alias;
-  std::string identifier;
-  CpuList cpus;
-  std::map<std::string, std::string> capabilities;
-  std::vector<PmuFormat> formats;
-  std::vector<NamedEvent> events;
+  std::string alias{};
+  std::string identifier{};
+  CpuList cpus{};
+  std::map<std::string, std::string> capabilities{};
+  std::vector<PmuFormat> formats{};
+  std::vector<NamedEvent> events{};
 };
 
 /// A source of events. A cheap handle: copies share their state and outlive the catalog, and any
@@ -170,10 +170,10 @@ class LIBPROF_API Pmu {
 struct CatalogOptions {
   /// Chooses the vendor's tables, such as "GenuineIntel-6-8F-4". By default $LIBPROF_CPUID or
   /// $PERF_CPUID, and then this machine's if the tree is /sys.
-  std::string cpu_id;
+  std::string cpu_id{};
   /// Folders and files of vendors' tables. By default $LIBPROF_EVENT_PATH, and then libprof/events
   /// in the user's and the system's data folders.
-  std::optional<std::vector<std::string>> table_path;
+  std::optional<std::vector<std::string>> table_path{};
   /// Whether libpfm4 supplies the names that no table has. It does so only for /sys.
   bool libpfm = true;
 };

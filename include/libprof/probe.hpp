@@ -20,15 +20,15 @@ namespace libprof::inline v0 {
 
 struct ProbeOptions {
   /// Where debug files, the kernel's symbols and its BTF are looked for.
-  SymbolOptions symbols;
+  SymbolOptions symbols{};
   /// Whether a function's inlined copies are probed too.
   bool inlined_copies = true;
   /// A description that matches more places than this is refused.
   size_t most_places = 128;
   /// As in ParseOptions.
-  std::string tracefs;
+  std::string tracefs{};
   /// For `probe_resolvers`: gets each of the `Probe::notes`.
-  std::function<void(const std::string&)> on_note;
+  std::function<void(const std::string&)> on_note{};
 };
 
 /// One event, and the places that raise it. A plain value, whose strings are untrusted text.

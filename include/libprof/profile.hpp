@@ -48,12 +48,12 @@ struct Weight {
 };
 
 struct ProfileOptions {
-  SymbolOptions symbols;
+  SymbolOptions symbols{};
   /// Samples at other times or on other CPUs are left out. The other parts hide rows of tables, and
   /// leave the events' totals as they are.
-  SampleFilter filter;
+  SampleFilter filter{};
   /// The keys that tables will use.
-  std::vector<std::string> keys;
+  std::vector<std::string> keys{};
   /// Keeps all that Profile::save can show: source lines, addresses, build ids, and when the
   /// samples were taken, to within a 256th of the run. With the key `type`, also the types'
   /// layouts.
@@ -67,10 +67,10 @@ struct ProfileOptions {
   /// Takes each sample's weight, such as a load's latency, for its period; without one, 1.
   bool weighted = false;
   /// As in ReplayOptions.
-  std::optional<size_t> max_stack;
+  std::optional<size_t> max_stack{};
   bool background_threads = true;
   /// Called now and then while a recording is read, with the share that is done, from 0 to 1.
-  std::function<void(double)> progress;
+  std::function<void(double)> progress{};
 };
 
 struct ProfileEvent {
@@ -99,16 +99,16 @@ LIBPROF_API ProfileFormat profile_format_of(std::string_view path);
 
 struct SaveOptions {
   /// If absent, the path's suffix decides.
-  std::optional<ProfileFormat> format;
+  std::optional<ProfileFormat> format{};
   /// If empty, the recorded command, or else the name of the busiest thread.
-  std::string title;
+  std::string title{};
   /// Text that the page shows as it is, such as the run's counts.
-  std::string notes;
+  std::string notes{};
   /// The page shows these beside the profile's own.
-  std::vector<std::string> warnings;
+  std::vector<std::string> warnings{};
   /// The index of the event that is shown first or, in .svg, .folded and .json, alone. If absent,
   /// the first that has samples.
-  std::optional<size_t> event;
+  std::optional<size_t> event{};
   /// Whether the page quotes the hot lines of the source files that are on this machine.
   bool quote_source = true;
 };

@@ -69,9 +69,9 @@ struct LIBPROF_API DifferenceStyle {
   bool show_period = false;
   bool show_formula = false;
   /// For the heading, if there are more than two profiles.
-  std::vector<std::string> profile_names;
+  std::vector<std::string> profile_names{};
   /// As in ReportOptions.
-  std::optional<std::string> separator;
+  std::optional<std::string> separator{};
   bool comments = true;
   bool colour = false;
 };

@@ -18,10 +18,10 @@ class LabelLog;
 
 struct ProfilerOptions {
   /// The events to sample. With none: cycles, or else cpu-clock.
-  std::string events;
+  std::string events{};
   /// Without a frequency or period it is 999 Hz, and without a call graph stacks are unwound from
   /// up to 64 KiB. `enabled = false` starts paused. The clock is always CLOCK_MONOTONIC.
-  SamplerOptions sampling;
+  SamplerOptions sampling{};
   /// Whether samples have stacks at all.
   bool stacks = true;
   /// Makes the one event "wall-clock": the nanoseconds of each thread, running or not. The stack of
@@ -29,7 +29,7 @@ struct ProfilerOptions {
   /// user may sample the kernel. Not with `events`, nor for CPUs or cgroups.
   bool wall_clock = false;
   /// Events to count beside the sampling; see `Profiler::counts`.
-  std::optional<std::string> counted_events;
+  std::optional<std::string> counted_events{};
   /// Without `detailed` and `inlined_calls`, no debug information is read.
   ProfileOptions profile{.detailed = true};
   /// About how many bytes the sums may take. Past it the lightest lose their threads and times, and

@@ -19,28 +19,28 @@ struct RecorderOptions {
   /// The file, or "-" for the pipe format on standard output. One that is in the way is kept as
   /// OUTPUT.old.
   std::string output = "perf.data";
-  SamplerOptions sampling;
+  SamplerOptions sampling{};
   /// zstd's level, from 1 to 22, or 0 for no compression.
   int compression_level = 0;
   /// Whether the file lists the build ids of the binaries that were hit.
   bool build_ids = true;
   /// The build-id cache into which those binaries are copied, so that the recording outlives them.
   /// If absent, BuildIdCache::default_folder(); if empty, none.
-  std::optional<std::string> cache_folder;
+  std::optional<std::string> cache_folder{};
   /// Recording ends once all files together have about this many bytes.
-  std::optional<uint64_t> max_size;
+  std::optional<uint64_t> max_size{};
   /// Switches to a new file whenever one has about this many bytes, or is this old.
-  std::optional<uint64_t> switch_size;
-  std::optional<std::chrono::milliseconds> switch_interval;
+  std::optional<uint64_t> switch_size{};
+  std::optional<std::chrono::milliseconds> switch_interval{};
   /// Whether the last file is renamed as a switch would, although there has been none.
   bool timestamp_filename = false;
   /// Of the files that switching has finished, only this many of the newest are kept.
-  std::optional<size_t> most_files;
+  std::optional<size_t> most_files{};
   /// Gets the path of each file that is finished, on whichever thread finished it. It must not call
   /// the Recorder.
-  std::function<void(const std::string&)> on_file;
+  std::function<void(const std::string&)> on_file{};
   /// For the file's header.
-  std::vector<std::string> command_line;
+  std::vector<std::string> command_line{};
 };
 
 /// What a recorder has done so far.

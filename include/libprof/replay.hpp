@@ -91,13 +91,13 @@ struct ReplayOptions {
   /// What will be asked of the frames.
   enum class Detail { addresses, symbols, inlined_calls, lines };
 
-  SymbolOptions symbols;
+  SymbolOptions symbols{};
   /// This much is looked up ahead, in the background. More may be asked for all the same.
   Detail detail = Detail::symbols;
   /// Whether threads of the library's may do that. The results are the same.
   bool background_threads = true;
   /// Keeps only this many of a stack's innermost frames.
-  std::optional<size_t> max_stack;
+  std::optional<size_t> max_stack{};
 };
 
 /// Follows threads and their address spaces through records in time order, and resolves the samples

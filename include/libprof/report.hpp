@@ -24,11 +24,11 @@ struct LIBPROF_API CallGraphStyle {
   Layout layout = Layout::graph;
   /// In percent: of the event, or in a fractal of the parent. If absent, the report's
   /// `percent_limit`, or 0.5 without one.
-  std::optional<double> threshold;
+  std::optional<double> threshold{};
   /// How many chains a row shows at most; 0 for all.
   size_t most_chains = 0;
   /// perf's `caller` order. If absent, it holds where children are shown.
-  std::optional<bool> top_down;
+  std::optional<bool> top_down{};
   Value value = Value::percent;
 };
 
@@ -39,22 +39,22 @@ struct ReportOptions {
   bool children = true;
   /// Orders the rows by their own samples even so.
   bool order_by_self = false;
-  CallGraphStyle call_graph;
+  CallGraphStyle call_graph{};
   bool show_samples = false;
   bool show_period = false;
   /// If not empty, the numbers to show and the order of the first columns: "overhead",
   /// "overhead_children", "sample", "period", and any of `keys`. The first orders the rows.
-  std::vector<std::string> columns;
+  std::vector<std::string> columns{};
   /// Whether all events stand side by side, or none. If absent, those recorded as a group do.
-  std::optional<bool> group;
+  std::optional<bool> group{};
   /// Hides the rows below this percentage.
-  std::optional<double> percent_limit;
+  std::optional<double> percent_limit{};
   /// Shows only this many rows of each section.
-  std::optional<size_t> most_rows;
+  std::optional<size_t> most_rows{};
   /// Takes percentages of the samples that the filter lets through, not of all.
   bool relative = false;
   /// Separates columns instead of padding them. Within a name it becomes '.'.
-  std::optional<std::string> separator;
+  std::optional<std::string> separator{};
   /// Whether the lines that start with '#' are printed.
   bool comments = true;
   bool colour = false;

@@ -28,14 +28,14 @@ LIBPROF_API std::vector<TimeRange> parse_time_ranges(std::string_view text,
 
 /// Which samples to look at. A sample must match one item of each list that is not empty.
 struct SampleFilter {
-  std::vector<int32_t> pids;
-  std::vector<int32_t> tids;
-  std::vector<std::string> comms;
+  std::vector<int32_t> pids{};
+  std::vector<int32_t> tids{};
+  std::vector<std::string> comms{};
   /// Paths, or their last parts.
-  std::vector<std::string> binaries;
-  std::vector<std::string> symbols;
-  CpuList cpus;
-  std::vector<TimeRange> times;
+  std::vector<std::string> binaries{};
+  std::vector<std::string> symbols{};
+  CpuList cpus{};
+  std::vector<TimeRange> times{};
 
   /// Whether every sample matches.
   bool empty() const noexcept {

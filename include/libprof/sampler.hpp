@@ -27,10 +27,10 @@ struct SamplerOptions {
   /// Samples a second. Without this or `period` it is 4,000, but tracepoints and breakpoints are
   /// sampled every time. One above the kernel's limit is lowered to it, with a warning
   /// unless it is `highest_frequency`.
-  std::optional<uint64_t> frequency;
+  std::optional<uint64_t> frequency{};
   /// Events between two samples, in place of a frequency.
-  std::optional<uint64_t> period;
-  CallGraph call_graph;
+  std::optional<uint64_t> period{};
+  CallGraph call_graph{};
   /// More PERF_SAMPLE_* bits. Samples always have IP, TID and TIME, on whole CPUs also CPU, and
   /// PERIOD unless the kernel would then ignore a software event's fixed period. ADDR also reports
   /// the mappings of data.
@@ -44,7 +44,7 @@ struct SamplerOptions {
   bool user_only = false;
   bool kernel_only = false;
   /// The CLOCK_* of the records' times, in place of the kernel's own.
-  std::optional<int> clock;
+  std::optional<int> clock{};
   /// Adds SWITCH records.
   bool context_switches = false;
   /// Adds NAMESPACES records.
@@ -55,11 +55,11 @@ struct SamplerOptions {
   bool enabled = true;
   /// Each CPU's ring in bytes, rounded up to a power of two of pages. By default it suits the rate
   /// and size of the samples, and shrinks to fit the limit of locked memory.
-  std::optional<size_t> ring_size;
+  std::optional<size_t> ring_size{};
   /// Makes a flight recorder: new samples replace the oldest, and only `flush` gives any.
   bool overwrite = false;
   /// For the event string. `probe_resolvers()` of <libprof/probe.hpp> adds "uprobe:" and its like.
-  EventResolvers resolvers;
+  EventResolvers resolvers{};
 };
 
 /// What a sampler has and has not seen so far.

@@ -17,10 +17,10 @@ class Recording;
 struct ScriptOptions {
   enum class Time { absolute, since_first, since_previous };
 
-  SymbolOptions symbols;
-  SampleFilter filter;
+  SymbolOptions symbols{};
+  SampleFilter filter{};
   /// Each is one `perf script -F`, such as "comm,tid,ip" or "trace:+period,-cpu", applied in order.
-  std::vector<std::string> fields;
+  std::vector<std::string> fields{};
   /// One JSON object per sample and line, instead of perf's text.
   bool json = false;
   Time time = Time::absolute;
@@ -29,7 +29,7 @@ struct ScriptOptions {
   bool inlined_calls = true;
   bool full_source_paths = false;
   /// As in ReplayOptions.
-  std::optional<size_t> max_stack;
+  std::optional<size_t> max_stack{};
   bool background_threads = true;
 
   // Records other than samples, for the text.

@@ -13,17 +13,17 @@ namespace libprof::inline v0 {
 /// Where symbols and debug information are looked for, and how names are spelled.
 struct SymbolOptions {
   /// A folder that stands for "/" in the paths of binaries, debug files and JIT maps.
-  std::string symfs;
+  std::string symfs{};
   /// A copy of /proc/kallsyms, to use instead of the running kernel's.
-  std::string kallsyms;
+  std::string kallsyms{};
   /// The kernel's ELF image, which also gives its lines and inlined calls.
-  std::string vmlinux;
+  std::string vmlinux{};
   /// Whether C++ and Rust names are demangled.
   bool demangle = true;
   /// Whether C++ names keep their parameter lists, which tell overloads apart, as in perf.
   bool parameters = true;
   /// The build-id cache. If absent, BuildIdCache::default_folder(); if empty, none.
-  std::optional<std::string> cache_folder;
+  std::optional<std::string> cache_folder{};
   /// The roots of separate debug files.
   std::vector<std::string> debug_folders = {"/usr/lib/debug"};
   /// Whether the servers in $DEBUGINFOD_URLS, if any, are asked for what this machine lacks.

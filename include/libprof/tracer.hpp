@@ -87,22 +87,22 @@ class LIBPROF_API SystemCall {
 struct TracerOptions {
   /// Comma-separated lists of names and globs, such as "open*,close". The rest of a list after a
   /// `!` is left out. If nothing is named but that, every other call is traced.
-  std::vector<std::string> calls;
+  std::vector<std::string> calls{};
   /// Whether calls are visited. Without this only `summarize` is of use, and tracing costs least.
   bool report = true;
   /// Adds the calls up for `Tracer::summary`, whatever the next two options hide.
   bool summarize = false;
   bool only_failures = false;
-  std::optional<std::chrono::nanoseconds> longer_than;
+  std::optional<std::chrono::nanoseconds> longer_than{};
   /// Also reports a call once it has lasted this long, so that a hang shows.
-  std::optional<std::chrono::nanoseconds> blocked_after;
+  std::optional<std::chrono::nanoseconds> blocked_after{};
   /// Processes to leave out. A system-wide tracer always leaves its own out.
-  std::vector<int> ignored_pids;
+  std::vector<int> ignored_pids{};
   /// How many bytes of a buffer are copied, at most 4,096. Paths are always whole.
   size_t buffer_size = 32;
   /// The room for calls that wait to be visited, rounded up to a power of two of pages. At most
   /// 1 GiB. By default it is 16 MiB, in which about 100,000 calls fit.
-  std::optional<size_t> ring_size;
+  std::optional<size_t> ring_size{};
   /// Without BPF, memory and descriptors cannot be read: pointers are shown as addresses.
   bool use_bpf = true;
 };
@@ -136,7 +136,7 @@ struct CallSummaryFormat {
   /// Lists each call's errors. JSON always does.
   bool errors = false;
   /// The most rows of a table.
-  std::optional<size_t> most_rows;
+  std::optional<size_t> most_rows{};
 };
 
 /// What a tracer has and has not seen so far.

@@ -57,9 +57,9 @@ struct ValueOptions {
   /// Longer arrays end in "...". Strings are shown whole.
   size_t most_elements = 64;
   /// Whether a member is shown. This is how to choose among a union's members.
-  std::function<bool(const ValueMember&)> show;
+  std::function<bool(const ValueMember&)> show{};
   /// A member's text, such as the names of its flags, or nothing for the usual one.
-  std::function<std::optional<std::string>(const ValueMember&)> spell;
+  std::function<std::optional<std::string>(const ValueMember&)> spell{};
 };
 
 struct LayoutOptions {
@@ -211,9 +211,9 @@ struct TypeOptions {
   /// With `any`, DWARF if the file or its debug file has it, and else BTF.
   Format format = Format::any;
   /// The BTF that a module's builds on. By default, a file named vmlinux beside it.
-  std::string base_btf;
+  std::string base_btf{};
   /// Where separate debug files are looked for.
-  SymbolOptions symbols;
+  SymbolOptions symbols{};
 };
 
 /// The types of one program, kernel or module.

@@ -85,6 +85,16 @@ TEST_F(Installed, PkgConfigLinksEitherLibrary) {
   EXPECT_THAT(libraries_of("alone"), Not(testing::ContainsRegex("libprof|libdw|libelf|libbpf")));
 }
 
+TEST_F(Installed, HeadersAndPartialOptionsRaiseNoWarning) {
+  shell(R"(
+    for header in "$PREFIX"/include/libprof/*.hpp; do
+      [[ $header == */benchmark.hpp ]] || echo "#include <libprof/${header##*/}>"
+    done >all.cpp
+    cat >>all.cpp <<<'libprof::SamplerOptions a{.frequency = 999};
+      libprof::ProfilerOptions b{.wall_clock = true}; libprof::ReportOptions c{.colour = true};'
+    c++ -std=c++20 -Wall -Wextra -Wshadow -Werror -fsyntax-only -I"$PREFIX/include" all.cpp)");
+}
+
 TEST_F(Installed, CMakeFindsEitherLibrary) {
   REQUIRE(!find_program("cmake").empty(), "CMake is not installed");
   shell(R"(cmake -G Ninja -B cmake -DCMAKE_PREFIX_PATH="$PREFIX" && cmake --build cmake)");
