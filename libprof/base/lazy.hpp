@@ -16,27 +16,34 @@ class Lazy {
   template <class Make>
   const T& get(Make&& make) const {
     if (made_.load(std::memory_order_acquire)) [[likely]]
-      return *value_;
+      return slot_->value;
     const std::lock_guard lock{mutex_};
-    if (made_.load(std::memory_order_relaxed)) return *value_;
+    if (made_.load(std::memory_order_relaxed)) return slot_->value;
     if constexpr (std::is_invocable_v<Make>)
-      value_.emplace(make());
+      slot_.emplace(make());
     else
-      make(value_.emplace());
+      make(slot_.emplace().value);
     made_.store(true, std::memory_order_release);
-    return *value_;
+    return slot_->value;
   }
 
   /// Only before the object is shared.
   void set(T value) {
-    value_.emplace(std::move(value));
+    slot_.emplace(std::move(value));
     made_ = true;
   }
 
  private:
+  /// Clang takes a T that is nested in this object's class for one without a default constructor.
+  struct Slot {
+    Slot() : value() {}
+    explicit Slot(T&& made) : value(std::move(made)) {}
+    T value;
+  };
+
   mutable std::atomic<bool> made_ = false;
   mutable std::mutex mutex_;
-  mutable std::optional<T> value_;
+  mutable std::optional<Slot> slot_;
 };
 
 }  // namespace libprof::inline v0

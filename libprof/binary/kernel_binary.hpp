@@ -47,8 +47,8 @@ class KernelBinary final : public Binary {
   };
   /// A table, and what turns a sampled address into one of its own.
   struct Names {
-    const SymbolTable* table;
-    uint64_t bias;
+    const SymbolTable* table = nullptr;
+    uint64_t bias = 0;
   };
   struct Image {
     std::unique_ptr<ElfBinary> binary;

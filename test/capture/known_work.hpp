@@ -27,7 +27,7 @@ class FreshPages {
   ~FreshPages() { munmap(memory_, size_); }
 
   /// A sanitizer's shadow memory would fault too.
-  [[gnu::no_sanitize("address", "thread")]] void touch() const {
+  [[gnu::no_sanitize_address, gnu::no_sanitize_thread]] void touch() const {
     for (size_t at = 0; at < size_; at += getpagesize())
       static_cast<volatile char*>(memory_)[at] = 1;
   }
