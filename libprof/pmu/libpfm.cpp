@@ -6,7 +6,6 @@
 #include <dlfcn.h>
 #include <perfmon/pfmlib.h>
 
-#include <bit>
 #include <climits>
 #include <mutex>
 
@@ -87,7 +86,7 @@ class Libpfm {
     void* library = dlopen("libpfm.so.4", RTLD_NOW | RTLD_LOCAL);
     if (!library) return;
     decltype(&pfm_initialize) initialize = nullptr;
-    decltype(&pfm_get_pmu_info) model_info = nullptr;
+    pfm_err_t (*model_info)(int, pfm_pmu_info_t*) = nullptr;
     const auto bind = [&](auto& function, const char* name) {
       function =
           reinterpret_cast<std::remove_reference_t<decltype(function)>>(dlsym(library, name));
@@ -101,7 +100,7 @@ class Libpfm {
     // Past PFM_PMU_MAX too, as the library may be newer than its header was.
     for (int id = 0; id < 4 * PFM_PMU_MAX; id++) {
       pfm_pmu_info_t model{.size = sizeof model};
-      if (model_info(std::bit_cast<pfm_pmu_t>(id), &model) == PFM_SUCCESS && model.is_present &&
+      if (model_info(id, &model) == PFM_SUCCESS && model.is_present &&
           (model.type == PFM_PMU_TYPE_CORE || model.type == PFM_PMU_TYPE_UNCORE))
         models_.push_back(model);
     }

@@ -174,10 +174,10 @@ TEST_F(RightNames, OfGeneratedCodeInAMemfd) {
 TEST_F(RightNames, OfGeneratedCodeInAContainer) {
   REQUIRE(can_unshare(), "needs to make namespaces");
   // The program is opened before its folder is hidden, and its map is gone with the namespace.
-  record("unwind", {"unshare", "-mpf", "--mount-proc", "sh", "-c",
-                    "exec 3<$0; mount -t tmpfs none /tmp; cat <&3 >/tmp/jit; chmod +x /tmp/jit;"
-                    "exec /tmp/jit jit 400",
-                    workload("detours.c")});
+  const std::string inside =
+      "exec 3<$0; mount -t tmpfs none /tmp; cat <&3 >/tmp/jit; chmod +x /tmp/jit;"
+      "exec /tmp/jit jit 400";
+  record("unwind", {"unshare", "-mpf", "--mount-proc", "sh", "-c", inside, workload("detours.c")});
   EXPECT_TRUE(nearly_all(script(), ";work;", ";main;jit;generated code;work;"));
 }
 
