@@ -82,6 +82,7 @@ class CounterSet::Builder {
     }
     describe_rows();
     map_pages();
+    set_.anchors_ = std::move(opener_.anchors());
     set_.notes_ = opener_.notes();
     if (target().kind() != Target::Kind::command)
       for (const Place& thread : opener_.places().threads())

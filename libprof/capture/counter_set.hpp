@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <map>
+
 #include <libprof/counters.hpp>
 
 #include "libprof/capture/counter_plan.hpp"
@@ -84,6 +86,7 @@ class CounterSet {
   std::shared_ptr<const CountLayout> layout_;
   std::vector<std::string> notes_;
   std::vector<Group> groups_;
+  std::map<int, Descriptor> anchors_;
   std::vector<std::vector<Source>> sources_;  // by row
   std::vector<std::pair<int, std::string>> thread_names_;
   size_t word_count_ = 3;

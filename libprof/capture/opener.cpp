@@ -83,6 +83,23 @@ Descriptor open_with_known_features(OpenRequest& request, const Place& place, in
   return open_precisely(request, place, group_fd);
 }
 
+/// The kernel saves time by letting tasks that inherited the same events swap them at a context
+/// switch. When one of those ends, it can take a uprobe out of another that still runs. An event
+/// that is inherited and sampled with its count forbids the swap from Linux 6.12 on; before that,
+/// one that is not inherited at least forbids it among the thread's own children.
+Descriptor open_anchor(const Attr& event, const Place& thread) {
+  Attr anchor;
+  anchor->type = PERF_TYPE_SOFTWARE;
+  anchor->config = PERF_COUNT_SW_DUMMY;
+  anchor->disabled = anchor->exclude_kernel = anchor->inherit = 1;
+  anchor.set_flag(Attr::Flag::inherit_thread, event.flag(Attr::Flag::inherit_thread));
+  anchor->sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_TID;
+  if (Descriptor fd = open_perf_event(anchor, thread)) return fd;
+  anchor->inherit = 0;
+  anchor.set_flag(Attr::Flag::inherit_thread, false);
+  return open_perf_event(anchor, thread);
+}
+
 }  // namespace
 
 Descriptor open_perf_event(const Attr& attr, const Place& place, int group_fd) {
@@ -135,6 +152,9 @@ Descriptor Opener::try_open(OpenRequest& request, const Place& place, int group_
         std::count(trial.dropped_features.begin(), trial.dropped_features.end(), feature.name))
       note(feature.consequence);
   request = std::move(trial);
+  if (request.attr->type == PERF_TYPE_TRACEPOINT && request.attr->inherit && place.tid >= 0 &&
+      !anchors_.contains(place.tid))
+    anchors_[place.tid] = open_anchor(request.attr, {place.pid, place.tid});
   return fd;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -62,8 +63,12 @@ class Opener {
   const std::vector<std::string>& notes() const { return notes_; }
   void note(std::string text);
 
+  /// Descriptors, by thread, that must stay open for as long as the events do.
+  std::map<int, Descriptor>& anchors() { return anchors_; }
+
  private:
   Places places_;
+  std::map<int, Descriptor> anchors_;
   std::vector<std::string> notes_;
 };
 

@@ -31,7 +31,7 @@ class TextBuffer {
     *extend(1) = c;
     return *this;
   }
-  [[gnu::always_inline]] TextBuffer& operator<<(std::string_view text) {
+  TextBuffer& operator<<(std::string_view text) {
     if (!text.empty()) std::memcpy(extend(text.size()), text.data(), text.size());
     return *this;
   }

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include <filesystem>
+#include <sstream>
 
 #include "test/probe/probed.hpp"
 #include "test/support/guest.hpp"
@@ -34,6 +35,17 @@ TEST_P(EachBuild, CountsEveryCallAcrossThreadsAndForks) {
                         {program, "calls"}),
               ElementsAre(known_calls, known_calls, known_calls));
   EXPECT_THAT(probes_in(program), IsEmpty());
+}
+
+TEST_P(EachBuild, AChildThatEndsTakesNoProbeFromItsSiblings) {
+  int major = 0;
+  int minor = 0;
+  char dot = 0;
+  std::istringstream{contents_of("/proc/sys/kernel/osrelease")} >> major >> dot >> minor;
+  REQUIRE(major * 100 + minor >= 612, "before Linux 6.12 only a command's own children are safe");
+  EXPECT_THAT(counts_of(in + probed_point("// in the loop"),
+                        {"sh", "-c", "for _ in $(seq 20); do $0 calls; done", program}),
+              ElementsAre(20 * known_calls));
 }
 
 TEST_P(EachBuild, FetchesTheValuesThatWerePassed) {
