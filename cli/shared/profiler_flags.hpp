@@ -13,15 +13,19 @@ namespace libprof::cli {
 /// parsed.
 class ProfilerFlags {
  public:
+  ProfilerFlags() {
+    profiler.sampling.call_graph = {CallGraph::Mode::unwind};
+    profiler.profile = {.inlined_calls = false};
+    profiler.profile.symbols.parameters = false;  // they would not fit on a line
+    profiler.memory_limit = size_t{1} << 30;
+  }
+
   void declare(Options& options);
   /// Applies the flags, and returns the command's words.
   std::vector<std::string> parse(const Options& options, const std::vector<std::string>& arguments);
 
   TargetFlags target;
-  /// Parameter lists would not fit on a line.
-  ProfilerOptions profiler{.sampling = {.call_graph = {CallGraph::Mode::unwind}},
-                           .profile = {.symbols = {.parameters = false}, .inlined_calls = false},
-                           .memory_limit = size_t{1} << 30};
+  ProfilerOptions profiler;
 };
 
 /// A Profiler on what the flags name, or else on a command. The command, if any, runs from the

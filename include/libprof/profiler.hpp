@@ -21,7 +21,7 @@ struct ProfilerOptions {
   std::string events{};
   /// Without a frequency or period it is 999 Hz, and without a call graph stacks are unwound from
   /// up to 64 KiB. `enabled = false` starts paused. The clock is always CLOCK_MONOTONIC.
-  SamplerOptions sampling{};
+  SamplerOptions sampling = SamplerOptions();  // with braces, GCC 12 warns in the user's code
   /// Whether samples have stacks at all.
   bool stacks = true;
   /// Makes the one event "wall-clock": the nanoseconds of each thread, running or not. The stack of
