@@ -13,6 +13,13 @@ namespace {
 volatile unsigned long sink;
 
 /// Of every thread, so the profiler's own are included.
+libprof::ProfilerOptions at_rate(uint64_t frequency, bool enabled = true) {
+  libprof::ProfilerOptions options;
+  options.sampling.frequency = frequency;
+  options.sampling.enabled = enabled;
+  return options;
+}
+
 double process_seconds() {
   timespec now{};
   clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
@@ -39,7 +46,7 @@ double cpu_seconds(Work work) {
 }
 
 void print_running_cost(uint64_t frequency) {
-  libprof::Profiler profiler{{.sampling = {.frequency = frequency}}};
+  libprof::Profiler profiler{at_rate(frequency)};
   descend();
   profiler.snapshot();  // waits until the names are read, which happens once
   std::vector<double> alone;
@@ -64,7 +71,7 @@ int main() try {
   print_running_cost(999);
 
   constexpr int labels = 200'000;
-  libprof::Profiler profiler{{.sampling = {.enabled = false}}};
+  libprof::Profiler profiler{at_rate(999, false)};
   const double labelling = cpu_seconds([&] {
     for (int round = 0; round < labels; round++) const auto label = profiler.label("GET /users");
     profiler.stop();
@@ -74,7 +81,7 @@ int main() try {
 
   const double alone = cpu_seconds([] { descend(); });
   const double whole = cpu_seconds([] {
-    libprof::Profiler once{{.sampling = {.frequency = 100}}};
+    libprof::Profiler once{at_rate(100)};
     descend();
     once.stop();
   });
