@@ -312,7 +312,7 @@ class BtfGraph : public TypeGraph {
       const Entry entry = entry_at(id);
       // First what nearly always fails: the kinds come in no order that a CPU could predict.
       const std::string_view text = strings_from(entry.name);
-      if (text.size() <= name.size() || (text[0] != name[0]) | (text[name.size()] != '\0')) return;
+      if (text.size() <= name.size() || text[0] != name[0] || text[name.size()] != '\0') return;
       const auto actual = name_space_of(entry);
       if (actual && admits(space, *actual) && string_at(entry.name) == name &&
           (best == 0 || rank(id) < rank(best)))
