@@ -217,11 +217,14 @@ TEST(Annotate, PrintsCodeWithItsSourceAndFields) {
 TEST(Annotate, SeveralEventsAndMissingInformation) {
   REQUIRE_ANNOTATION();
   const ScratchFolder folder;
-  // The faults alternate between two arrays, so the period is odd.
+  // The faults alternate between two arrays, so the period is odd. With MALLOC_PERTURB_, which
+  // meson sets, they would all be calloc's.
   const Words events = {"-e", "cpu-clock:u,page-faults/period=101/u"};
   const std::string two =
-      run_tool("annotate", {"--data-type=order", "-i",
-                            record_into(folder, events, {workload("fields.c"), "1"})})
+      run_tool("annotate",
+               {"--data-type=order", "-i",
+                record_into(folder, events,
+                            {"env", "-u", "MALLOC_PERTURB_", workload("fields.c"), "1"})})
           .out;
   EXPECT_THAT(two, HasSubstr(" event[1] = page-faults"));
   EXPECT_THAT(two,

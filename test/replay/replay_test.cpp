@@ -118,7 +118,8 @@ TEST(Replay, SumsUpMissingNamesByCause) {
   EXPECT_THAT(replay(made, place).warnings,
               ElementsAre("no name for 75.0% of the samples: " + made.symbols().symfs +
                           "/gone/lib5.so is not on this machine; "
-                          "bring it with libprof-archive, or pass --symfs. Likewise lib4.so, "
+                          "bring it with libprof-archive, or pass --symfs; if it was deleted, "
+                          "build it again. Likewise lib4.so, "
                           "lib3.so and 2 more"));
 }
 
