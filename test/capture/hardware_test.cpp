@@ -198,7 +198,7 @@ TEST_F(Hardware, RegistersTakeFewerInstructionsThanASystemCall) {
 TEST_F(Hardware, OnlyTheObservedThreadReadsRegisters) {
   Counters counters{instructions};
   measure_loop(counters, 2);
-  std::thread{[&] { EXPECT_LT(measure_loop(counters, 1e7)[0].value(), 1e6); }}.join();
+  std::thread{[&] { EXPECT_FALSE(measure_loop(counters, 2)[0].has_value()); }}.join();
   const pid_t child = fork();
   if (child == 0) _exit(measure_loop(counters, 2)[0].has_value());
   int status = -1;
