@@ -199,12 +199,12 @@ TEST_F(WholeStacks, FramePointersReportTheKernelsDepthLimit) {
 
 TEST_F(WholeStacks, FramePointersJoinKernelAndUserFrames) {
   REQUIRE(may_sample_kernel(), "needs to sample the kernel");
-  ASSERT_EQ(
-      run_tool("record",
-               {"-N", "-e", "cpu-clock", "-g", with_frame_pointers("detours.c"), "forked", "60"},
-               here)
-          .status,
-      0);
+  ASSERT_EQ(run_tool("record",
+                     {"-N", "-e", "cpu-clock", "-F", "10000", "-g",
+                      with_frame_pointers("detours.c"), "forked", "300"},
+                     here)
+                .status,
+            0);
   EXPECT_TRUE(nearly_all(script(), ";kernel_clone;", ";main;"));
 }
 
