@@ -1,5 +1,5 @@
 project('libprof', 'cpp',
-  version: '0.0.1',
+  version: '0.1.0',
   license: 'MIT',
   meson_version: '>= 0.61',
   default_options: [

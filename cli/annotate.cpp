@@ -35,7 +35,7 @@ Manual manual() {
 
 struct AnnotateFlags {
   AnalysisFlags analysis;
-  AnnotationStyle style{.colour = wants_colour(STDOUT_FILENO)};
+  AnnotationStyle style{.color = wants_color(STDOUT_FILENO)};
   DisassemblyOptions disassembly;
   std::optional<std::string> data_type;
   std::vector<std::string> symbols;
@@ -95,7 +95,7 @@ struct AnnotateFlags {
                  [] {});
     options.flag("type-stat", "count what has no type by reason, as is always the case", [] {});
     options.flag("quiet,q", "print no warnings", quiet);
-    add_terminal_flags(options, style.colour, paged);
+    add_terminal_flags(options, style.color, paged);
     analysis.input.add_flags(options);
     analysis.declare_samples(options);
   }
@@ -120,13 +120,13 @@ std::string show(Annotation& annotation, AnnotateFlags& flags) {
     write_data_types(std::cout, profile, annotation.events(), flags.style);
     return "";
   }
-  flags.disassembly.least_share = flags.style.percent_limit / 100;
+  flags.disassembly.min_share = flags.style.percent_limit / 100;
   const std::vector<AnnotatedFunction> functions = annotation.functions(flags.disassembly);
   if (functions.empty()) return "no function that has a name has enough samples to be shown";
   const Pager pager{flags.paged};
   for (const AnnotatedFunction& function : functions)
     if (std::cout && (function.problem.empty() || !flags.skip_missing))
-      write_function(std::cout, function, annotation.events(), flags.style);
+      write_disassembly(std::cout, function, annotation.events(), flags.style);
   return "";
 }
 

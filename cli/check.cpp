@@ -27,14 +27,14 @@ Manual manual() {
   };
 }
 
-void print_line(const Check& check) {
-  const bool colour = wants_colour(STDOUT_FILENO);
+void print_line(const MachineCheck& check) {
+  const bool color = wants_color(STDOUT_FILENO);
   std::string line =
       fmt::format("{}{:<4}{} {:<17} {}",
-                  !colour       ? ""
+                  !color        ? ""
                   : check.works ? "\033[32m"
                                 : "\033[31m",
-                  check.works ? "yes" : "no", colour ? "\033[m" : "", check.id, check.title);
+                  check.works ? "yes" : "no", color ? "\033[m" : "", check.id, check.title);
   if (!check.detail.empty()) line += ": " + check.detail;
   if (!check.works) line += fmt::format("\n{:23}-> {}", "", check.remedy);
   fmt::print("{}\n", line);
@@ -47,15 +47,16 @@ int body(const Arguments& arguments) {
   options.flag("quiet,q", "Print nothing; only set the exit status.", quiet);
   const Arguments ids = options.parse(arguments);
 
-  std::vector<Check> checks = check_machine();
+  std::vector<MachineCheck> checks = check_machine();
   std::string known;
-  for (const Check& check : checks) known += (known.empty() ? "" : ", ") + check.id;
+  for (const MachineCheck& check : checks) known += (known.empty() ? "" : ", ") + check.id;
   for (const std::string& id : ids)
-    if (std::none_of(checks.begin(), checks.end(), [&](const Check& c) { return c.id == id; }))
+    if (std::none_of(checks.begin(), checks.end(),
+                     [&](const MachineCheck& c) { return c.id == id; }))
       options.refuse(fmt::format("there is no check '{}'; choose from {}", id, known));
 
   int status = 0;
-  for (const Check& check : checks) {
+  for (const MachineCheck& check : checks) {
     if (!ids.empty() && std::count(ids.begin(), ids.end(), check.id) == 0) continue;
     if (!ids.empty() && !check.works) status = 1;
     if (quiet) continue;

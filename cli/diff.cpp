@@ -35,7 +35,7 @@ Manual manual() {
 struct DiffFlags {
   ProfileOptions profile;
   DifferenceOptions difference;
-  DifferenceStyle style{.colour = wants_colour(STDOUT_FILENO)};
+  DifferenceStyle style{.color = wants_color(STDOUT_FILENO)};
   std::optional<std::string> times;
   std::vector<std::string> outputs;
   bool force = false;
@@ -164,7 +164,7 @@ int diff(const Arguments& arguments) {
   const std::vector<Profile> profiles = read_profiles(flags, paths);
   const std::vector<ProfileDifference> differences = compare_profiles(profiles, flags.difference);
   for (const std::string& path : flags.outputs)
-    profiles[1].save_difference(profiles[0], path, {.title = paths[1] + " against " + paths[0]});
+    save_difference(profiles[0], profiles[1], path, {.title = paths[1] + " against " + paths[0]});
   {
     const Pager pager{flags.paged};
     for (const ProfileDifference& difference : differences) {

@@ -47,7 +47,7 @@ struct LatencySettings {
     options.value("mmap-pages,m", "SIZE", "The size of each CPU's ring, such as 16M.",
                   [this](const std::string& text) { meter.ring_size = to_size(text); });
     options.value("max-probes", "N", "Let one glob match up to N functions (128).",
-                  meter.probes.most_places);
+                  meter.probes.max_places);
     options.flag("json,j", "Print one JSON object per function, with times in nanoseconds.", json);
 
     const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
@@ -72,10 +72,10 @@ int latency(const Arguments& arguments) {
   supervisor.watch(child, target);
   if (child) child->start();
   while (!supervisor.wait({meter.fd()}).finished) meter.drain();
-  const Latencies latencies = meter.stop();
+  const Latencies latencies = meter.finish();
 
   std::cout << (settings.json ? to_json(latencies) : to_string(latencies)) << std::flush;
-  for (const std::string& note : latencies.notes) warn(note);
+  for (const std::string& warning : latencies.warnings) warn(warning);
   return supervisor.finish();
 }
 

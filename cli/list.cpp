@@ -100,16 +100,16 @@ int list(const Arguments& arguments) {
   if (json && names_only) options.refuse("-j cannot be combined with --raw-dump");
 
   const Listing listing = list_events(PmuCatalog::from_sysfs(sysfs, catalog), selection);
-  const std::string text = json         ? listing_json(listing)
+  const std::string text = json         ? to_json(listing)
                            : names_only ? listing_names(listing)
-                                        : listing_text(listing, style);
+                                        : to_string(listing, style);
   if (output.empty() || output == "-")
     fmt::print("{}", text);
   else
     save(output, text);
   std::fflush(stdout);
   if (!names_only)
-    for (const std::string& note : listing.notes) warn(note);
+    for (const std::string& warning : listing.warnings) warn(warning);
   return listing.events.empty() && listing.metrics.empty() && listing.metric_groups.empty() ? 1 : 0;
 }
 

@@ -79,7 +79,7 @@ struct MemFlags {
                   [this](const std::string& list) { set_type(list); });
     options.value("ldlat", "CYCLES",
                   "record: sample only the loads that take this long (30 on Intel)",
-                  sampling.least_latency);
+                  sampling.min_latency);
     options.value(
         "event,e", "EVENT,...",
         "record: sample these in place of the machine's own, which 'list' prints",
@@ -129,7 +129,7 @@ void add_record_flags(MemFlags& flags, bool quiet) {
   if (flags.physical) flags.passed.emplace_back("--phys-data");
   if (flags.page_size) flags.passed.emplace_back("--data-page-size");
   const bool one_type = !flags.sampling.loads || !flags.sampling.stores;
-  const bool filters = one_type || flags.sampling.least_latency;
+  const bool filters = one_type || flags.sampling.min_latency;
   if (own || !flags.events.empty()) {
     if (filters && !flags.events.empty())
       warn("-e names the events, so --type and --ldlat do not apply");
@@ -148,7 +148,7 @@ void add_record_flags(MemFlags& flags, bool quiet) {
 }
 
 void add_report_flags(MemFlags& flags) {
-  if (!flags.sampling.loads || !flags.sampling.stores || flags.sampling.least_latency ||
+  if (!flags.sampling.loads || !flags.sampling.stores || flags.sampling.min_latency ||
       !flags.events.empty())
     warn("--type, --ldlat and --event apply only to record; the report has every event");
   flags.passed.insert(flags.passed.end(), {"--mem-mode", "-n"});

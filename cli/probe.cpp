@@ -120,8 +120,7 @@ struct ProbeSettings {
     options.flag("force,f", "If the event's name is taken, add a number to it.", force);
     options.flag("no-inlines", "Leave out a function's inlined copies.", probes.inlined_copies,
                  false);
-    options.value("max-probes", "N", "Let one probe have up to N places (128).",
-                  probes.most_places);
+    options.value("max-probes", "N", "Let one probe have up to N places (128).", probes.max_places);
     options.flag("demangle", "With -F, demangle names, as by default.", probes.symbols.demangle);
     options.flag("no-demangle", "With -F, show names as the linker has them.",
                  probes.symbols.demangle, false);
@@ -139,12 +138,12 @@ void print_probe(const Probe& probe, const std::string& point) {
 }
 
 void list_probes(const std::string& pattern) {
-  for (const Probe& probe : ProbeTable{}.list(pattern))
+  for (const Probe& probe : ProbeRegistry{}.list(pattern))
     for (const Probe::Place& place : probe.places) print_probe(probe, place.description);
 }
 
 void remove_probes(const ProbeSettings& settings) {
-  const ProbeTable table;
+  const ProbeRegistry table;
   std::exception_ptr failure;
   for (const std::string& pattern : settings.to_remove) {
     const std::vector<Probe> probes = table.list(pattern);
@@ -168,7 +167,7 @@ std::vector<Probe> find_all(const ProbeSettings& settings, const Arguments& desc
   for (const std::string& description : descriptions)
     for (Probe& probe : finder.find(description)) {
       if (!settings.quiet)
-        for (const std::string& note : probe.notes) warn(note);
+        for (const std::string& warning : probe.warnings) warn(warning);
       probes.push_back(std::move(probe));
     }
   return probes;
@@ -176,7 +175,7 @@ std::vector<Probe> find_all(const ProbeSettings& settings, const Arguments& desc
 
 /// All of them or none.
 void add_all(std::vector<Probe>& probes, bool force) {
-  const ProbeTable table;
+  const ProbeRegistry table;
   for (size_t index = 0, repeat = 0; index < probes.size();) {
     Probe probe = probes[index];
     if (repeat) probe.name = fmt::format("{:.57}_{}", probe.name, repeat);

@@ -87,8 +87,8 @@ std::string functions_text(const Profile& profile, size_t rows) {
                 .call_graph = {.layout = CallGraphStyle::Layout::none},
                 .group = false,
                 .percent_limit = 0.005,
-                .most_rows = rows,
-                .colour = wants_colour(STDERR_FILENO)});
+                .max_rows = rows,
+                .color = wants_color(STDERR_FILENO)});
   // What was lost is among the warnings.
   std::string text = out.str();
   text.erase(0, text.find("# Samples"));
@@ -149,7 +149,7 @@ int profile(const Arguments& arguments) {
     warn("no sample was taken; observe for longer, raise -F, or add --wall to see waiting");
 
   save.title = run.subject();
-  save.notes = to_string(counts);
+  save.caption = to_string(counts);
   for (const std::string& path : outputs) {
     try {
       profile.save(path, save);

@@ -117,7 +117,7 @@ void add_output_flags(Options& options, Settings& settings) {
               "100M, or after a time such as 30s, 5m, 1h or 1d.",
               [&settings](const auto& text) { set_switch(settings, text.value_or("signal")); });
   options.value("switch-max-files", "N", "Keep only the newest N of those files.",
-                recorder.most_files);
+                recorder.max_files);
   options.flag("timestamp-filename", "Finish the file as FILE.TIMESTAMP.",
                recorder.timestamp_filename);
 }
@@ -192,7 +192,7 @@ bool obey(std::string_view line, Recorder& recorder, bool& stop) {
     else if (verb == "disable")
       argument.empty() ? recorder.stop() : recorder.stop(argument);
     else if (line == "snapshot")
-      recorder.snapshot();
+      recorder.flush();
     else if (line == "evlist" || line == "evlist -v")
       print_events(recorder, !argument.empty());
     else if (line == "stop")
@@ -215,7 +215,7 @@ void supervise(Recorder& recorder, Supervisor& supervisor, Settings& settings) {
     const Supervisor::Wake wake = supervisor.wait({recorder.fd(), settings.control.fd()},
                                                   std::min(next_toggle(), progress.due()));
     if (wake.signal == SIGUSR2)
-      settings.switch_on_signal ? recorder.switch_output() : recorder.snapshot();
+      settings.switch_on_signal ? recorder.switch_output() : recorder.flush();
     if (wake.finished) return;
     settings.control.serve([&](std::string_view line) { return obey(line, recorder, stop); });
     for (; next_toggle() <= Clock::now(); settings.toggles.pop_front()) {
@@ -252,7 +252,7 @@ int record(const Arguments& arguments) try {
   add_flags(options, settings);
   const Arguments words = options.parse(arguments);
   settings.target.check(options);
-  if (settings.recorder.most_files && !settings.recorder.timestamp_filename)
+  if (settings.recorder.max_files && !settings.recorder.timestamp_filename)
     options.refuse("--switch-max-files needs --switch-output");
   settings.recorder.command_line = {"libprof", "record"};
   for (const std::string& argument : arguments) settings.recorder.command_line.push_back(argument);

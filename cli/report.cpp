@@ -72,7 +72,7 @@ bool has_taken_branches(const Recording& recording) {
 struct ReportFlags {
   AnalysisFlags analysis;
   ProfileOptions profile;
-  ReportOptions report{.colour = wants_colour(STDOUT_FILENO)};
+  ReportOptions report{.color = wants_color(STDOUT_FILENO)};
   std::optional<bool> branches;
   bool memory = false;
   bool memory_types = false;
@@ -122,7 +122,7 @@ struct ReportFlags {
                  [this] { memory_keys.emplace_back("data_page_size"); });
     options.flag("stats", "count the records of each type instead", stats);
     options.flag("quiet,q", "print no comments and no warnings", report.comments, false);
-    add_terminal_flags(options, report.colour, paged);
+    add_terminal_flags(options, report.color, paged);
     analysis.declare(options);
   }
 
@@ -146,25 +146,11 @@ struct ReportFlags {
       return std::find(names.begin(), names.end(), name) != names.end();
     };
     for (const std::string& name : report.columns)
-      if (!lists(Arguments{"overhead", "overhead_children", "sample", "period"}, name) &&
-          !lists(profile.keys, name))
-        profile.keys.push_back(name);
+      if (!is_number_column(name) && !lists(profile.keys, name)) profile.keys.push_back(name);
     if (!report.columns.empty() && !lists(report.columns, "overhead_children"))
       report.children = false;
   }
 };
-
-bool has_rows(const Profile& profile, const ReportFlags& flags) {
-  for (size_t event = 0; event < profile.events().size(); event++) {
-    if (!profile.events()[event].total.samples) continue;
-    // An event's total includes samples that the filter hides.
-    if (flags.profile.filter.empty()) return true;
-    const ProfileTable table = profile.table(
-        {.keys = flags.report.keys, .events = {event}, .children = flags.report.children});
-    if (!table.rows().empty()) return true;
-  }
-  return false;
-}
 
 int report(const Arguments& arguments) {
   ReportFlags flags;
@@ -197,15 +183,16 @@ int report(const Arguments& arguments) {
     flags.profile.inlined_calls = false;
 
   const Profile profile = read_profile(recording, flags.profile);
+  size_t rows = 0;
   {
     const Pager pager{flags.paged};
     flags.analysis.print_header(recording);
-    write_report(std::cout, profile, flags.report);
+    rows = write_report(std::cout, profile, flags.report);
   }
   if (!flags.report.comments) return 0;
   print_warnings(recording);
   for (const std::string& warning : profile.warnings()) warn(warning);
-  if (!has_rows(profile, flags))
+  if (rows == 0)
     warn(recording.name() +
          " has no samples to show; record for longer or with a higher -F, or widen the filters");
   return 0;

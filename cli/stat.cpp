@@ -92,7 +92,7 @@ class Stat {
         std::none_of(plan_->events.begin(), plan_->events.end(), timed) &&
         (counts[0].status() != CountStatus::not_counted || target.kind() != Target::Kind::command))
       throw Error{std::errc::not_supported, counts[0].reason()};
-    for (const std::string& note : counters.notes()) tell(note);
+    for (const std::string& warning : counters.warnings()) tell(warning);
     breakdown_ = settings_.breakdown;
     if (target.kind() == Target::Kind::cgroups && !breakdown_) breakdown_ = Breakdown::cgroup;
     if (breakdown_) counters.read_by(*breakdown_);  // refuses parts that the target lacks
@@ -167,7 +167,7 @@ class Stat {
   }
 
   void print_interval(const Parts& earlier, Parts parts, std::chrono::nanoseconds time) {
-    if (earlier.empty() && settings_.format.style == CountsFormat::Style::table)
+    if (earlier.empty() && settings_.style.format == CountsStyle::Format::table)
       output_.write(
           fmt::format("#{:>15} {:<{}}{:>18} unit events\n", "time", "", label_width(), "counts"));
     for (size_t i = 0; i < earlier.size(); i++)
@@ -181,11 +181,11 @@ class Stat {
   }
 
   void print(const Parts& parts, std::optional<std::chrono::nanoseconds> time = {}) {
-    CountsFormat format = settings_.format;
-    format.title = "'" + title_ + "'";
-    format.time = time;
-    format.reasons = false;
-    output_.write(breakdown_ ? to_string(parts, format) : to_string(parts[0].counts, format));
+    CountsStyle style = settings_.style;
+    style.title = "'" + title_ + "'";
+    style.time = time;
+    style.reasons = false;
+    output_.write(breakdown_ ? to_string(parts, style) : to_string(parts[0].counts, style));
     for (const CountsPart& part : parts)
       for (const Count& count : part.counts) {
         if (!count.has_value() && !(time && settings_.delay_ms < 0)) tell(count.reason());

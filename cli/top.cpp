@@ -50,7 +50,7 @@ struct TopFlags {
   ReportOptions report{.order_by_self = true,
                        .call_graph = {.layout = CallGraphStyle::Layout::none},
                        .group = false,
-                       .colour = wants_colour(STDOUT_FILENO)};
+                       .color = wants_color(STDOUT_FILENO)};
   Clock::duration delay = 2s;
   std::optional<uint64_t> refreshes;
   bool zeroes = false;
@@ -68,7 +68,7 @@ struct TopFlags {
                   });
     options.value("iterations", "N", "End after this many refreshes.",
                   [this](const std::string& text) { refreshes = to_integer(text, 1, INT64_MAX); });
-    options.value("entries,E", "N", "Show this many rows. Plain tables have 20.", report.most_rows);
+    options.value("entries,E", "N", "Show this many rows. Plain tables have 20.", report.max_rows);
     options.value("sort,s", "KEYS", "Sum by these keys. The default is comm,dso,sym.",
                   [this](const std::string& list) {
                     report.keys = to_list(list);
@@ -95,7 +95,7 @@ struct TopFlags {
 };
 
 void print_table(const Profile& profile, ReportOptions report) {
-  report.most_rows = report.most_rows.value_or(20);
+  report.max_rows = report.max_rows.value_or(20);
   std::ostringstream text;
   write_report(text, profile, report);
   std::cout << clipped(text.str(), STDOUT_FILENO) << std::flush;

@@ -23,8 +23,8 @@ using namespace std::chrono_literals;
 struct Settings {
   TargetFlags target;
   TracerOptions tracer;
-  CallFormat format;
-  CallSummaryFormat summary;
+  SystemCallStyle format;
+  TraceSummaryStyle summary;
   bool with_summary = false;
   std::string output;
   std::optional<uint64_t> most_events;
@@ -89,7 +89,7 @@ void declare_output(Options& options, Settings& settings) {
   options.flag("comm", "Print the names of threads, as is the default.", settings.format.comm);
   options.flag("no-comm", "Print only the ids of threads.", settings.format.comm, false);
   options.value("buffer-size", "BYTES", "How much of a buffer is shown (32), at most 4096.",
-                tracer.buffer_size);
+                tracer.max_buffer_bytes);
   options.flag("json", "Print one JSON object per line.", settings.format.json);
   options.flag("summary,s", "Print only a table of each thread's calls, added up in the kernel.",
                tracer.summarize);
@@ -101,8 +101,7 @@ void declare_output(Options& options, Settings& settings) {
                   if (text != "thread" && text != "total") refuse_value("give thread or total");
                   settings.summary.by_thread = text == "thread";
                 });
-  options.value("max-summary", "N", "At most this many rows per table.",
-                settings.summary.most_rows);
+  options.value("max-summary", "N", "At most this many rows per table.", settings.summary.max_rows);
 }
 
 void complete(const Options& options, Settings& settings, const Arguments& command) {
@@ -112,7 +111,7 @@ void complete(const Options& options, Settings& settings, const Arguments& comma
   TracerOptions& tracer = settings.tracer;
   tracer.summarize |= settings.with_summary || settings.summary.errors;
   tracer.report = settings.with_summary || !tracer.summarize;
-  if (!tracer.summarize && (!settings.summary.by_thread || settings.summary.most_rows))
+  if (!tracer.summarize && (!settings.summary.by_thread || settings.summary.max_rows))
     options.refuse("--summary-mode and --max-summary need -s or -S");
   if (!tracer.report && (settings.most_events || tracer.only_failures || tracer.longer_than))
     options.refuse(
@@ -174,7 +173,7 @@ void print_calls(Tracer& tracer, Supervisor& supervisor, const Settings& setting
     tracer.drain(print);
     output.flush();
   }
-  tracer.stop(print);
+  tracer.finish(print);
 }
 
 int run(const Arguments& arguments) {
@@ -211,7 +210,7 @@ int run(const Arguments& arguments) {
 
   const TraceSummary summary = tracer.summary();
   if (settings.tracer.summarize)
-    output.text += summary.format(settings.summary);
+    output.text += to_string(summary, settings.summary);
   else if (summary.lost && settings.format.json)
     output.text += fmt::format("{{\"lost\":{}}}\n", summary.lost);
   if (summary.lost && !settings.format.json && !settings.output.empty())

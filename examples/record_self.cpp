@@ -26,7 +26,7 @@ int main() try {
       {.output = "slow.data", .sampling = {.ring_size = 64 << 10, .overwrite = true}}};
 
   for (int request = 0; request < 50; request++)
-    if (serve(request) > CLOCKS_PER_SEC / 20) recorder.snapshot();
+    if (serve(request) > CLOCKS_PER_SEC / 20) recorder.flush();
 
   const libprof::RecorderSummary summary = recorder.finish();
   std::cout << summary.path << ": " << summary.sampling.samples << " samples\n";

@@ -10,7 +10,7 @@ int main(int argc, char** argv) try {
   libprof::Tracer tracer{libprof::Target::command(command), {.longer_than = 1ms}};
   const libprof::CommandResult result = tracer.run(command, [](const libprof::SystemCall& call) {
     std::cout << call.name() << " took " << *call.duration() / 1us << " us\n";
-    for (const libprof::CallArgument& argument : call.arguments())
+    for (const libprof::SystemCallArgument& argument : call.arguments())
       std::cout << "  " << argument.name << " = " << argument.text << '\n';
   });
   for (const std::string& warning : tracer.summary().warnings) std::cerr << warning << '\n';

@@ -56,6 +56,7 @@ libraries = both_libraries('prof', sources,
   link_args: '-Wl,--exclude-libs,ALL',  # libiberty is static, and not ours to export
   override_options: ['unity=off'],
   version: meson.project_version(),
+  soversion: '0',  # see "Compatibility" in docs/api.md
   install: true)
 
 libprof_dep = declare_dependency(

@@ -10,7 +10,7 @@
 
 namespace libprof::cli {
 
-EventResolvers tool_resolvers() { return probe_resolvers({.on_note = warn}); }
+std::vector<EventResolver> tool_resolvers() { return probe_resolvers({.on_warning = warn}); }
 
 void EventFlags::declare(Options& options, const std::string& help) {
   options.value("event,e", "EVENT,...", help, [this](const std::string& text) {

@@ -9,8 +9,8 @@
 
 namespace libprof::cli {
 
-/// `probe_resolvers`, with their notes as warnings.
-EventResolvers tool_resolvers();
+/// `probe_resolvers`, whose warnings are printed.
+std::vector<EventResolver> tool_resolvers();
 
 /// Each -e, with the --filter and --exclude-perf after it.
 class EventFlags {

@@ -15,7 +15,7 @@ class ProfilerFlags {
  public:
   ProfilerFlags() {
     profiler.sampling.call_graph = {CallGraph::Mode::unwind};
-    profiler.profile = {.inlined_calls = false};
+    profiler.profile = {.detailed = false, .inlined_calls = false};
     profiler.profile.symbols.parameters = false;  // they would not fit on a line
     profiler.memory_limit = size_t{1} << 30;
   }

@@ -75,13 +75,13 @@ std::string clipped(std::string_view text, int fd) {
   return out;
 }
 
-void add_terminal_flags(Options& options, bool& colour, bool& paged) {
+void add_terminal_flags(Options& options, bool& color, bool& paged) {
   options.add("stdio-color", Option::Value::next_if_any, "always|never|auto",
-              "when to use colour (auto)", [&colour](const auto& given) {
+              "when to use colour (auto)", [&color](const auto& given) {
                 const std::string when = given.value_or("always");
                 if (when != "always" && when != "never" && when != "auto")
                   refuse_value("'" + when + "' is neither always nor never nor auto");
-                colour = when == "auto" ? wants_colour(STDOUT_FILENO) : when == "always";
+                color = when == "auto" ? wants_color(STDOUT_FILENO) : when == "always";
               });
   options.flag("no-pager", "on a terminal, print without a pager", paged, false);
 }

@@ -12,7 +12,7 @@ namespace libprof::cli {
 class Options;
 
 /// --stdio-color and --no-pager.
-void add_terminal_flags(Options& options, bool& colour, bool& paged);
+void add_terminal_flags(Options& options, bool& color, bool& paged);
 
 /// Untrusted text in at most this many columns of a terminal, and with `padded` in exactly as many.
 /// What the locale cannot print becomes '?'.

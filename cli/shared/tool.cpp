@@ -75,10 +75,10 @@ void warn(std::string_view message) {
   std::cerr << fmt::format("{}: {}\n", program_invocation_short_name, message);
 }
 
-bool wants_colour(int fd) {
-  const char* no_colour = std::getenv("NO_COLOR");
+bool wants_color(int fd) {
+  const char* no_color = std::getenv("NO_COLOR");
   const char* terminal = std::getenv("TERM");
-  return isatty(fd) && !(no_colour && *no_colour) && terminal && std::strcmp(terminal, "dumb") != 0;
+  return isatty(fd) && !(no_color && *no_color) && terminal && std::strcmp(terminal, "dumb") != 0;
 }
 
 }  // namespace libprof::cli

@@ -23,6 +23,6 @@ int run_tool(int argc, char** argv, int (*body)(const Arguments&));
 void warn(std::string_view message);
 
 /// Whether `fd` is a terminal whose user has not turned colour off.
-bool wants_colour(int fd);
+bool wants_color(int fd);
 
 }  // namespace libprof::cli

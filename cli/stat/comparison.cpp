@@ -32,7 +32,7 @@ bool passes(const Comparison& comparison, const StatSettings& settings,
   bool passed = true;
   for (const std::string& name : names)
     for (size_t candidate = 1; candidate < comparison.candidates.size(); candidate++) {
-      const Change& change = comparison[name].changes[candidate];
+      const RelativeChange& change = comparison[name].changes[candidate];
       if (change.low <= gate.share) continue;
       warn(fmt::format("'{}': {} is up by {:.2f}% (at least {:.2f}%), which is above {:g}%",
                        comparison.candidates[candidate], name, 100 * change.estimate,
@@ -70,9 +70,9 @@ int run_comparison(const StatSettings& settings) {
   Comparison comparison = compare_commands(commands, options);
   comparison.candidates = settings.command;
 
-  StatOutput{settings}.write(to_string(comparison, settings.format));
-  if (settings.format.style != CountsFormat::Style::table && !settings.quiet)
-    for (const std::string& note : comparison.notes) warn(note);
+  StatOutput{settings}.write(to_string(comparison, settings.style));
+  if (settings.style.format != CountsStyle::Format::table && !settings.quiet)
+    for (const std::string& warning : comparison.warnings) warn(warning);
   int status = 0;
   for (const StatSettings::Gate& gate : settings.gates)
     if (!passes(comparison, settings, gate)) status = 1;

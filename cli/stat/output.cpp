@@ -33,7 +33,7 @@ void StatOutput::open() {
   fd_ = to_file ? ::open(settings_.output.c_str(), flags, 0666)
                 : fcntl(settings_.log_fd.value_or(STDERR_FILENO), F_DUPFD_CLOEXEC, 3);
   if (fd_ < 0) refuse_output(settings_);
-  if (!to_file || settings_.format.style == CountsFormat::Style::json || settings_.compare) return;
+  if (!to_file || settings_.style.format == CountsStyle::Format::json || settings_.compare) return;
   const time_t now = time(nullptr);
   char date[32];
   write(fmt::format("# started on {}\n", ctime_r(&now, date)));

@@ -88,23 +88,22 @@ void declare_output(Options& options, StatSettings& s) {
   split_flag("per-thread", "Show each thread of -p, -t or -u apart.", Breakdown::thread);
   options.flag("no-merge", "Show each PMU of an event apart.", s.merge, false);
 
-  const auto choose = [&s](CountsFormat::Style style) {
-    if (s.format.style != CountsFormat::Style::table && s.format.style != style)
+  const auto choose = [&s](CountsStyle::Format format) {
+    if (s.style.format != CountsStyle::Format::table && s.style.format != format)
       refuse_value("-x and -j are different formats");
-    s.format.style = style;
+    s.style.format = format;
   };
   options.value("field-separator,x", "SEP", "Print CSV with this separator.",
                 [&s, choose](const std::string& text) {
                   if (text.empty()) refuse_value("the separator is empty");
-                  choose(CountsFormat::Style::csv);
-                  s.format.separator = text == "\\t" ? "\t" : text;
+                  choose(CountsStyle::Format::csv);
+                  s.style.separator = text == "\\t" ? "\t" : text;
                 });
   options.flag("json-output,j", "Print one JSON object per line.",
-               [choose] { choose(CountsFormat::Style::json); });
-  options.flag("json", "", [choose] { choose(CountsFormat::Style::json); });
-  options.flag("big-num,B", "Separate thousands with commas, as by default.",
-               s.format.group_digits);
-  options.flag("no-big-num", "Do not separate thousands.", s.format.group_digits, false);
+               [choose] { choose(CountsStyle::Format::json); });
+  options.flag("json", "", [choose] { choose(CountsStyle::Format::json); });
+  options.flag("big-num,B", "Separate thousands with commas, as by default.", s.style.group_digits);
+  options.flag("no-big-num", "Do not separate thousands.", s.style.group_digits, false);
   options.value("output,o", "FILE", "Print to a file.", s.output);
   options.flag("append", "Add to the file of -o.", s.append);
   options.value("log-fd", "FD", "Print to an open descriptor.", s.log_fd);

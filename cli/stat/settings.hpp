@@ -44,7 +44,7 @@ struct StatSettings {
   std::string post;
 
   std::optional<Breakdown> breakdown;
-  CountsFormat format;
+  CountsStyle style;
   std::string output;
   bool append = false;
   std::optional<int> log_fd;

@@ -48,7 +48,7 @@ void TopView::arrange() {
     return order_ == Order::name ? rows[a.row].keys.back().text < rows[b.row].keys.back().text
                                  : period_of(a.row) > period_of(b.row);
   });
-  lines_.resize(std::min(lines_.size(), report_.most_rows.value_or(SIZE_MAX)));
+  lines_.resize(std::min(lines_.size(), report_.max_rows.value_or(SIZE_MAX)));
 
   const auto chosen = std::find_if(lines_.begin(), lines_.end(),
                                    [this](const Line& line) { return line.identity == chosen_; });

@@ -84,7 +84,7 @@ std::vector<std::string> TopView::caller_lines() const {
   };
   std::vector<Level> path;
   for (const CallNode& node :
-       table_->call_tree(row, {.top_down = false, .least_share = share / 200})) {
+       table_->call_tree(row, {.top_down = false, .min_share = share / 200})) {
     path.resize(node.depth);
     const bool branches = !path.empty() && node.total.period != path.back().period;
     path.push_back({node.total.period, path.empty() ? 0 : path.back().indent + (branches ? 2 : 0)});
@@ -150,7 +150,7 @@ std::vector<std::string> TopView::lines(Screen::Size size) {
     if (const size_t line = table_start_ + index; page_ == Page::table && line < lines_.size()) {
       const double self =
           percent_in(profile_->events()[event_], table_->rows()[lines_[line].row].self[0]);
-      if (report_.colour && self >= 0.5) style = self >= 5 ? red : green;
+      if (report_.color && self >= 0.5) style = self >= 5 ? red : green;
       if (line == cursor_) style = reversed;
     }
     lines.push_back(styled(style, body[index + 1]));

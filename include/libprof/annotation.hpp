@@ -20,7 +20,7 @@
 namespace libprof::inline v0 {
 
 /// Why a sample has no type.
-enum class Untyped {
+enum class UntypedReason {
   no_memory_operand,
   /// A push, a pop, a return, or a register that was spilled.
   stack_operation,
@@ -37,6 +37,7 @@ enum class Untyped {
 
 // Each vector of weights has one for each of the Annotation's events. Strings are untrusted text.
 
+/// The samples on one field of a DataType.
 struct FieldAccess {
   /// The bytes of the type that were touched: `Type::fields_at` gives their fields. An array that
   /// is indexed at run time is touched at its first element.
@@ -47,6 +48,7 @@ struct FieldAccess {
   std::vector<Weight> weights;
 };
 
+/// A type that samples touched.
 struct DataType {
   Type type;
   /// Whose code touched it.
@@ -56,9 +58,10 @@ struct DataType {
   std::vector<FieldAccess> accesses;
 };
 
+/// An Annotation's samples by type. A plain value.
 struct DataTypeProfile {
   struct Remainder {
-    Untyped reason = Untyped::type_lost;
+    UntypedReason reason = UntypedReason::type_lost;
     std::vector<Weight> weights;
   };
 
@@ -67,6 +70,7 @@ struct DataTypeProfile {
   std::vector<Remainder> untyped;
 };
 
+/// One instruction of an AnnotatedFunction.
 struct AnnotatedInstruction {
   /// As in the binary's own tables; for the kernel, as it ran.
   uint64_t address = 0;
@@ -81,6 +85,7 @@ struct AnnotatedInstruction {
   std::vector<Weight> weights;
 };
 
+/// A function's code, with its samples. A plain value.
 struct AnnotatedFunction {
   std::string name;
   std::string binary;
@@ -90,6 +95,7 @@ struct AnnotatedFunction {
   std::string problem;
 };
 
+/// Which samples an Annotation takes, and where it finds their code.
 struct AnnotationOptions {
   SymbolOptions symbols{};
   /// Other samples are left out, also from the events' totals.
@@ -99,9 +105,10 @@ struct AnnotationOptions {
   std::function<void(double)> progress{};
 };
 
+/// For `Annotation::functions`.
 struct DisassemblyOptions {
   /// Leaves out the functions that have less than this share, from 0 to 1, of every event.
-  double least_share = 0;
+  double min_share = 0;
   /// For x86-64, in place of AT&T's.
   bool intel_syntax = false;
 };
@@ -143,6 +150,7 @@ class LIBPROF_API Annotation {
   std::unique_ptr<State> state_;
 };
 
+/// How data types and disassembly are printed.
 struct AnnotationStyle {
   enum class Value { percent, period, samples };
 
@@ -152,7 +160,7 @@ struct AnnotationStyle {
   bool global = false;
   /// Takes percentages of the samples, not of their periods.
   bool by_samples = false;
-  bool colour = false;
+  bool color = false;
 
   // For types.
 
@@ -180,9 +188,9 @@ struct AnnotationStyle {
 LIBPROF_API void write_data_types(std::ostream& out, const DataTypeProfile& profile,
                                   std::span<const Annotation::Event> events,
                                   const AnnotationStyle& style = {});
-/// Prints a function as `perf annotate --stdio` does. Throws as the above does.
-LIBPROF_API void write_function(std::ostream& out, const AnnotatedFunction& function,
-                                std::span<const Annotation::Event> events,
-                                const AnnotationStyle& style = {});
+/// Prints a function as `perf annotate --stdio` does. Throws as `write_data_types` does.
+LIBPROF_API void write_disassembly(std::ostream& out, const AnnotatedFunction& function,
+                                   std::span<const Annotation::Event> events,
+                                   const AnnotationStyle& style = {});
 
 }  // namespace libprof::inline v0

@@ -20,6 +20,7 @@ struct ArchiveContents {
   std::vector<std::string> warnings;
 };
 
+/// For `pack_archive`.
 struct PackOptions {
   /// Where the binaries and their debug files are found.
   SymbolOptions symbols{};
@@ -37,6 +38,7 @@ struct PackOptions {
 LIBPROF_API ArchiveContents pack_archive(const std::string& recording, const std::string& archive,
                                          const PackOptions& options = {});
 
+/// For `unpack_archive`.
 struct UnpackOptions {
   /// The build-id cache. If absent, BuildIdCache::default_folder().
   std::optional<std::string> cache_folder{};

@@ -19,8 +19,8 @@ namespace libprof::inline v0 {
 ///     for (auto _ : libprof::BenchmarkCounters{state, "cycles,instructions"}) work();
 ///
 /// Only the loop is counted. Each thread counts itself, and a metric is the mean of the threads'.
-/// An event that cannot be counted gets one warning on standard error, and no column. Nothing
-/// throws.
+/// An event that cannot be counted gets one warning on standard error, and no column; only a lack
+/// of memory throws. It belongs to the thread that made it, and must not outlive the state.
 class BenchmarkCounters {
  public:
   class Iterator {
@@ -50,7 +50,7 @@ class BenchmarkCounters {
   BenchmarkCounters(benchmark::State& state, std::string_view events,
                     const CounterOptions& options = {})
       : state_(state), counters_(Counters::try_open(events, Target::this_thread(), options)) {
-    for (const std::string& note : counters_.notes()) warn_once(note);
+    for (const std::string& warning : counters_.warnings()) warn_once(warning);
   }
   BenchmarkCounters(const BenchmarkCounters&) = delete;
   BenchmarkCounters& operator=(const BenchmarkCounters&) = delete;

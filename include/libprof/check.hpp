@@ -8,7 +8,7 @@
 namespace libprof::inline v0 {
 
 /// One thing that this user may or may not be able to do on this machine. A plain value.
-struct Check {
+struct MachineCheck {
   /// Stable, such as "hardware-events"; docs/permissions.md lists them.
   std::string id;
   std::string title;
@@ -19,11 +19,12 @@ struct Check {
   std::string remedy;
 };
 
-/// Finds out by trying. It enables no event on another task and leaves nothing behind, takes about
-/// a tenth of a second, and does not throw for what it finds. Any thread may call it.
-LIBPROF_API std::vector<Check> check_machine();
+/// What this user can do on this machine, found out by trying. It enables no event on another task
+/// and leaves nothing behind, takes about a tenth of a second, and does not throw for what it
+/// finds. Any thread may call it.
+LIBPROF_API std::vector<MachineCheck> check_machine();
 
 /// One object on one line, with the members' names as keys.
-LIBPROF_API std::string to_json(const Check& check);
+LIBPROF_API std::string to_json(const MachineCheck& check);
 
 }  // namespace libprof::inline v0

@@ -68,7 +68,7 @@ class LIBPROF_API Command {
   /// Starts it if need be, and waits for its end. Throws if the host has reaped the child itself,
   /// or ignores SIGCHLD. Later calls give the same result.
   CommandResult wait();
-  /// The result if it has ended, without waiting or starting it.
+  /// The result if it has ended, without waiting or starting it. Throws as `wait` does.
   std::optional<CommandResult> try_wait();
 
  private:

@@ -14,6 +14,7 @@ namespace libprof::inline v0 {
 
 struct MetricPlan;
 
+/// How Counters are opened.
 struct CounterOptions {
   /// Metrics or groups of them, separated by commas, such as "IPC" or "TopdownL1", or the user's
   /// own as "name = formula". Their events are added.
@@ -25,12 +26,12 @@ struct CounterOptions {
   /// Whether `measure` reads hardware counters without a system call, where the kernel allows.
   bool user_space_reads = true;
   /// For the event string. `probe_resolvers()` of <libprof/probe.hpp> adds "uprobe:" and its like.
-  EventResolvers resolvers{};
+  std::vector<EventResolver> resolvers{};
 };
 
 /// Events that are being counted on a target. Events separated by commas are packed into as few
 /// groups as fit the PMU; braces force a group. Without the right to observe the kernel, an event
-/// counts user space only, and `notes` says so.
+/// counts user space only, and `warnings` says so.
 ///
 /// For one thread at a time. In a forked child the counters have no values, and leave the parent's
 /// alone. After opening, `measure`, `start`, `stop` and `read` neither throw nor allocate (up to
@@ -66,7 +67,8 @@ class LIBPROF_API Counters {
   }
 
   /// For more events than the PMU has counters: runs the region once for each group, so that
-  /// nothing is multiplexed. The region must do the same work each time.
+  /// nothing is multiplexed. The region must do the same work each time. Throws between `start`
+  /// and `stop`, and inside another measurement.
   template <class Region>
   Counts measure_exactly(Region&& region) {
     auto call = [&] { run_between_barriers(region); };
@@ -89,8 +91,9 @@ class LIBPROF_API Counters {
   /// it.
   std::vector<CountsPart> read_by(Breakdown breakdown);
 
-  /// What the user should know about how the events were opened, as sentences.
-  const std::vector<std::string>& notes() const noexcept;
+  /// What the user should know about how the events were opened, as sentences. They last as
+  /// long as this object.
+  const std::vector<std::string>& warnings() const noexcept;
   /// The descriptors of each kernel group, the leader first. They stay owned by this object.
   std::vector<std::vector<int>> descriptors() const;
   /// Whether `measure`, on the observed thread, needs no system call while its events are on the

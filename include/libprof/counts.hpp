@@ -15,6 +15,7 @@
 
 namespace libprof::inline v0 {
 
+/// Whether a count has a value, and if not, why.
 enum class CountStatus : uint8_t {
   counted,
   /// It shared the PMU, so its value is extrapolated from the time that it ran.
@@ -27,9 +28,9 @@ enum class CountStatus : uint8_t {
   not_permitted,
 };
 
-/// For the library's own use.
 struct CountLayout;
-/// For the library's own use.
+
+namespace detail {
 struct CountCell {
   double value;
   uint64_t raw;
@@ -38,6 +39,7 @@ struct CountCell {
   float error;
   uint8_t state;
 };
+}  // namespace detail
 
 /// One event's result. An immutable value that outlives its Counts; any thread may read it.
 class LIBPROF_API Count {
@@ -50,7 +52,9 @@ class LIBPROF_API Count {
   const std::string& unit() const noexcept;
 
   CountStatus status() const noexcept;
-  bool has_value() const noexcept { return status() <= CountStatus::scaled; }
+  bool has_value() const noexcept {
+    return status() == CountStatus::counted || status() == CountStatus::scaled;
+  }
   /// Why it has no value, and the way out. Empty if it has one.
   std::string reason() const;
 
@@ -63,8 +67,8 @@ class LIBPROF_API Count {
   std::chrono::nanoseconds time_enabled() const noexcept;
   std::chrono::nanoseconds time_running() const noexcept;
   /// `raw` extrapolated to `time_enabled`, in integers, and at most UINT64_MAX.
-  uint64_t scaled() const noexcept;
-  /// The share of the time that it ran, from 0 to 1.
+  uint64_t scaled_raw() const noexcept;
+  /// The share of `time_enabled` that it ran, from 0 to 1. As in perf, 1 if it was never enabled.
   double running_share() const noexcept;
 
   /// Of a mean: its standard error, as a share of the value. Otherwise 0.
@@ -72,11 +76,12 @@ class LIBPROF_API Count {
 
  private:
   friend class Counts;
-  Count(std::shared_ptr<const CountLayout> layout, size_t row, const CountCell& cell) noexcept;
+  Count(std::shared_ptr<const CountLayout> layout, size_t row,
+        const detail::CountCell& cell) noexcept;
 
   std::shared_ptr<const CountLayout> layout_;
   size_t row_;
-  CountCell cell_;
+  detail::CountCell cell_;
 };
 
 /// A formula's result over some counts. A plain value.
@@ -90,7 +95,7 @@ struct CountMetric {
 };
 
 /// The results of several events, in the order in which they were named. A value that outlives its
-/// Counters, and holds up to `inline_size` events without allocating.
+/// Counters, and holds up to `inline_size` events without allocating. Any thread may read it.
 class LIBPROF_API Counts {
  public:
   static constexpr size_t inline_size = 32;
@@ -126,7 +131,8 @@ class LIBPROF_API Counts {
   Iterator end() const noexcept { return {this, size()}; }
   /// Throws if the index is too large.
   Count operator[](size_t index) const;
-  /// By name or label, in any letter case. Throws if no such event was asked for.
+  /// By name or label, in any letter case. Throws if no such event was asked for. If `try_open`
+  /// could not split its string into events, any name gives the one count that says why.
   Count operator[](std::string_view name) const;
   std::optional<Count> find(std::string_view name) const noexcept;
 
@@ -145,7 +151,7 @@ class LIBPROF_API Counts {
   /// For a cost per iteration or item. Throws unless the divisor is above zero.
   Counts& operator/=(double divisor);
   /// What happened between an earlier reading of the same Counters and this one. Unlike `-`, it
-  /// scales by that interval's own multiplexing.
+  /// scales by that interval's own multiplexing. Throws as `+=` does.
   Counts since(const Counts& earlier) const;
   /// The mean of each event, with its standard error. Throws as `+=` does.
   static Counts mean(std::span<const Counts> runs);
@@ -153,15 +159,18 @@ class LIBPROF_API Counts {
  private:
   friend struct CountLayout;
 
-  CountCell* cells() noexcept { return spilled_.empty() ? inline_ : spilled_.data(); }
-  const CountCell* cells() const noexcept { return spilled_.empty() ? inline_ : spilled_.data(); }
+  detail::CountCell* cells() noexcept { return spilled_.empty() ? inline_ : spilled_.data(); }
+  const detail::CountCell* cells() const noexcept {
+    return spilled_.empty() ? inline_ : spilled_.data();
+  }
 
   std::shared_ptr<const CountLayout> layout_;
   size_t runs_ = 1;
-  std::vector<CountCell> spilled_;
-  CountCell inline_[inline_size];
+  std::vector<detail::CountCell> spilled_;
+  detail::CountCell inline_[inline_size];
 };
 
+/// As the members `+=`, `-=` and `/=`.
 inline Counts operator+(Counts a, const Counts& b) { return std::move(a += b); }
 inline Counts operator-(Counts a, const Counts& b) { return std::move(a -= b); }
 inline Counts operator/(Counts counts, double divisor) { return std::move(counts /= divisor); }
@@ -179,12 +188,12 @@ struct CountsPart {
   Counts counts;
 };
 
-/// The layouts are those of perf stat. None depends on the locale.
-struct CountsFormat {
+/// How counts are printed. The layouts are those of perf stat. None depends on the locale.
+struct CountsStyle {
   /// `json` is one object per line.
-  enum class Style { table, csv, json };
+  enum class Format { table, csv, json };
 
-  Style style = Style::table;
+  Format format = Format::table;
   /// Between the fields of `csv`.
   std::string separator = ",";
   /// Makes a table a whole report: "Performance counter stats for TITLE:", and the times at its
@@ -198,9 +207,10 @@ struct CountsFormat {
   bool reasons = true;
 };
 
-LIBPROF_API std::string to_string(const Counts& counts, const CountsFormat& format = {});
-LIBPROF_API std::string to_string(std::span<const CountsPart> parts,
-                                  const CountsFormat& format = {});
+/// Counts as perf stat prints them.
+LIBPROF_API std::string to_string(const Counts& counts, const CountsStyle& style = {});
+/// The same, with the label of each part before its lines.
+LIBPROF_API std::string to_string(std::span<const CountsPart> parts, const CountsStyle& style = {});
 /// As a table.
 LIBPROF_API std::ostream& operator<<(std::ostream& stream, const Counts& counts);
 

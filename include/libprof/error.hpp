@@ -8,8 +8,8 @@
 
 namespace libprof::inline v0 {
 
-/// What every failure in libprof throws. `what()` names the thing, the cause and the way out, and
-/// may span several lines.
+/// What every failure in libprof throws, but for `std::bad_alloc`. `what()` names the thing, the
+/// cause and the way out, and may span several lines. A plain value.
 ///
 /// `code()` compares with `std::errc`. It is the system's error where there is one,
 /// `invalid_argument` for a bad string or option, `bad_message` for a malformed file or record,

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -86,7 +85,8 @@ class LIBPROF_API Event {
 
   /// As the user wrote it, or the term `name`.
   const std::string& name() const noexcept;
-  /// The first encoding's. All zero for a tool event.
+  /// The first encoding's. For a tool event it is all zero, which the kernel would take for cycles:
+  /// see `tool` before you open it yourself.
   const perf_event_attr& attr() const noexcept;
   /// One for each PMU that counts it (hybrid cores, uncore boxes), whose counts add up. None for a
   /// tool event.
@@ -121,11 +121,10 @@ class LIBPROF_API Event {
   std::string to_string() const;
 
   struct State;
-  /// For the library's own use.
-  explicit Event(std::shared_ptr<const State> state) noexcept : state_(std::move(state)) {}
-  const State& state() const noexcept { return *state_; }
 
  private:
+  friend struct StateAccess;
+  explicit Event(std::shared_ptr<const State> state) noexcept : state_(std::move(state)) {}
   std::shared_ptr<const State> state_;
 };
 
@@ -154,11 +153,13 @@ class LIBPROF_API EventList {
 
   bool empty() const noexcept { return events_.empty(); }
   size_t size() const noexcept { return events_.size(); }
+  /// The index must be below `size`.
   const Event& operator[](size_t index) const noexcept { return events_[index]; }
   std::vector<Event>::const_iterator begin() const noexcept { return events_.begin(); }
   std::vector<Event>::const_iterator end() const noexcept { return events_.end(); }
   /// Every event is in exactly one.
-  const std::vector<EventGroup>& groups() const noexcept { return groups_; }
+  const std::vector<EventGroup>& groups() const& noexcept { return groups_; }
+  std::vector<EventGroup> groups() const&& { return groups_; }
 
   /// The same groups, with `Event::filtered` applied to each tracepoint and probe. Throws if there
   /// is none.
@@ -172,11 +173,16 @@ class LIBPROF_API EventList {
   std::vector<EventGroup> groups_;
 };
 
-/// Further forms of events, by their prefix, such as those of `probe_resolvers`. For
-/// "uprobe:./app:parse" the entry "uprobe" gets "./app:parse": all up to the next comma or closing
-/// brace outside brackets. It throws what it cannot resolve.
-using EventResolvers = std::map<std::string, std::function<std::vector<Event>(std::string_view)>>;
+/// A further form of events, such as those of `probe_resolvers`.
+struct EventResolver {
+  /// Letter case is ignored. Of two resolvers with one prefix, the first wins.
+  std::string prefix;
+  /// For "uprobe:./app:parse", that of "uprobe" gets "./app:parse": all up to the next comma or
+  /// closing brace outside brackets. It throws Error for what it cannot resolve.
+  std::function<std::vector<Event>(std::string_view)> resolve;
+};
 
+/// For `parse_events`.
 struct ParseOptions {
   /// Whether a name that several PMUs count is one event, or one for each PMU.
   bool merge = true;
@@ -186,7 +192,7 @@ struct ParseOptions {
   bool suggest = true;
   /// Where tracepoints are looked up. By default where tracefs is mounted, or a private mount.
   std::string tracefs{};
-  EventResolvers resolvers{};
+  std::vector<EventResolver> resolvers{};
 };
 
 /// Parses what perf takes after `-e`; docs/events.md has the grammar. Throws for a string that is
@@ -194,7 +200,7 @@ struct ParseOptions {
 /// hardware event parses even where no PMU counts it. Any thread may call it.
 LIBPROF_API EventList parse_events(std::string_view text, const PmuCatalog& pmus,
                                    const ParseOptions& options = {});
-/// For this machine. It reads only the files that these events need.
+/// The same for this machine. It reads only the files that these events need.
 LIBPROF_API EventList parse_events(std::string_view text, const ParseOptions& options = {});
 
 /// The fields that are not zero, as `perf evlist -v` prints them: "type: 1 (PERF_TYPE_SOFTWARE),

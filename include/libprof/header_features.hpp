@@ -48,11 +48,13 @@ struct BuildIdEntry {
 /// The parts of HeaderFeatures.
 namespace header {
 
+/// How many CPUs the machine had.
 struct CpuCounts {
   uint32_t available = 0;
   uint32_t online = 0;
 };
 
+/// Which CPUs share a socket, a die or a core.
 struct CpuTopology {
   struct Place {
     int32_t core = -1;
@@ -67,6 +69,7 @@ struct CpuTopology {
   std::vector<Place> places;
 };
 
+/// One node's memory and CPUs.
 struct NumaNode {
   uint32_t number = 0;
   uint64_t total_kilobytes = 0;
@@ -74,11 +77,13 @@ struct NumaNode {
   std::string cpus;
 };
 
+/// The PMU that an attr's `type` stood for.
 struct PmuType {
   uint32_t type = 0;
   std::string name;
 };
 
+/// One of the CPUs' caches.
 struct Cache {
   uint32_t level = 0;
   uint32_t line_size = 0;
@@ -90,6 +95,7 @@ struct Cache {
   std::string cpus;
 };
 
+/// Which blocks of physical memory each node has.
 struct MemoryTopology {
   struct Node {
     uint64_t number = 0;
@@ -114,6 +120,7 @@ struct ClockReference {
   uint64_t time = 0;
 };
 
+/// How the records are compressed.
 struct Compression {
   /// 1 is zstd.
   uint32_t type = 1;
@@ -123,11 +130,13 @@ struct Compression {
   uint32_t buffer_size = 0;
 };
 
+/// One kind of core of a hybrid CPU.
 struct HybridPmu {
   std::string name;
   std::string cpus;
 };
 
+/// What sysfs gave in one PMU's folder `caps`.
 struct PmuCapabilities {
   struct Entry {
     std::string name;
@@ -143,6 +152,7 @@ struct AuxTracePlace {
   uint64_t size = 0;
 };
 
+/// A BPF program that was loaded during the recording.
 struct BpfProgram {
   struct Function {
     uint64_t address = 0;
@@ -156,6 +166,7 @@ struct BpfProgram {
   std::vector<Function> functions;
 };
 
+/// The BTF of BPF programs, by the kernel's id for it.
 struct BpfTypes {
   uint32_t id = 0;
   std::vector<std::byte> btf;
@@ -172,8 +183,6 @@ struct ElfMachine {
 /// The optional sections of a recording. A string or a list that it lacks is empty. Lists of CPUs
 /// are in the notation of `CpuList::parse`.
 struct LIBPROF_API HeaderFeatures {
-  using SampleTimes = header::SampleTimes;
-
   /// Describes this machine, by `uname` and the trees at `sysfs` and `procfs`. What they do not say
   /// stays empty. Any thread may call it.
   static HeaderFeatures of_this_machine(const std::string& sysfs = "/sys",

@@ -45,6 +45,7 @@ class LIBPROF_API Durations {
   std::chrono::nanoseconds max_{};
 };
 
+/// The calls of one function.
 struct FunctionLatency {
   /// Untrusted text.
   std::string function;
@@ -54,14 +55,16 @@ struct FunctionLatency {
   uint64_t unfinished = 0;
 };
 
+/// What a LatencyMeter has timed. A plain value.
 struct Latencies {
   std::vector<FunctionLatency> functions;
   /// Entries and returns that the kernel could not record.
   uint64_t lost = 0;
   /// For the user: what is left out, and why.
-  std::vector<std::string> notes;
+  std::vector<std::string> warnings;
 };
 
+/// How a LatencyMeter finds its functions and buffers their calls.
 struct LatencyOptions {
   ProbeOptions probes{};
   /// As in SamplerOptions.
@@ -73,7 +76,7 @@ struct LatencyOptions {
 class LIBPROF_API LatencyMeter {
  public:
   /// `file` is empty for the kernel, and `functions` may be globs. Timing starts at once or, for a
-  /// command, at its `exec`. Throws as ProbeFinder, ProbeTable and Sampler do.
+  /// command, at its `exec`. Throws as ProbeFinder, ProbeRegistry and Sampler do.
   LatencyMeter(const std::string& file, const std::vector<std::string>& functions,
                const Target& target, const LatencyOptions& options = {});
   LatencyMeter(LatencyMeter&& other) noexcept;
@@ -82,19 +85,19 @@ class LIBPROF_API LatencyMeter {
 
   /// Readable when `drain` has to be called, for no call to be lost.
   int fd() const noexcept;
-  /// Takes in what the kernel has recorded, without waiting.
+  /// Takes in what the kernel has recorded, without waiting. Throws as `Sampler::drain` does.
   void drain();
-  /// Stops timing, and gives all calls so far.
-  Latencies stop();
+  /// Ends timing for good, and gives all calls so far.
+  Latencies finish();
 
  private:
   struct State;
   std::unique_ptr<State> state_;
 };
 
-/// For each function its calls, percentiles and a histogram, safe to print. Without the notes.
+/// For each function its calls, percentiles and a histogram, safe to print. Without the warnings.
 LIBPROF_API std::string to_string(const Latencies& latencies);
-/// The same as one JSON object per function and line, with times in nanoseconds.
+/// One JSON object per function and line, with times in nanoseconds.
 LIBPROF_API std::string to_json(const Latencies& latencies);
 
 }  // namespace libprof::inline v0

@@ -9,6 +9,7 @@
 
 namespace libprof::inline v0 {
 
+/// The sections of a listing.
 enum class ListedKind {
   hardware,
   cache,
@@ -29,6 +30,7 @@ struct ListedEvent {
   std::string pmu;    ///< without its number, if it stands for all such boxes
 };
 
+/// What `list_events` lists.
 struct ListOptions {
   /// What is of one of these kinds, or matches one of the patterns, is listed. With neither, all
   /// is.
@@ -50,22 +52,23 @@ struct Listing {
   std::vector<ListedEvent> events;  ///< by kind, PMU, topic and name
   std::vector<MetricDefinition> metrics;
   std::vector<std::string> metric_groups;
-  std::vector<std::string> notes;  ///< why something that was asked for is missing
+  std::vector<std::string> warnings;  ///< why something that was asked for is missing
 };
 
-/// Throws for a malformed file. Any thread may call it.
+/// The events and metrics of a machine. Throws for a malformed file. Any thread may call it.
 LIBPROF_API Listing list_events(const PmuCatalog& pmus, const ListOptions& options = {});
 
+/// How a listing is printed.
 struct ListingStyle {
   bool descriptions = true;
   bool long_descriptions = false;
   bool details = false;  ///< each event's terms and each metric's formula
 };
 
-/// For people to read.
-LIBPROF_API std::string listing_text(const Listing& listing, const ListingStyle& style = {});
+/// A listing for people to read.
+LIBPROF_API std::string to_string(const Listing& listing, const ListingStyle& style = {});
 /// As `perf list -j` writes it, which a catalog can read as a table.
-LIBPROF_API std::string listing_json(const Listing& listing);
+LIBPROF_API std::string to_json(const Listing& listing);
 /// Only the names, separated by spaces.
 LIBPROF_API std::string listing_names(const Listing& listing);
 

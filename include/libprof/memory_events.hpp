@@ -8,11 +8,12 @@
 
 namespace libprof::inline v0 {
 
+/// For `memory_events`.
 struct MemoryEventOptions {
   bool loads = true;
   bool stores = true;
   /// Samples only the loads that take this many cycles. If absent, 30 on Intel and any on AMD.
-  std::optional<unsigned> least_latency{};
+  std::optional<unsigned> min_latency{};
 };
 
 /// The events with which a machine samples memory accesses, as an event string: Intel's loads and

@@ -61,13 +61,14 @@ class LIBPROF_API Metric {
   std::optional<bool> passes_threshold(const MetricInput& input) const;
 
   struct State;
-  /// For the library's own use.
-  explicit Metric(std::shared_ptr<const State> state) noexcept : state_(std::move(state)) {}
 
  private:
+  friend struct StateAccess;
+  explicit Metric(std::shared_ptr<const State> state) noexcept : state_(std::move(state)) {}
   std::shared_ptr<const State> state_;
 };
 
+/// For `plan_metrics`.
 struct MetricOptions {
   /// Events that are counted anyway. The plan's list starts with them.
   EventList events{};
@@ -89,8 +90,9 @@ struct MetricPlan {
   /// Its groups are weak: one that the PMU refuses is to be counted apart.
   EventList events;
   std::vector<Metric> metrics;
-  /// For each member of a metric group that this machine cannot have, the reason.
-  std::vector<std::string> left_out;
+  /// For each member of a metric group that this machine cannot have, the reason that it is left
+  /// out.
+  std::vector<std::string> warnings;
 };
 
 /// Chooses the events for a comma-separated list of metrics, metric groups (top-down level 1 is

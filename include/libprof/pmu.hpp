@@ -68,6 +68,7 @@ struct MetricDefinition {
   bool group_events = true;  ///< whether its events may be counted as a group
 };
 
+/// What a PMU counts, which decides where its events can be opened.
 enum class PmuKind {
   core,        ///< a CPU's own counters
   uncore,      ///< shared by several CPUs: counts system-wide only, on the PMU's own CPUs
@@ -79,23 +80,13 @@ enum class PmuKind {
 
 /// What a kernel, or one of its PMUs, may turn out to lack when an event is opened.
 enum class PmuFeature {
-  exclude_guest,      ///< and exclude_host
-  exclude_privilege,  ///< exclude_user, exclude_kernel and exclude_hv
-  sampling,
-  precise,
-  read_lost,            ///< PERF_FORMAT_LOST
-  inherit_sample_read,  ///< inherit with PERF_SAMPLE_READ
+  exclude_guest,  ///< and exclude_host
+  read_lost,      ///< PERF_FORMAT_LOST
   inherit_thread,
   build_id,
   cgroup,
-  ksymbol,
-  bpf_event,
-  clockid,
-  write_backward,
-  weight_struct,
-  page_sizes,
-  branch_hw_index,
-  branch_counters,
+  ksymbol,  ///< and bpf_event
+  text_poke,
   defer_callchain,
 };
 
@@ -154,19 +145,18 @@ class LIBPROF_API Pmu {
   /// Ignores letter case. Looks in sysfs first, and loads a table only if the name is not there.
   std::optional<NamedEvent> event(std::string_view name) const;
 
-  /// Whoever opens events notes here what the kernel refused, so that it is not tried again.
-  void note_missing(PmuFeature feature) const noexcept;
+  /// Whether the kernel has refused it when an event of this catalog was opened.
   bool lacks(PmuFeature feature) const noexcept;
 
   struct State;
-  /// For the library's own use.
-  explicit Pmu(std::shared_ptr<State> state) noexcept : state_(std::move(state)) {}
-  const State& state() const noexcept { return *state_; }
 
  private:
+  friend struct StateAccess;
+  explicit Pmu(std::shared_ptr<State> state) noexcept : state_(std::move(state)) {}
   std::shared_ptr<State> state_;
 };
 
+/// Where a PmuCatalog finds vendors' event names.
 struct CatalogOptions {
   /// Chooses the vendor's tables, such as "GenuineIntel-6-8F-4". By default $LIBPROF_CPUID or
   /// $PERF_CPUID, and then this machine's if the tree is /sys.
@@ -212,10 +202,9 @@ class LIBPROF_API PmuCatalog {
   const std::vector<std::string>& table_files() const;
 
   struct State;
-  /// For the library's own use.
-  const State& state() const noexcept { return *state_; }
 
  private:
+  friend struct StateAccess;
   explicit PmuCatalog(std::shared_ptr<State> state) noexcept : state_(std::move(state)) {}
 
   std::shared_ptr<State> state_;

@@ -18,17 +18,19 @@
 
 namespace libprof::inline v0 {
 
+/// How the places of probes are found.
 struct ProbeOptions {
   /// Where debug files, the kernel's symbols and its BTF are looked for.
   SymbolOptions symbols{};
   /// Whether a function's inlined copies are probed too.
   bool inlined_copies = true;
   /// A description that matches more places than this is refused.
-  size_t most_places = 128;
+  size_t max_places = 128;
   /// As in ParseOptions.
   std::string tracefs{};
-  /// For `probe_resolvers`: gets each of the `Probe::notes`.
-  std::function<void(const std::string&)> on_note{};
+  /// For `probe_resolvers`: gets each of the `Probe::warnings`, on the thread that parses the
+  /// events.
+  std::function<void(const std::string&)> on_warning{};
 };
 
 /// One event, and the places that raise it. A plain value, whose strings are untrusted text.
@@ -51,7 +53,7 @@ struct LIBPROF_API Probe {
   std::vector<std::string> arguments;
   std::vector<Place> places;
   /// What it leaves out, as sentences for the user.
-  std::vector<std::string> notes;
+  std::vector<std::string> warnings;
 
   /// "GROUP:NAME", as event strings name it once it is added.
   std::string event_name() const { return group + ":" + name; }
@@ -121,11 +123,11 @@ class LIBPROF_API ProbeFinder {
 /// The probes that the kernel has, whoever added them; perf sees the same ones. Any thread may call
 /// any method. Each throws, with the way out, if this user may not do that or the kernel lacks that
 /// kind of probe.
-class LIBPROF_API ProbeTable {
+class LIBPROF_API ProbeRegistry {
  public:
   /// Removes the temporary probes whose owners have died, if it may. `tracefs` is as in
   /// ParseOptions.
-  explicit ProbeTable(const std::string& tracefs = {});
+  explicit ProbeRegistry(const std::string& tracefs = {});
 
   /// Those that match "[GROUP:]NAME", which may be globs, sorted.
   std::vector<Probe> list(std::string_view pattern = "*") const;
@@ -143,9 +145,9 @@ class LIBPROF_API ProbeTable {
   std::shared_ptr<const State> state_;
 };
 
-/// For the option `resolvers` of Counters, Sampler and `parse_events`: the forms
-/// "uprobe:FILE:POINT", "uretprobe:FILE:FUNCTION", "usdt:FILE:[PROVIDER:]NAME", "kprobe:POINT" and
-/// "kretprobe:FUNCTION", each perhaps with arguments, as temporary probes.
-LIBPROF_API EventResolvers probe_resolvers(const ProbeOptions& options = {});
+/// Probes in event strings. For the option `resolvers` of Counters, Sampler and `parse_events`: the
+/// forms "uprobe:FILE:POINT", "uretprobe:FILE:FUNCTION", "usdt:FILE:[PROVIDER:]NAME",
+/// "kprobe:POINT" and "kretprobe:FUNCTION", each perhaps with arguments, as temporary probes.
+LIBPROF_API std::vector<EventResolver> probe_resolvers(const ProbeOptions& options = {});
 
 }  // namespace libprof::inline v0

@@ -47,6 +47,7 @@ struct Weight {
   bool operator==(const Weight&) const = default;
 };
 
+/// Which samples a Profile takes, and what it keeps of them.
 struct ProfileOptions {
   SymbolOptions symbols{};
   /// Samples at other times or on other CPUs are left out. The other parts hide rows of tables, and
@@ -56,8 +57,8 @@ struct ProfileOptions {
   std::vector<std::string> keys{};
   /// Keeps all that Profile::save can show: source lines, addresses, build ids, and when the
   /// samples were taken, to within a 256th of the run. With the key `type`, also the types'
-  /// layouts.
-  bool detailed = false;
+  /// layouts. If absent, a Profiler keeps these, and others do not.
+  std::optional<bool> detailed{};
   /// The width of one value of the key `time`.
   std::chrono::nanoseconds time_quantum = std::chrono::milliseconds{100};
   /// Whether stacks have a frame for each inlined call, which takes the debug information.
@@ -69,10 +70,12 @@ struct ProfileOptions {
   /// As in ReplayOptions.
   std::optional<size_t> max_stack{};
   bool background_threads = true;
-  /// Called now and then while a recording is read, with the share that is done, from 0 to 1.
+  /// Called now and then while a recording is read, on the reading thread, with the share that is
+  /// done, from 0 to 1.
   std::function<void(double)> progress{};
 };
 
+/// One event of a profile. A plain value.
 struct ProfileEvent {
   std::string name;
   Weight total;
@@ -97,13 +100,14 @@ enum class ProfileFormat {
 /// this build cannot write it.
 LIBPROF_API ProfileFormat profile_format_of(std::string_view path);
 
+/// For `Profile::save` and `save_difference`.
 struct SaveOptions {
   /// If absent, the path's suffix decides.
   std::optional<ProfileFormat> format{};
   /// If empty, the recorded command, or else the name of the busiest thread.
   std::string title{};
   /// Text that the page shows as it is, such as the run's counts.
-  std::string notes{};
+  std::string caption{};
   /// The page shows these beside the profile's own.
   std::vector<std::string> warnings{};
   /// The index of the event that is shown first or, in .svg, .folded and .json, alone. If absent,
@@ -126,16 +130,18 @@ struct CallNode {
   bool in_kernel = false;
 };
 
+/// For `ProfileTable::call_tree`.
 struct CallTreeOptions {
   /// Whether a node's children are what it calls, or else its callers.
   bool top_down = true;
   /// Leaves out the nodes below this share, from 0 to 1, of the event's total.
-  double least_share = 0;
+  double min_share = 0;
   /// And those below this share of their parent's total.
-  double least_share_of_parent = 0;
+  double min_share_of_parent = 0;
 };
 
-struct TableOptions {
+/// For `Profile::table`.
+struct ProfileTableOptions {
   std::vector<std::string> keys = {"comm", "dso", "sym"};
   /// Indexes of the events that get a column. The first orders the rows, and gives the call trees.
   std::vector<size_t> events = {0};
@@ -165,11 +171,15 @@ class LIBPROF_API ProfileTable {
   };
 
   /// The heaviest first.
-  std::span<const Row> rows() const noexcept;
+  std::span<const Row> rows() const& noexcept;
 
   /// The stacks of a row, in depth-first order. Samples that were taken in it give their whole
   /// stack, and the others the part that leads on from it. Throws if there is no such row.
-  std::vector<CallNode> call_tree(size_t row, const CallTreeOptions& options = {}) const;
+  std::vector<CallNode> call_tree(size_t row, const CallTreeOptions& options = {}) const&;
+
+  // Their results would outlive a temporary table: give it a name.
+  void rows() const&& = delete;
+  void call_tree(size_t row, const CallTreeOptions& options = {}) const&& = delete;
 
  private:
   friend class Profile;
@@ -191,24 +201,21 @@ class LIBPROF_API Profile {
   /// of tracepoints. Throws if there are none.
   static Profile merge(std::span<const Profile> profiles);
 
-  std::span<const ProfileEvent> events() const noexcept;
+  /// The span lasts as long as any copy of the profile; a temporary one gives a copy instead.
+  std::span<const ProfileEvent> events() const& noexcept;
+  std::vector<ProfileEvent> events() const&& { return {events().begin(), events().end()}; }
   /// The samples that the kernel could not record.
   uint64_t lost() const noexcept;
   /// What is missing from the profile, as Replay::warnings gives it.
-  std::span<const std::string> warnings() const noexcept;
+  std::vector<std::string> warnings() const;
 
   /// Throws for an event or a key that the profile does not have.
-  ProfileTable table(const TableOptions& options = {}) const;
+  ProfileTable table(const ProfileTableOptions& options = {}) const;
 
   /// Writes the samples that the filter lets through to a file, or for "-" to standard output. See
   /// ProfileOptions::detailed. Throws as `profile_format_of` does, for an event that it lacks, and
   /// if the file cannot be written.
   void save(const std::string& path, const SaveOptions& options = {}) const;
-  /// The same, as a flame graph of what has changed since `baseline`. Events and functions are
-  /// matched by name. Also throws for .pb.gz and .json, and if the baseline has no samples of the
-  /// event.
-  void save_difference(const Profile& baseline, const std::string& path,
-                       const SaveOptions& options = {}) const;
 
  private:
   friend class ProfileBuilder;
@@ -225,6 +232,7 @@ class LIBPROF_API ProfileBuilder {
                           const ProfileOptions& options = {});
   /// For the records of a recording, which must outlive it.
   explicit ProfileBuilder(const Recording& recording, const ProfileOptions& options = {});
+  explicit ProfileBuilder(const Recording&&, const ProfileOptions& = {}) = delete;
   ProfileBuilder(ProfileBuilder&& other) noexcept;
   ProfileBuilder& operator=(ProfileBuilder&& other) noexcept;
   ~ProfileBuilder();

@@ -14,6 +14,7 @@
 
 namespace libprof::inline v0 {
 
+/// For `compare_profiles`.
 struct DifferenceOptions {
   /// What rows are matched by; see profile.hpp.
   std::vector<std::string> keys = {"dso", "sym"};
@@ -38,7 +39,7 @@ struct LIBPROF_API ProfileDifference {
   /// First those whose share changed most from the baseline to the second profile.
   std::vector<Row> rows;
 
-  /// From 0 to 1. Throws std::out_of_range if there is no such profile.
+  /// From 0 to 1. Throws if there is no such profile.
   double share(const Row& row, size_t profile) const;
 };
 
@@ -49,6 +50,12 @@ struct LIBPROF_API ProfileDifference {
 /// does.
 LIBPROF_API std::vector<ProfileDifference> compare_profiles(std::span<const Profile> profiles,
                                                             const DifferenceOptions& options = {});
+
+/// Saves `profile` as Profile::save does, as a flame graph of what has changed since `baseline`.
+/// Events and functions are matched by name. Also throws for .pb.gz and .json, and if the baseline
+/// has no samples of the event.
+LIBPROF_API void save_difference(const Profile& baseline, const Profile& profile,
+                                 const std::string& path, const SaveOptions& options = {});
 
 /// How a difference is printed.
 struct LIBPROF_API DifferenceStyle {
@@ -73,7 +80,7 @@ struct LIBPROF_API DifferenceStyle {
   /// As in ReportOptions.
   std::optional<std::string> separator{};
   bool comments = true;
-  bool colour = false;
+  bool color = false;
 };
 
 /// Prints the table of `perf diff`. As there, a profile that lacks a row has a blank in its column,

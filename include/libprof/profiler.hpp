@@ -16,12 +16,13 @@ namespace libprof::inline v0 {
 
 class LabelLog;
 
+/// What a Profiler samples and keeps.
 struct ProfilerOptions {
   /// The events to sample. With none: cycles, or else cpu-clock.
   std::string events{};
   /// Without a frequency or period it is 999 Hz, and without a call graph stacks are unwound from
   /// up to 64 KiB. `enabled = false` starts paused. The clock is always CLOCK_MONOTONIC.
-  SamplerOptions sampling = SamplerOptions();  // with braces, GCC 12 warns in the user's code
+  SamplerOptions sampling{};
   /// Whether samples have stacks at all.
   bool stacks = true;
   /// Makes the one event "wall-clock": the nanoseconds of each thread, running or not. The stack of
@@ -30,8 +31,8 @@ struct ProfilerOptions {
   bool wall_clock = false;
   /// Events to count beside the sampling; see `Profiler::counts`.
   std::optional<std::string> counted_events{};
-  /// Without `detailed` and `inlined_calls`, no debug information is read.
-  ProfileOptions profile{.detailed = true};
+  /// With `detailed` and `inlined_calls` both false, no debug information is read.
+  ProfileOptions profile{};
   /// About how many bytes the sums may take. Past it the lightest lose their threads and times, and
   /// if need be their callers, with a warning. Each function keeps its own time.
   size_t memory_limit = size_t{64} << 20;

@@ -9,7 +9,7 @@
 
 namespace libprof::inline v0 {
 
-/// A plain value.
+/// A binary that a recording names. A plain value.
 struct RecordedBinary {
   /// Where it was when it ran, or a name such as "[kernel.kallsyms]". Untrusted text.
   std::string path;
@@ -26,8 +26,8 @@ LIBPROF_API std::vector<RecordedBinary> listed_binaries(const Recording& recordi
 /// build id that it had. It reads all the records that are left, and throws what that throws.
 LIBPROF_API std::vector<RecordedBinary> sampled_binaries(Recording& recording);
 
-/// That of the running kernel, in lower-case hexadecimal, if the tree at `sysfs` tells it. Any
-/// thread may call it.
+/// The build id of the running kernel, in lower-case hexadecimal, if the tree at `sysfs` tells it.
+/// Any thread may call it.
 LIBPROF_API std::optional<std::string> kernel_build_id(const std::string& sysfs = "/sys");
 
 /// A line for each, as `perf buildid-list` prints it, with control characters escaped.

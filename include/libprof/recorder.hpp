@@ -15,6 +15,7 @@
 
 namespace libprof::inline v0 {
 
+/// What a Recorder samples, and where it writes.
 struct RecorderOptions {
   /// The file, or "-" for the pipe format on standard output. One that is in the way is kept as
   /// OUTPUT.old.
@@ -35,7 +36,7 @@ struct RecorderOptions {
   /// Whether the last file is renamed as a switch would, although there has been none.
   bool timestamp_filename = false;
   /// Of the files that switching has finished, only this many of the newest are kept.
-  std::optional<size_t> most_files{};
+  std::optional<size_t> max_files{};
   /// Gets the path of each file that is finished, on whichever thread finished it. It must not call
   /// the Recorder.
   std::function<void(const std::string&)> on_file{};
@@ -78,8 +79,8 @@ class LIBPROF_API Recorder {
 
   /// Writes all that the rings hold, and returns once it is in the file. With `sampling.overwrite`,
   /// this is how the last moments are saved. Throws if writing fails.
-  void snapshot();
-  /// Takes a snapshot, finishes the file as OUTPUT.YYYYMMDDhhmmssCC, and starts another, which can
+  void flush();
+  /// Flushes, finishes the file as OUTPUT.YYYYMMDDhhmmssCC, and starts another, which can
   /// be read alone. Throws if that fails, or if the output is not a regular file.
   void switch_output();
 

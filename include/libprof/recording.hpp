@@ -16,6 +16,7 @@
 
 namespace libprof::inline v0 {
 
+/// How a Recording is read.
 struct RecordingOptions {
   enum class Order {
     /// Records with equal times keep their order. Those that only perf.data has, and those with
@@ -118,7 +119,8 @@ class LIBPROF_API Recording {
   /// The next record, which lasts until the next call, or null at the end. Throws if the system
   /// cannot read, or for input past a limit.
   const Record* next();
-  /// Goes on from the last record that was read.
+  /// Reads the next record, so each call goes on from the last. An iterator does not follow a move
+  /// of its recording.
   Iterator begin() { return Iterator{*this}; }
   Iterator end() noexcept { return {}; }
   /// Where the last record starts in the file, were each compressed record followed by its

@@ -2,7 +2,6 @@
 
 #include <span>
 #include <string>
-#include <string_view>
 
 #include <libprof/export.hpp>
 #include <libprof/recording.hpp>
@@ -13,6 +12,7 @@
 
 namespace libprof::inline v0 {
 
+/// How much `header_text` shows.
 enum class HeaderDetail {
   brief,
   /// With the topology and the caches, as with `perf report --header -I`.
@@ -23,6 +23,7 @@ enum class HeaderDetail {
 LIBPROF_API std::string header_text(const Recording& recording,
                                     HeaderDetail detail = HeaderDetail::brief);
 
+/// What `events_text` shows of each event.
 enum class EventDetail { names, groups, rates, attrs };
 
 /// What `perf evlist` prints, plain or with -g, -F or -v, but for its tips.
@@ -33,19 +34,8 @@ LIBPROF_API std::string events_text(std::span<const RecordedEvent> events,
 /// "PERF_RECORD_" on. Throws if the record is too short for its fields.
 LIBPROF_API void append_record_text(std::string& out, const Record& record);
 
-/// Appends what `perf script -D` prints of the record that `recording` gave last: its bytes and its
-/// fields. perf goes on after a sample with " ... thread: COMM:TID" and " ...... dso: PATH", which
-/// take a Replay. To see the records as they are stored, open the recording without
-/// `merge_deferred_call_chains`. A record that is too short for its fields is said to be so.
-LIBPROF_API void append_record_dump(std::string& out, const Recording& recording,
-                                    const Record& record);
-
 /// Reads all the records that are left, and gives the table of `perf report --stats`. Throws what
 /// reading and decoding throw.
 LIBPROF_API std::string record_counts_text(Recording& recording);
-
-/// perf's name for a register of `Registers`, such as "AX" or "x29", on an architecture as
-/// `HeaderFeatures` names it or, if that is empty, on this one. "unknown" for any other.
-LIBPROF_API std::string register_name(std::string_view architecture, unsigned number);
 
 }  // namespace libprof::inline v0

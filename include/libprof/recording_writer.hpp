@@ -14,6 +14,7 @@
 
 namespace libprof::inline v0 {
 
+/// How a RecordingWriter stores its file.
 struct RecordingWriterOptions {
   /// zstd's level, from 1 to 22, or 0 for no compression.
   int compression_level = 0;

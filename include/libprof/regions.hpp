@@ -15,7 +15,7 @@ namespace libprof::inline v0 {
 struct RegionCounts {
   std::string name;
   /// The thread's id. 0 for all threads, and in `by_thread` for those that have ended.
-  int thread = 0;
+  int tid = 0;
   uint64_t calls = 0;
   /// Those of the calls whose thread could not count every event, and that the counts leave out.
   uint64_t uncounted_calls = 0;
@@ -75,7 +75,8 @@ class LIBPROF_API Regions {
 
 /// A row for each region and a column for each event's total. CSV and JSON have a line for each
 /// region and event, with its total and its own share.
-LIBPROF_API std::string to_string(const RegionTable& table, const CountsFormat& format = {});
+LIBPROF_API std::string to_string(const RegionTable& table, const CountsStyle& style = {});
+/// As a table.
 LIBPROF_API std::ostream& operator<<(std::ostream& stream, const RegionTable& table);
 
 }  // namespace libprof::inline v0

@@ -30,7 +30,7 @@ class LIBPROF_API Frame {
   std::string_view binary() const noexcept;
   bool in_kernel() const noexcept;
   /// The offset in the binary's file; the address itself for the kernel and for generated code.
-  uint64_t offset() const noexcept;
+  uint64_t file_offset() const noexcept;
   /// Empty if unknown: `locate` says why.
   std::string_view symbol() const;
   /// All that is known, with the line and the inlined calls.
@@ -87,6 +87,7 @@ struct ResolvedSample {
   StackEnd stack_end = StackEnd::unverified;
 };
 
+/// Where a Replay finds names, and how much it looks up ahead.
 struct ReplayOptions {
   /// What will be asked of the frames.
   enum class Detail { addresses, symbols, inlined_calls, lines };
@@ -107,6 +108,7 @@ class LIBPROF_API Replay {
   /// For the records of a recording, which must outlive it. Throws if the options name a file or
   /// folder that cannot be used.
   explicit Replay(const Recording& recording, const ReplayOptions& options = {});
+  explicit Replay(const Recording&&, const ReplayOptions& = {}) = delete;
   /// For records that these events of this machine give as it runs, as from a Sampler.
   explicit Replay(std::span<const RecordedEvent> events, const ReplayOptions& options = {});
   Replay(Replay&& other) noexcept;

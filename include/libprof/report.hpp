@@ -26,12 +26,13 @@ struct LIBPROF_API CallGraphStyle {
   /// `percent_limit`, or 0.5 without one.
   std::optional<double> threshold{};
   /// How many chains a row shows at most; 0 for all.
-  size_t most_chains = 0;
+  size_t max_chains = 0;
   /// perf's `caller` order. If absent, it holds where children are shown.
   std::optional<bool> top_down{};
   Value value = Value::percent;
 };
 
+/// For `write_report`.
 struct ReportOptions {
   /// The columns after the numbers; see profile.hpp.
   std::vector<std::string> keys = {"comm", "dso", "sym"};
@@ -50,21 +51,24 @@ struct ReportOptions {
   /// Hides the rows below this percentage.
   std::optional<double> percent_limit{};
   /// Shows only this many rows of each section.
-  std::optional<size_t> most_rows{};
+  std::optional<size_t> max_rows{};
   /// Takes percentages of the samples that the filter lets through, not of all.
   bool relative = false;
   /// Separates columns instead of padding them. Within a name it becomes '.'.
   std::optional<std::string> separator{};
   /// Whether the lines that start with '#' are printed.
   bool comments = true;
-  bool colour = false;
+  bool color = false;
   /// Whether a thread of the library's may help with the call graphs. The text is the same.
   bool background_threads = true;
 };
 
+/// Whether an item of `ReportOptions::columns` is one of the numbers, and so no key.
+LIBPROF_API bool is_number_column(std::string_view name);
+
 /// Prints a profile as `perf report --stdio` does, with a section for each event or group that has
-/// samples. Throws, before it prints, as Profile::table does.
-LIBPROF_API void write_report(std::ostream& out, const Profile& profile,
-                              const ReportOptions& options = {});
+/// samples, and returns the number of rows. Throws, before it prints, as Profile::table does.
+LIBPROF_API size_t write_report(std::ostream& out, const Profile& profile,
+                                const ReportOptions& options = {});
 
 }  // namespace libprof::inline v0

@@ -9,6 +9,15 @@
 
 namespace libprof::inline v0 {
 
+/// How a RingBuffer is mapped.
+struct RingBufferOptions {
+  /// The room for records in bytes, rounded up to a power of two of pages. At most 1 GiB.
+  size_t size = size_t{512} << 10;
+  /// The kernel writes over the oldest records where it would drop the newest. The event needs
+  /// `write_backward`.
+  bool overwrite = false;
+};
+
 /// The memory into which the kernel writes an event's records, for a descriptor that the caller
 /// opened. A Decoder gives the bytes their meaning.
 ///
@@ -19,20 +28,11 @@ class LIBPROF_API RingBuffer {
   /// Gets one whole record, whose bytes last until it returns.
   using Visitor = std::function<void(std::span<const std::byte>)>;
 
-  struct Options {
-    /// The room for records in bytes, rounded up to a power of two of pages. At most 1 GiB.
-    size_t size = size_t{512} << 10;
-    /// The kernel writes over the oldest records where it would drop the newest. The event needs
-    /// `write_backward`.
-    bool overwrite = false;
-  };
-
   /// Maps the ring of the event `fd`, which stays the caller's and must outlive this object. Throws
   /// if the kernel refuses: with `operation_not_permitted` at the limit of locked memory.
-  RingBuffer(int fd, const Options& options);
-  explicit RingBuffer(int fd) : RingBuffer(fd, Options{}) {}
-  RingBuffer(RingBuffer&&) noexcept;
-  RingBuffer& operator=(RingBuffer&&) noexcept;
+  explicit RingBuffer(int fd, const RingBufferOptions& options = {});
+  RingBuffer(RingBuffer&& other) noexcept;
+  RingBuffer& operator=(RingBuffer&& other) noexcept;
   ~RingBuffer();
 
   int fd() const noexcept;

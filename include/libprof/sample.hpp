@@ -110,6 +110,7 @@ struct Branch {
   unsigned privilege() const noexcept { return flags >> 30 & 7; }
 };
 
+/// The last branches before a sample.
 struct BranchStack {
   /// The newest first.
   PackedSpan<Branch> branches;
@@ -118,6 +119,7 @@ struct BranchStack {
   PackedSpan<uint64_t> counters;
 };
 
+/// Some of a CPU's registers at a sample.
 struct Registers {
   /// PERF_SAMPLE_REGS_ABI_*. It is NONE, without values, for a thread that has no user context.
   uint64_t abi = 0;
@@ -131,6 +133,7 @@ struct Registers {
   }
 };
 
+/// The copy of a thread's stack that a sample carries.
 struct UserStack {
   /// From the stack pointer up: only what the kernel could copy.
   std::span<const std::byte> bytes;
@@ -140,7 +143,7 @@ struct UserStack {
 
 /// The parts of PERF_SAMPLE_WEIGHT_STRUCT. On Intel these are the latencies of the memory access,
 /// of the instruction and of its retirement.
-struct Weights {
+struct WeightParts {
   uint32_t first;
   uint16_t second;
   uint16_t third;
@@ -222,10 +225,10 @@ class LIBPROF_API Sample {
   std::optional<UserStack> user_stack() const noexcept;
   /// PERF_SAMPLE_WEIGHT, or the first part of PERF_SAMPLE_WEIGHT_STRUCT.
   std::optional<uint64_t> weight() const noexcept {
-    if (const auto parts = weights()) return parts->first;
+    if (const auto parts = weight_parts()) return parts->first;
     return get(PERF_SAMPLE_WEIGHT);
   }
-  std::optional<Weights> weights() const noexcept { return get<Weights>(1U << 24); }
+  std::optional<WeightParts> weight_parts() const noexcept { return get<WeightParts>(1U << 24); }
   /// The bits of `perf_mem_data_src`.
   std::optional<uint64_t> data_source() const noexcept { return get(PERF_SAMPLE_DATA_SRC); }
   std::optional<uint64_t> transaction() const noexcept { return get(PERF_SAMPLE_TRANSACTION); }

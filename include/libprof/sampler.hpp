@@ -20,7 +20,7 @@
 
 namespace libprof::inline v0 {
 
-/// An event's own terms, such as `cpu-clock/period=100000/`, win over these.
+/// How a Sampler samples. An event's own terms, such as `cpu-clock/period=100000/`, win over these.
 struct SamplerOptions {
   static constexpr uint64_t highest_frequency = UINT64_MAX;
 
@@ -59,7 +59,7 @@ struct SamplerOptions {
   /// Makes a flight recorder: new samples replace the oldest, and only `flush` gives any.
   bool overwrite = false;
   /// For the event string. `probe_resolvers()` of <libprof/probe.hpp> adds "uprobe:" and its like.
-  EventResolvers resolvers{};
+  std::vector<EventResolver> resolvers{};
 };
 
 /// What a sampler has and has not seen so far.
@@ -89,17 +89,20 @@ struct SamplingSummary {
 /// recording, the stream starts with records for what was already there: the kernel's mappings, and
 /// the target's threads, names and mappings.
 ///
-/// For one thread at a time. In a forked child, only the destructor may be called.
+/// For one thread at a time. In a forked child, only the destructor may be called. What its methods
+/// refer to lasts as long as it does. They throw if the kernel refuses a call, and what a visitor
+/// throws.
 class LIBPROF_API Sampler {
  public:
   /// The record lasts until it returns. It must not call `poll`, `drain` or `flush`. If it throws,
   /// the next call goes on after that record.
   using Visitor = std::function<void(const Record&)>;
 
-  /// Opens the events. With none, it takes the best that this machine and user can have: cycles, or
-  /// else cpu-clock; see `events`. An event that may not see the kernel samples user space alone,
-  /// unless its modifiers say otherwise. Throws, with the cause and the way out, if an event cannot
-  /// be parsed or opened, or if a ring cannot hold one sample.
+  /// Opens the events and, unless the options say otherwise, starts. With none, it takes the best
+  /// that this machine and user can have: cycles, or else cpu-clock; see `events`. An event that
+  /// may not see the kernel samples user space alone, unless its modifiers say otherwise. Throws,
+  /// with the cause and the way out, if an event cannot be parsed or opened, or if a ring cannot
+  /// hold one sample.
   Sampler(std::string_view events, const Target& target, const SamplerOptions& options = {});
   Sampler(const EventList& events, const Target& target, const SamplerOptions& options = {});
   explicit Sampler(const Target& target, const SamplerOptions& options = {});
@@ -116,7 +119,8 @@ class LIBPROF_API Sampler {
   CallGraph::Mode call_graph_mode(size_t event_index) const;
   /// For copies of this stream's bytes.
   const Decoder& decoder() const noexcept;
-  /// The descriptors of one of `events`, which stay the sampler's.
+  /// The descriptors of one of `events`, which stay the sampler's. Throws if there is no such
+  /// event.
   std::vector<int> descriptors(size_t event_index) const;
 
   /// Turn sampling on and off, any number of times. Threads and mappings are followed throughout.
@@ -144,6 +148,7 @@ class LIBPROF_API Sampler {
   bool ended() const noexcept;
 
   /// Starts the command that is this sampler's target, visits its records until it ends, and stops.
+  /// Throws as `Command::start` and `Command::wait` do.
   CommandResult run(Command& command, const Visitor& visit);
 
   /// Reads every descriptor, so call it now and then, not for each record.

@@ -14,6 +14,7 @@ namespace libprof::inline v0 {
 
 class Recording;
 
+/// For `write_script`.
 struct ScriptOptions {
   enum class Time { absolute, since_first, since_previous };
 
@@ -45,8 +46,8 @@ struct ScriptOptions {
 };
 
 /// Prints the rest of a recording as `perf script` does, and returns what the user should be told,
-/// as Replay::warnings does. It stops early if the stream fails. Until it returns, another thread
-/// may write to `out`.
+/// as Replay::warnings does. It stops early if the stream fails. A thread of the library's writes
+/// to `out`, so leave that alone until this returns.
 ///
 /// Throws, before it prints, for a field that is unknown or that an event lacks, and as Recording
 /// and Replay do.

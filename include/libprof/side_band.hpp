@@ -50,7 +50,7 @@ struct TaskRecord {
   int32_t parent_tid = 0;
   uint64_t time = 0;
   /// A FORK that describes a thread which was already running. It inherits no mappings.
-  bool synthesised = false;
+  bool synthesized = false;
 };
 
 /// Records that did not fit in the ring.
@@ -103,11 +103,13 @@ struct AuxTraceRecord {
   std::span<const std::byte> data;
 };
 
+/// The thread that an instruction trace has begun with.
 struct ItraceStartRecord {
   int32_t pid = 0;
   int32_t tid = 0;
 };
 
+/// A thread's namespaces.
 struct NamespacesRecord {
   struct Link {
     uint64_t device;
@@ -130,6 +132,7 @@ struct KsymbolRecord {
   std::string_view name;
 };
 
+/// A BPF program that was loaded or unloaded.
 struct BpfEventRecord {
   /// PERF_BPF_EVENT_*
   uint16_t type = 0;
@@ -138,6 +141,7 @@ struct BpfEventRecord {
   std::span<const std::byte> tag;
 };
 
+/// The path that a `Sample::cgroup_id` stands for.
 struct CgroupRecord {
   uint64_t id = 0;
   std::string_view path;

@@ -10,7 +10,7 @@
 namespace libprof::inline v0 {
 
 /// Repeated measurements of one quantity.
-struct LIBPROF_API Summary {
+struct LIBPROF_API Statistics {
   size_t count = 0;
   double mean = 0;
   /// The sample's standard deviation.
@@ -18,11 +18,11 @@ struct LIBPROF_API Summary {
   double min = 0;
   double max = 0;
 
-  static Summary of(std::span<const double> values) noexcept;
+  static Statistics of(std::span<const double> values) noexcept;
 };
 
 /// How a mean differs from a baseline's, as a share of the baseline: 0.02 is 2% more.
-struct LIBPROF_API Change {
+struct LIBPROF_API RelativeChange {
   double estimate = 0;
   /// The 95% confidence interval (Fieller's, with Welch's degrees of freedom). It is infinite if
   /// the baseline cannot be told from zero, or a side has fewer than two measurements.
@@ -31,7 +31,7 @@ struct LIBPROF_API Change {
   /// Whether Welch's test tells the means apart, at the 5% level.
   bool significant = false;
 
-  static Change between(const Summary& baseline, const Summary& other) noexcept;
+  static RelativeChange between(const Statistics& baseline, const Statistics& other) noexcept;
 };
 
 }  // namespace libprof::inline v0

@@ -34,7 +34,7 @@ struct SymbolOptions {
 };
 
 /// Why an address has no name.
-enum class Unnamed {
+enum class UnnamedReason {
   no_mapping,  ///< nothing was mapped there
   missing,     ///< the binary is not on this machine
   unreadable,  ///< it may not be read
@@ -48,7 +48,7 @@ enum class Unnamed {
 
 /// A reason, and a sentence that gives the cause and the way out.
 struct SymbolProblem {
-  Unnamed reason = Unnamed::no_symbol;
+  UnnamedReason reason = UnnamedReason::no_symbol;
   std::string message;
 };
 
@@ -68,7 +68,7 @@ struct Location {
   /// The symbol's name, spelled as the options say. Empty if, and only if, there is a `problem`.
   std::string symbol;
   /// How far into the symbol the address is.
-  uint64_t offset = 0;
+  uint64_t symbol_offset = 0;
   /// The innermost inlined function first, and last the real function that holds them all. Each
   /// later entry gives the place of a call. Empty without debug information.
   std::vector<Source> source;
@@ -85,7 +85,8 @@ class LIBPROF_API Symbolizer {
   /// For a running process, also in a container; 0 is the caller's. Kernel addresses work too.
   /// Throws if there is no such process or its mappings may not be read.
   static Symbolizer of_process(int pid = 0, const SymbolOptions& options = {});
-  /// For the running kernel, its modules and its BPF programs.
+  /// For the running kernel, its modules and its BPF programs. What it cannot read shows as the
+  /// `problem` of each address.
   static Symbolizer of_kernel(const SymbolOptions& options = {});
 
   Symbolizer(Symbolizer&& other) noexcept;

@@ -24,12 +24,13 @@ enum class Inherit {
 };
 
 /// What events observe. An immutable value that holds no resource: whether the target exists, and
-/// may be observed, shows when events are opened on it.
+/// may be observed, shows when events are opened on it. The functions that make one throw for an
+/// empty list, and for an id that no task can have.
 class LIBPROF_API Target {
  public:
   enum class Kind { threads, processes, command, cpus, cgroups, user };
 
-  /// The thread that calls this, alone.
+  /// The thread that calls this, alone, whichever thread opens the events.
   static Target this_thread();
   /// Every thread of this process, present and future, but not its children or libprof's threads.
   static Target this_process();

@@ -46,7 +46,7 @@ class LIBPROF_API Tracepoint {
 
   /// From the text of a tracefs file `format`. Throws if that is malformed or above 256 KiB.
   /// `Event::tracepoint` and `RecordedEvent::tracepoint` give those of a kernel and a recording.
-  Tracepoint(std::string_view system, std::string_view format);
+  static Tracepoint parse(std::string_view system, std::string_view format);
 
   const std::string& system() const noexcept;
   const std::string& name() const noexcept;
@@ -65,11 +65,10 @@ class LIBPROF_API Tracepoint {
   std::string to_string(std::span<const std::byte> payload, const AddressNamer& namer = {}) const;
 
   struct State;
-  /// For the library's own use.
-  explicit Tracepoint(std::shared_ptr<const State> state) noexcept : state_(std::move(state)) {}
-  const State& state() const noexcept { return *state_; }
 
  private:
+  friend struct StateAccess;
+  explicit Tracepoint(std::shared_ptr<const State> state) noexcept : state_(std::move(state)) {}
   std::shared_ptr<const State> state_;
 };
 

@@ -19,7 +19,8 @@ namespace libprof::inline v0 {
 
 struct CallFacts;
 
-struct CallArgument {
+/// One argument of a system call. A plain value.
+struct SystemCallArgument {
   /// As in the kernel's prototype.
   std::string name;
   /// Its register, sign-extended if its type is signed.
@@ -30,7 +31,8 @@ struct CallArgument {
   std::optional<std::string> data;
 };
 
-struct CallFormat {
+/// How a system call is printed.
+struct SystemCallStyle {
   /// One JSON object in place of perf's text.
   bool json = false;
   /// Times on CLOCK_MONOTONIC, and not since the first call. JSON always has these.
@@ -73,10 +75,10 @@ class LIBPROF_API SystemCall {
   /// The errno of a failure, the kernel's reason for an interruption, or 0.
   int error() const noexcept;
   /// Without those that this use of the call ignores, as `mode` is without O_CREAT.
-  std::vector<CallArgument> arguments() const;
+  std::vector<SystemCallArgument> arguments() const;
 
   /// Appends one line, with its line end.
-  void append_to(std::string& out, const CallFormat& format = {}) const;
+  void append_to(std::string& out, const SystemCallStyle& style = {}) const;
 
  private:
   friend struct CallFacts;
@@ -84,6 +86,7 @@ class LIBPROF_API SystemCall {
   const CallFacts* facts_;
 };
 
+/// Which calls a Tracer reports, and how much of them.
 struct TracerOptions {
   /// Comma-separated lists of names and globs, such as "open*,close". The rest of a list after a
   /// `!` is left out. If nothing is named but that, every other call is traced.
@@ -99,7 +102,7 @@ struct TracerOptions {
   /// Processes to leave out. A system-wide tracer always leaves its own out.
   std::vector<int> ignored_pids{};
   /// How many bytes of a buffer are copied, at most 4,096. Paths are always whole.
-  size_t buffer_size = 32;
+  size_t max_buffer_bytes = 32;
   /// The room for calls that wait to be visited, rounded up to a power of two of pages. At most
   /// 1 GiB. By default it is 16 MiB, in which about 100,000 calls fit.
   std::optional<size_t> ring_size{};
@@ -108,57 +111,60 @@ struct TracerOptions {
 };
 
 /// The returns of one system call.
-struct CallStatistics {
+struct SystemCallStatistics {
   std::string name;
   std::string abi;
   uint64_t calls = 0;
   /// How often each error was the result.
   std::map<int, uint64_t> errors;
   std::chrono::nanoseconds total{};
-  std::chrono::nanoseconds least{};
-  std::chrono::nanoseconds most{};
+  std::chrono::nanoseconds min{};
+  std::chrono::nanoseconds max{};
   /// The standard deviation of one call's duration.
   std::chrono::nanoseconds deviation{};
 };
 
-struct ThreadCalls {
+/// The system calls of one thread, added up.
+struct TracedThread {
   int pid = 0;
   int tid = 0;
   /// Its last name, which is untrusted.
   std::string comm;
   /// The most time first.
-  std::vector<CallStatistics> calls;
+  std::vector<SystemCallStatistics> calls;
 };
 
-struct CallSummaryFormat {
+/// How a TraceSummary is printed.
+struct TraceSummaryStyle {
   bool json = false;
   bool by_thread = true;
   /// Lists each call's errors. JSON always does.
   bool errors = false;
   /// The most rows of a table.
-  std::optional<size_t> most_rows{};
+  std::optional<size_t> max_rows{};
 };
 
 /// What a tracer has and has not seen so far.
-struct LIBPROF_API TraceSummary {
+struct TraceSummary {
   /// The busiest last. Both are empty without `TracerOptions::summarize`.
-  std::vector<ThreadCalls> threads;
-  std::vector<CallStatistics> total;
+  std::vector<TracedThread> threads;
+  std::vector<SystemCallStatistics> total;
   /// Calls that were not visited because they found the ring full.
   uint64_t lost = 0;
   /// For the user: each names something that is missing, its cause and the way out. Later
   /// summaries only add to them.
   std::vector<std::string> warnings;
-
-  /// perf's tables, or one line of JSON.
-  std::string format(const CallSummaryFormat& format = {}) const;
 };
+
+/// perf's tables, or one line of JSON.
+LIBPROF_API std::string to_string(const TraceSummary& summary, const TraceSummaryStyle& style = {});
 
 /// Traces the system calls of a target, from its construction on; a command, from its `execve` on.
 /// Each thread's calls come in order, and those of different threads in the order of their returns.
 ///
 /// For one thread at a time. In a forked child, only the destructor may be called. While one is
-/// constructed, libbpf's process-wide print function is turned off.
+/// constructed, libbpf's process-wide print function is turned off. Its methods throw if the kernel
+/// refuses a call, and what a visitor throws.
 class LIBPROF_API Tracer {
  public:
   /// It must not call the tracer. If it throws, the next call goes on after that system call.
@@ -180,9 +186,10 @@ class LIBPROF_API Tracer {
   /// Readable when the ring is filling up. Call `drain` then, and also every 10 ms or so.
   int fd() const noexcept;
   /// Ends tracing for good. Visits what has arrived, and then the calls that are unfinished.
-  size_t stop(const Visitor& visit);
+  size_t finish(const Visitor& visit);
 
-  /// Starts the command that is this tracer's target, visits its calls until it ends, and stops.
+  /// Starts the command that is this tracer's target, visits its calls until it ends, and
+  /// finishes. Throws as `Command::start` and `Command::wait` do.
   CommandResult run(Command& command, const Visitor& visit);
 
   /// Reads all that the kernel has added up, so call it now and then, not for each call.

@@ -5,7 +5,8 @@
 // escaped, and the views of them last as long as any value from the same source.
 //
 // A type is read when it is first used, so any method may throw Error for damaged information, for
-// a type that nests more than 256 deep, or for one whose walk takes over four million steps.
+// a type that nests more than 256 deep, or for one whose walk takes over four million steps. The
+// types that an Annotation gives have its stricter rule on threads.
 
 #include <cstddef>
 #include <cstdint>
@@ -22,17 +23,12 @@
 
 namespace libprof::inline v0 {
 
+struct Enumerator;
 class Field;
 class TypeGraph;
 struct Parameter;
 struct TypeNode;
 struct ValueMember;
-
-struct Enumerator {
-  std::string_view name;
-  /// Cast it to uint64_t unless the enum `is_signed`.
-  int64_t value = 0;
-};
 
 /// Bits of a struct that no member uses.
 struct Hole {
@@ -49,19 +45,21 @@ struct CacheLineBoundary {
   std::optional<size_t> split_field;
 };
 
+/// For `Type::format`.
 struct ValueOptions {
   /// One member per line, instead of everything on one.
   bool indent = false;
   /// Leaves out the members whose bits are all zero, and the zeros that end an array.
   bool skip_zeros = false;
   /// Longer arrays end in "...". Strings are shown whole.
-  size_t most_elements = 64;
+  size_t max_elements = 64;
   /// Whether a member is shown. This is how to choose among a union's members.
   std::function<bool(const ValueMember&)> show{};
   /// A member's text, such as the names of its flags, or nothing for the usual one.
   std::function<std::optional<std::string>(const ValueMember&)> spell{};
 };
 
+/// For `Type::layout`.
 struct LayoutOptions {
   /// Also shows the members of members and of base classes.
   bool expand = false;
@@ -69,6 +67,7 @@ struct LayoutOptions {
   uint64_t cache_line = 64;
 };
 
+/// One type of a program or a kernel.
 class LIBPROF_API Type {
  public:
   enum class Kind {
@@ -143,6 +142,16 @@ class LIBPROF_API Type {
   std::shared_ptr<const TypeNode> node_;
 };
 
+/// One constant of an enum.
+struct Enumerator {
+  std::string_view name;
+  /// Cast it to uint64_t unless the enum `is_signed`.
+  int64_t value = 0;
+  /// The enum that has it.
+  Type type;
+};
+
+/// One parameter of a function's type.
 struct Parameter {
   /// Empty if unknown.
   std::string_view name;
@@ -205,6 +214,7 @@ struct ValueMember {
   const Field& field;
 };
 
+/// For `Types::of`.
 struct TypeOptions {
   enum class Format { any, dwarf, btf };
 

@@ -210,7 +210,7 @@ const Inferred& AccessAnalyser::infer(Function& function, std::span<const uint32
     if (function.has_debug_info) run();
     if (function.facts.has_unknown_arguments && depth < most_depth &&
         std::count(inferred.accesses.begin(), inferred.accesses.end(),
-                   Access::untyped(Untyped::type_lost)))
+                   Access::untyped(UntypedReason::type_lost)))
       if (const std::vector<Binding> given = ask_callers(function, depth); !given.empty()) {
         function.facts.bindings.insert(function.facts.bindings.begin(), given.begin(), given.end());
         function.facts.has_unknown_arguments = false;
@@ -220,7 +220,7 @@ const Inferred& AccessAnalyser::infer(Function& function, std::span<const uint32
     code.problem = error.what();
   }
   inferred.accesses.resize(function.flow.instructions().size(),
-                           Access::untyped(Untyped::no_debug_info));
+                           Access::untyped(UntypedReason::no_debug_info));
   function.is_partial = !wanted.empty();
   if (wanted.empty()) function.facts = {};
   return inferred;

@@ -10,18 +10,18 @@ namespace libprof::inline v0 {
 namespace {
 
 Access blame(const AccessAnalyser::Function& function, const Suspects& suspects) {
-  if (suspects.instructions.empty()) return Access::untyped(Untyped::no_memory_operand);
+  if (suspects.instructions.empty()) return Access::untyped(UntypedReason::no_memory_operand);
   const std::vector<Access>& accesses = function.inferred->accesses;
   const Access& first = accesses[suspects.instructions[0]];
   const bool agree = std::all_of(suspects.instructions.begin(), suspects.instructions.end(),
                                  [&](uint32_t each) { return accesses[each] == first; });
-  return agree && !suspects.doubtful ? first : Access::untyped(Untyped::unclear_cause);
+  return agree && !suspects.doubtful ? first : Access::untyped(UntypedReason::unclear_cause);
 }
 
 }  // namespace
 
 std::vector<Access> AccessAnalyser::attribute(std::span<const Hit> hits) {
-  std::vector<Access> accesses(hits.size(), Access::untyped(Untyped::no_code));
+  std::vector<Access> accesses(hits.size(), Access::untyped(UntypedReason::no_code));
   std::vector<std::pair<Function*, uint32_t>> places(hits.size());
   std::map<const Function*, std::vector<uint64_t>> samples;
   for (const auto& code : codes_) code->samples = 0;
@@ -32,7 +32,7 @@ std::vector<Access> AccessAnalyser::attribute(std::span<const Hit> hits) {
     if (!hit.binary || !code_of(*hit.binary).disassembler) continue;
     Function* function = function_at(*hit.binary, hit.position);
     if (function && !function->has_debug_info && !*function->code->program) function = nullptr;
-    if (!function) accesses[index].reason = Untyped::no_debug_info;
+    if (!function) accesses[index].reason = UntypedReason::no_debug_info;
     const auto instruction =
         function ? function->flow.starting_at(*function->code->image->address_of(hit.position))
                  : std::nullopt;

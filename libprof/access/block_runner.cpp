@@ -138,11 +138,11 @@ ObjectPlace BlockRunner::place_at(const Value& address, uint64_t size) {
 Access BlockRunner::string_access(const MemoryOperand& memory, Access first) {
   if (!first.shape) return first;
   if (memory.second != no_register && place_at(read(memory.second), memory.size).access != first)
-    return Access::untyped(Untyped::type_lost);
+    return Access::untyped(UntypedReason::type_lost);
   if (memory.count == no_register || first.shape->is_scalar()) return first;
   const Value count = read(memory.count);
   if (!count.is_constant() || count.offset <= 0 || count.offset > INT32_MAX)
-    return Access::untyped(Untyped::type_lost);
+    return Access::untyped(UntypedReason::type_lost);
   first.size *= count.offset;
   if (first.offset + first.size > first.shape->size()) return {first.shape, 0, first.shape->size()};
   return first;
@@ -305,7 +305,7 @@ void BlockRunner::run(const Instruction& instruction) {
   std::optional<ObjectPlace> operand;
   Value address;
   if (const auto& memory = instruction.memory; memory && memory->is_stack_operation) {
-    accesses_[index_] = Access::untyped(Untyped::stack_operation);
+    accesses_[index_] = Access::untyped(UntypedReason::stack_operation);
   } else if (memory) {
     address = evaluate(memory->address);
     if (memory->is_scattered) address = address + scaled({}, memory->address.scale);

@@ -96,10 +96,11 @@ ObjectPlace MemoryView::untyped_place(const Value& address, uint64_t size) const
   constexpr int64_t stack_canary = 0x28;
   const Value object = as_object(address);
   const int64_t thread_pointer = around_.linker.thread_pointer();
-  ObjectPlace place{Access::untyped(Untyped::type_lost)};
+  ObjectPlace place{Access::untyped(UntypedReason::type_lost)};
 
   if (object.is_object()) {
-    if (object.shape->kind() == Shape::Kind::declared) place.access.reason = Untyped::no_debug_info;
+    if (object.shape->kind() == Shape::Kind::declared)
+      place.access.reason = UntypedReason::no_debug_info;
     // One of two neighbours, as a tree's left or right child, has the type of both.
     Value one = object;
     one.stride = 0;
@@ -108,9 +109,9 @@ ObjectPlace MemoryView::untyped_place(const Value& address, uint64_t size) const
     if (first && second && first->content == second->content) place.content = first->content;
   } else if (address.is_exactly(Base::frame) || (address.is_exactly(Base::thread) &&
                                                  address.offset == thread_pointer + stack_canary)) {
-    place.access.reason = Untyped::stack_operation;
+    place.access.reason = UntypedReason::stack_operation;
   } else if (address.base == Base::vtable) {
-    place.access.reason = Untyped::compiler_data;
+    place.access.reason = UntypedReason::compiler_data;
     const bool is_known = address.shape && address.stride == 0;
     if (const Shape* entry =
             is_known ? around_.program.vtable_entry(*address.shape, address.offset) : nullptr)
@@ -121,9 +122,9 @@ ObjectPlace MemoryView::untyped_place(const Value& address, uint64_t size) const
   } else if (address.base == Base::image ||
              (address.is_number() && around_.image.has_fixed_addresses())) {
     if (around_.image.is_read_only(address.offset))
-      place.access.reason = Untyped::compiler_data;
+      place.access.reason = UntypedReason::compiler_data;
     else if (address.is_exactly(Base::image))
-      place.access.reason = Untyped::no_debug_info;
+      place.access.reason = UntypedReason::no_debug_info;
     const auto slot = address.stride == 0 ? around_.linker.slot_at(address.offset) : std::nullopt;
     const auto value = static_cast<int64_t>(slot ? slot->value : 0);
     if (slot && slot->kind == Slot::Kind::address)

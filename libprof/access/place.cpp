@@ -181,7 +181,7 @@ std::string Access::text() const {
                     field.empty() ? "no field" : field);
 }
 
-std::string_view untyped_name(Untyped reason) {
+std::string_view untyped_name(UntypedReason reason) {
   constexpr std::string_view names[] = {
       "(no memory operand)", "(stack operation)", "(compiler data)", "(unclear cause)",
       "(no code)",           "(no debug info)",   "(type lost)"};

@@ -16,9 +16,9 @@ struct Access {
   uint64_t size = 0;
   /// `offset` is in an array's first element, which stands for any.
   bool is_indexed = false;
-  Untyped reason = Untyped::no_memory_operand;
+  UntypedReason reason = UntypedReason::no_memory_operand;
 
-  static Access untyped(Untyped why) { return {.reason = why}; }
+  static Access untyped(UntypedReason why) { return {.reason = why}; }
   bool operator==(const Access&) const = default;
 
   // For one that has a type.
@@ -45,6 +45,6 @@ std::optional<ObjectPlace> place_in(const Value& object, uint64_t size);
 Value content_of(const Shape& type, uint64_t offset);
 
 /// perf's words, such as "(stack operation)".
-std::string_view untyped_name(Untyped reason);
+std::string_view untyped_name(UntypedReason reason);
 
 }  // namespace libprof::inline v0

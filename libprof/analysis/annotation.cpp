@@ -111,7 +111,7 @@ std::vector<AnnotatedFunction> Annotation::State::functions(const DisassemblyOpt
     bool is_wanted = false;
     for (size_t event = 0; event < events_.size(); event++)
       is_wanted |= static_cast<double>(function.weights[event].period) >=
-                   options.least_share * static_cast<double>(events_[event].total.period);
+                   options.min_share * static_cast<double>(events_[event].total.period);
     if (!is_wanted) continue;
     list(function, spots, options.intel_syntax);
     functions.push_back(std::move(function));

@@ -25,12 +25,12 @@ struct Bundle {
 class TreeCutter {
  public:
   TreeCutter(std::vector<Path> paths, std::span<const uint32_t> label_of_site, ptrdiff_t step,
-             double least_period, double least_share_of_parent)
+             double least_period, double min_share_of_parent)
       : paths_(std::move(paths)),
         label_of_site_(label_of_site),
         step_(step),
         least_period_(least_period),
-        least_share_of_parent_(least_share_of_parent) {}
+        least_share_of_parent_(min_share_of_parent) {}
 
   std::vector<CallNode> cut(std::span<const CallNode> labels) {
     Bundle all{0, 0, 0, paths_.size(), {}};
@@ -153,9 +153,9 @@ void ProfileTable::State::lay_out_stacks() const {
 std::vector<CallNode> ProfileTable::State::call_tree(size_t row,
                                                      const CallTreeOptions& options) const {
   const double least_period =
-      options.least_share * static_cast<double>(data_->events[first_event_].total.period);
+      options.min_share * static_cast<double>(data_->events[first_event_].total.period);
   if (static_cast<double>(rows_[row].total[0].period) < least_period) return {};
-  std::call_once(stacks_laid_out_, [this] { lay_out_stacks(); });
+  stacks_laid_out_.run([this] { lay_out_stacks(); });
 
   const Entry& entry = entries_[order_[row]];
   const ptrdiff_t step = options.top_down ? 1 : -1;
@@ -171,7 +171,7 @@ std::vector<CallNode> ProfileTable::State::call_tree(size_t row,
     paths.push_back(path);
   }
   return TreeCutter{std::move(paths), stacks_.label_of_site, step, least_period,
-                    options.least_share_of_parent}
+                    options.min_share_of_parent}
       .cut(stacks_.labels);
 }
 

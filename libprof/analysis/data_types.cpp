@@ -117,7 +117,7 @@ class DataTypeSums {
 
   std::vector<Weight> none_;
   std::map<std::tuple<std::string_view, std::string, const Shape*>, Sums> types_;
-  std::map<Untyped, std::vector<Weight>> untyped_;
+  std::map<UntypedReason, std::vector<Weight>> untyped_;
 };
 
 }  // namespace

@@ -61,8 +61,8 @@ uint32_t DetailTable::index_of(const ResolvedSample& sample, Replay& replay) {
   if (data_.kept & kept_sources) facts.numbers.source = fields.data_source().value_or(0);
   if (data_.kept & kept_latencies) {
     facts.numbers.weight = fields.weight().value_or(0);
-    facts.numbers.instruction_latency = fields.weights().value_or(Weights{}).second;
-    facts.numbers.retire_latency = fields.weights().value_or(Weights{}).third;
+    facts.numbers.instruction_latency = fields.weight_parts().value_or(WeightParts{}).second;
+    facts.numbers.retire_latency = fields.weight_parts().value_or(WeightParts{}).third;
   }
   if (data_.kept & kept_addresses) {
     facts.numbers.address = fields.address().value_or(0);

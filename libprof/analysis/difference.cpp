@@ -83,8 +83,11 @@ std::optional<size_t> matching_event(const ProfileEvent& event,
 }
 
 double ProfileDifference::share(const Row& row, size_t profile) const {
-  const uint64_t total = totals.at(profile).period;
-  return total ? static_cast<double>(row.self.at(profile).period) / static_cast<double>(total) : 0;
+  if (profile >= totals.size() || profile >= row.self.size())
+    fail(std::errc::invalid_argument,
+         "there is no profile {}; the difference has {}, counted from 0", profile, totals.size());
+  const uint64_t total = totals[profile].period;
+  return total ? static_cast<double>(row.self[profile].period) / static_cast<double>(total) : 0;
 }
 
 std::vector<ProfileDifference> compare_profiles(std::span<const Profile> profiles,

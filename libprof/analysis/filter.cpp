@@ -42,7 +42,7 @@ TimeRange parse_absolute(std::string_view text) {
   return {*first, *last};
 }
 
-TimeRange parse_part(std::string_view text, const HeaderFeatures::SampleTimes& whole) {
+TimeRange parse_part(std::string_view text, const header::SampleTimes& whole) {
   const size_t sign = text.find('%');
   if (sign == text.npos) refuse_time(text);
   const std::optional<double> number = parse_double(text.substr(0, sign));

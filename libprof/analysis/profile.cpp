@@ -23,7 +23,7 @@ ProfileData empty_profile(std::span<const RecordedEvent> events, const ProfileOp
   ProfileData data{.filter = options.filter, .kept = options.branches ? kept_branches : 0U};
   data.payload_keys = PayloadKeys::choose(events, options.keys);
   for (const std::string& key : options.keys) data.kept |= find_key(data, key).needs;
-  if (options.detailed) data.kept |= kept_details | kept_lines;
+  if (options.detailed.value_or(false)) data.kept |= kept_details | kept_lines;
   if (options.weighted) data.kept |= kept_weights;
   if (options.time_quantum.count() <= 0)
     fail(std::errc::invalid_argument, "the time quantum must be above zero, such as 100ms");
@@ -44,7 +44,7 @@ ProfileData empty_profile(std::span<const RecordedEvent> events, const ProfileOp
 
 bool has_inlined_calls(const ProfileData& data, const ProfileOptions& options) {
   return options.inlined_calls &&
-         (options.detailed ||
+         (options.detailed.value_or(false) ||
           std::any_of(data.events.begin(), data.events.end(),
                       [](const ProfileEvent& event) { return event.has_stacks; }));
 }
@@ -74,7 +74,7 @@ class ProfileBuilder::State {
       : data_(empty_profile(events, options)),
         replay_(source, replay_options(data_, options)),
         sums_(data_, has_inlined_calls(data_, options)),
-        run_(source, options.detailed),
+        run_(source, options.detailed.value_or(false)),
         quantum_(options.time_quantum.count()),
         filters_moments_(!options.filter.cpus.empty() || !options.filter.times.empty()) {
     if (data_.payload_keys) payloads_.emplace(*data_.payload_keys, replay_);
@@ -191,8 +191,8 @@ Profile ProfileBuilder::snapshot() { return Profile{state_->snapshot()}; }
 Profile::Profile(Recording& recording, const ProfileOptions& options)
     : Profile(read_profile(recording, options)) {}
 
-std::span<const ProfileEvent> Profile::events() const noexcept { return data_->events; }
+std::span<const ProfileEvent> Profile::events() const& noexcept { return data_->events; }
 uint64_t Profile::lost() const noexcept { return data_->lost; }
-std::span<const std::string> Profile::warnings() const noexcept { return data_->warnings; }
+std::vector<std::string> Profile::warnings() const { return data_->warnings; }
 
 }  // namespace libprof::inline v0

@@ -49,7 +49,8 @@ KeyClasses::KeyClasses(const ProfileData& data, std::span<const KeyDefinition* c
   }
 }
 
-ProfileTable::State::State(std::shared_ptr<const ProfileData> data, const TableOptions& options)
+ProfileTable::State::State(std::shared_ptr<const ProfileData> data,
+                           const ProfileTableOptions& options)
     : data_(std::move(data)), columns_(options.events.size()), children_(options.children) {
   const ProfileData& profile = *data_;
   if (options.events.empty() ||
@@ -170,15 +171,15 @@ void ProfileTable::State::make_rows() {
   }
 }
 
-std::span<const ProfileTable::Row> ProfileTable::rows() const noexcept { return state_->rows(); }
+std::span<const ProfileTable::Row> ProfileTable::rows() const& noexcept { return state_->rows(); }
 
-std::vector<CallNode> ProfileTable::call_tree(size_t row, const CallTreeOptions& options) const {
+std::vector<CallNode> ProfileTable::call_tree(size_t row, const CallTreeOptions& options) const& {
   if (row >= rows().size())
     fail(std::errc::invalid_argument, "there is no row {} in a table of {}", row, rows().size());
   return state_->call_tree(row, options);
 }
 
-ProfileTable Profile::table(const TableOptions& options) const {
+ProfileTable Profile::table(const ProfileTableOptions& options) const {
   return ProfileTable{std::make_shared<ProfileTable::State>(data_, options)};
 }
 

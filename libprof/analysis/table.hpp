@@ -1,9 +1,8 @@
 #pragma once
 
-#include <mutex>
-
 #include "libprof/analysis/interning.hpp"
 #include "libprof/analysis/keys.hpp"
+#include "libprof/base/once.hpp"
 
 namespace libprof::inline v0 {
 
@@ -34,7 +33,7 @@ class KeyClasses {
 
 class ProfileTable::State {
  public:
-  State(std::shared_ptr<const ProfileData> data, const TableOptions& options);
+  State(std::shared_ptr<const ProfileData> data, const ProfileTableOptions& options);
 
   std::span<const Row> rows() const { return rows_; }
   std::vector<CallNode> call_tree(size_t row, const CallTreeOptions& options) const;
@@ -89,7 +88,7 @@ class ProfileTable::State {
     std::deque<std::string> addresses;
   };
   mutable Stacks stacks_;
-  mutable std::once_flag stacks_laid_out_;
+  mutable Once stacks_laid_out_;
 };
 
 }  // namespace libprof::inline v0

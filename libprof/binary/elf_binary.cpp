@@ -139,13 +139,13 @@ SymbolProblem ElfBinary::problem() {
   const Symbols& loaded = symbols();
   if (!elf() && !loaded.bias) return files().found.problem;
   for (const ElfFile* file : {elf(), local_debug_file()})
-    if (file && !file->damage().empty()) return {Unnamed::malformed, file->damage()};
+    if (file && !file->damage().empty()) return {UnnamedReason::malformed, file->damage()};
   if (loaded.complete)
-    return {Unnamed::no_symbol, str_format("{} has no symbol there", printable(name()))};
+    return {UnnamedReason::no_symbol, str_format("{} has no symbol there", printable(name()))};
   if (kind() == Kind::vdso)
-    return {Unnamed::stripped,
+    return {UnnamedReason::stripped,
             "[vdso] names only its entry points; install the kernel's debug symbols"};
-  return {Unnamed::stripped,
+  return {UnnamedReason::stripped,
           str_format("{} is stripped; install its -dbgsym or -debuginfo package, or set "
                      "DEBUGINFOD_URLS",
                      printable(name()))};

@@ -126,12 +126,12 @@ void JitBinary::open(File& file) {
   const std::string path = context_.options.symfs + (file.dump ? file.path : name());
   file.descriptor = open_regular_file(path);
   if (!file.descriptor && errno == EACCES)
-    map_problem_ = {Unnamed::unreadable,
+    map_problem_ = {UnnamedReason::unreadable,
                     str_format("{} may not be read; run as its owner", printable(path))};
   if (file.descriptor && context_.options.symfs.empty() && context_.origin.ended_at &&
       is_born_after(file.descriptor, *context_.origin.ended_at)) {
     file.descriptor = {};
-    map_problem_ = {Unnamed::mismatched,
+    map_problem_ = {UnnamedReason::mismatched,
                     str_format("{} was made after the recording, perhaps by another process with "
                                "that pid; pass '--symfs /' to use it all the same",
                                printable(path))};
@@ -174,7 +174,7 @@ void JitBinary::load(bool again) {
         read_more(file);
       }
     } catch (const Error& error) {
-      map_problem_ = {Unnamed::malformed, error.what()};
+      map_problem_ = {UnnamedReason::malformed, error.what()};
     }
   }
 }
@@ -232,10 +232,10 @@ SymbolProblem JitBinary::problem() {
   load(false);
   if (!mapped_.empty() || !dumped_.empty())
     return {
-        Unnamed::no_symbol,
+        UnnamedReason::no_symbol,
         str_format("the runtime of process {} did not describe all the code that it made", pid_)};
   return map_problem_.value_or(SymbolProblem{
-      Unnamed::no_jit_map,
+      UnnamedReason::no_jit_map,
       str_format("there is no {} for the code that this process generated; run it with "
                  "--perf-basic-prof (Node.js), -XX:+DumpPerfMapAtExit (Java), -X perf (Python) or "
                  "DOTNET_PerfMapEnabled=1",

@@ -161,21 +161,21 @@ const Symbol* KernelBinary::symbol_at(uint64_t position, uint64_t time) {
 
 SymbolProblem KernelBinary::problem() {
   const SymbolOptions& options = context_.options;
-  if (names().table) return {Unnamed::no_symbol, "the kernel has no symbol there"};
+  if (names().table) return {UnnamedReason::no_symbol, "the kernel has no symbol there"};
   if (!options.kallsyms.empty())
-    return {Unnamed::malformed,
+    return {UnnamedReason::malformed,
             str_format("{} has no symbols with addresses; copy /proc/kallsyms as root",
                        printable(options.kallsyms))};
   if (!options.vmlinux.empty())
-    return {Unnamed::mismatched,
+    return {UnnamedReason::mismatched,
             str_format("{} is stripped, or is not the kernel that ran, whose build id is {}",
                        printable(options.vmlinux), to_hex(build_id()))};
   if (!running())
-    return {Unnamed::missing,
+    return {UnnamedReason::missing,
             "the recording is of another kernel; bring its symbols with libprof-archive, or pass "
             "--kallsyms or --vmlinux"};
   return {
-      Unnamed::restricted,
+      UnnamedReason::restricted,
       "the kernel's addresses are hidden from this user, or were from the one who recorded; run "
       "as root, or set kernel.kptr_restrict to 0 and kernel.perf_event_paranoid to 1 or less"};
 }

@@ -93,11 +93,11 @@ const Symbol* ModuleBinary::symbol_at(uint64_t position, uint64_t /*time*/) {
 
 SymbolProblem ModuleBinary::problem() {
   if (names().table)
-    return {Unnamed::no_symbol,
+    return {UnnamedReason::no_symbol,
             str_format("the module {} has no symbol there", printable(module_))};
-  if (SymbolProblem problem = kernel_.problem(); problem.reason == Unnamed::restricted)
+  if (SymbolProblem problem = kernel_.problem(); problem.reason == UnnamedReason::restricted)
     return problem;
-  return {Unnamed::missing,
+  return {UnnamedReason::missing,
           str_format("the module {} that ran is not loaded; bring its symbols with "
                      "libprof-archive, or pass --kallsyms",
                      printable(module_))};

@@ -55,14 +55,14 @@ std::string difference(const BinaryContext& context, const ElfFile& elf,
 
 SymbolProblem problem_of_opening(const std::string& path, int error) {
   if (error == ENOENT || error == ENOTDIR)
-    return {Unnamed::missing,
+    return {UnnamedReason::missing,
             str_format("{} is not on this machine; bring it with libprof-archive, or pass --symfs; "
                        "if it was deleted, build it again",
                        printable(path))};
   if (error == EINVAL || error == EISDIR)
-    return {Unnamed::malformed, str_format("{} is not a regular file", printable(path))};
+    return {UnnamedReason::malformed, str_format("{} is not a regular file", printable(path))};
   return {
-      Unnamed::unreadable,
+      UnnamedReason::unreadable,
       str_format("cannot open {}: {}; {}", printable(path), std::generic_category().message(error),
                  error == EMFILE ? "raise 'ulimit -n'" : "run as a user who may read it")};
 }
@@ -106,9 +106,9 @@ std::string_view without_deleted_mark(std::string_view path) {
 FoundFile find_mapped_file(const BinaryContext& context, const FileIdentity& identity,
                            std::span<const FileUse> uses) {
   if (!identity.chosen && identity.build_id.empty() && identity.path.starts_with('['))
-    return {
-        .problem = {Unnamed::no_symbol, str_format("{} is a page of the kernel's, with no symbols",
-                                                   printable(identity.path))}};
+    return {.problem = {UnnamedReason::no_symbol,
+                        str_format("{} is a page of the kernel's, with no symbols",
+                                   printable(identity.path))}};
   FoundFile found{.root = context.options.symfs};
   const std::string usual_path = found.root + std::string{without_deleted_mark(identity.path)};
   for (const Candidate& candidate : candidates_for(context, identity, uses)) {
@@ -118,10 +118,11 @@ FoundFile find_mapped_file(const BinaryContext& context, const FileIdentity& ide
     } else {
       try {
         auto elf = std::make_unique<ElfFile>(std::move(file), candidate.path);
-        problem = {Unnamed::mismatched, difference(context, *elf, identity, candidate.is_copy)};
+        problem = {UnnamedReason::mismatched,
+                   difference(context, *elf, identity, candidate.is_copy)};
         if (problem.message.empty()) return {std::move(elf), candidate.root};
       } catch (const Error& error) {
-        problem = {Unnamed::malformed, error.what()};
+        problem = {UnnamedReason::malformed, error.what()};
       }
     }
     if (identity.chosen || candidate.path == usual_path) found.problem = std::move(problem);
@@ -140,7 +141,7 @@ FoundFile find_vdso(const BinaryContext& context, Bytes build_id, const FileUse&
   if (!is_ours.value_or(false))
     found.elf = open_matching(cached_path(context.cache, build_id, "vdso"), build_id);
   found.problem = {
-      Unnamed::missing,
+      UnnamedReason::missing,
       is_ours.has_value()
           ? "[vdso] is another kernel's, or a 32-bit process's; bring it with libprof-archive"
           : "the recording lacks the identity of [vdso], as when its recorder was killed; record "

@@ -26,7 +26,7 @@ void describe(Location& location, Binary& binary, const Symbol* symbol, uint64_t
   location.binary = binary.name();
   if (symbol) {
     location.symbol = symbol->name;
-    location.offset = position - symbol->start;
+    location.symbol_offset = position - symbol->start;
   } else {
     location.problem = binary.problem();
   }
@@ -92,7 +92,7 @@ Location Symbolizer::State::locate(uint64_t address, bool with_source) {
     if (!binary->uses_addresses()) position += mapping->value.file_offset - mapping->start;
   }
   if (!binary)
-    return {.problem = SymbolProblem{Unnamed::no_mapping,
+    return {.problem = SymbolProblem{UnnamedReason::no_mapping,
                                      str_format("no code or file is mapped at {:#x}", address)}};
   if (with_source) frames = binary->source_at(position, true);
   describe(location, *binary, binary->symbol_at(position), position, frames);

@@ -216,10 +216,10 @@ constexpr Probe all_probes[] = {
 
 }  // namespace
 
-std::vector<Check> check_machine() {
-  std::vector<Check> checks;
+std::vector<MachineCheck> check_machine() {
+  std::vector<MachineCheck> checks;
   for (const Probe& probe : all_probes) {
-    Check& check = checks.emplace_back(Check{probe.id, probe.title});
+    MachineCheck& check = checks.emplace_back(MachineCheck{probe.id, probe.title});
     try {
       check.detail = probe.run();
       check.works = true;
@@ -235,7 +235,7 @@ std::vector<Check> check_machine() {
   return checks;
 }
 
-std::string to_json(const Check& check) {
+std::string to_json(const MachineCheck& check) {
   std::string out = str_format("{{\"works\": {}", check.works);
   for (const auto& [key, text] : {std::pair{"id", &check.id},
                                   {"title", &check.title},

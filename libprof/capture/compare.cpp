@@ -15,8 +15,8 @@ class Samples {
   explicit Samples(std::vector<std::string> candidates) : result_{std::move(candidates)} {}
 
   void note(const std::string& text) {
-    if (std::count(result_.notes.begin(), result_.notes.end(), text) == 0)
-      result_.notes.push_back(text);
+    if (std::count(result_.warnings.begin(), result_.warnings.end(), text) == 0)
+      result_.warnings.push_back(text);
   }
 
   void add(size_t candidate, const std::string& name, const std::string& unit, double value) {
@@ -31,7 +31,7 @@ class Samples {
   }
 
   void add(size_t candidate, const Counters& counters, const Counts& counts, bool metrics) {
-    for (const std::string& text : counters.notes()) note(text);
+    for (const std::string& text : counters.warnings()) note(text);
     for (const Count& count : counts) {
       if (count.has_value())
         add(candidate, count.name(), count.unit(), count.value());
@@ -48,16 +48,16 @@ class Samples {
     for (size_t index = 0; index < values_.size(); index++) {
       Comparison::Quantity& quantity = result_.quantities[index];
       for (const std::vector<double>& values : values_[index]) {
-        quantity.summaries.push_back(Summary::of(values));
+        quantity.statistics.push_back(Statistics::of(values));
         quantity.changes.push_back(
             quantity.changes.empty()
-                ? Change{}
-                : Change::between(quantity.summaries.front(), quantity.summaries.back()));
+                ? RelativeChange{}
+                : RelativeChange::between(quantity.statistics.front(), quantity.statistics.back()));
       }
     }
     std::erase_if(result_.quantities, [](const Comparison::Quantity& quantity) {
-      return std::any_of(quantity.summaries.begin(), quantity.summaries.end(),
-                         [](const Summary& summary) { return summary.count == 0; });
+      return std::any_of(quantity.statistics.begin(), quantity.statistics.end(),
+                         [](const Statistics& summary) { return summary.count == 0; });
     });
     return std::move(result_);
   }
@@ -108,7 +108,8 @@ const Comparison::Quantity& Comparison::operator[](std::string_view name) const 
        printable(join(names, ", ")));
 }
 
-Comparison compare(const std::vector<NamedFunction>& functions, const CompareOptions& options) {
+Comparison compare_functions(const std::vector<NamedFunction>& functions,
+                             const CompareOptions& options) {
   std::vector<std::string> names;
   for (const NamedFunction& function : functions) names.push_back(function.name);
   Counters counters{

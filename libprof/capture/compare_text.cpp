@@ -11,7 +11,7 @@
 namespace libprof::inline v0 {
 namespace {
 
-std::string change_text(const Change& change) {
+std::string change_text(const RelativeChange& change) {
   std::string text =
       std::isfinite(change.estimate) ? str_format("{:+8.2f}%", 100 * change.estimate) : "up from 0";
   if (std::isfinite(change.low) && std::isfinite(change.high))
@@ -25,11 +25,11 @@ std::string table_of(const Comparison& comparison) {
     str_append(out, "\n {}: {}", candidate ? "Compared" : "Baseline",
                printable(comparison.candidates[candidate]));
     if (!comparison.quantities.empty())
-      str_append(out, " ({} runs)", comparison.quantities[0].summaries[candidate].count);
+      str_append(out, " ({} runs)", comparison.quantities[0].statistics[candidate].count);
     str_append(out, "\n\n   {:<26}{:>16}    {:<12}unit{}\n", "", "mean", "deviation",
                candidate ? "    change  [95% interval]" : "");
     for (const Comparison::Quantity& quantity : comparison.quantities) {
-      const Summary& summary = quantity.summaries[candidate];
+      const Statistics& summary = quantity.statistics[candidate];
       const bool has_unit = !quantity.unit.empty() && quantity.unit != "KiB";
       str_append(out, "   {:<26}{:>16} +- {:<12}{:<5}{}", printable(quantity.name),
                  count_text(summary.mean, has_unit), count_text(summary.deviation, has_unit),
@@ -40,18 +40,18 @@ std::string table_of(const Comparison& comparison) {
     }
   }
   out += '\n';
-  for (const std::string& note : comparison.notes) str_append(out, " {}\n", note);
+  for (const std::string& note : comparison.warnings) str_append(out, " {}\n", note);
   return out;
 }
 
-std::string records_of(const Comparison& comparison, const CountsFormat& format) {
+std::string records_of(const Comparison& comparison, const CountsStyle& style) {
   FieldWriter writer{{"candidate", "quantity", "unit", "runs", "mean", "deviation", "min", "max",
                       "change", "low", "high", "significant"},
-                     format};
+                     style};
   for (size_t candidate = 0; candidate < comparison.candidates.size(); candidate++)
     for (const Comparison::Quantity& quantity : comparison.quantities) {
-      const Summary& summary = quantity.summaries[candidate];
-      const Change& change = quantity.changes[candidate];
+      const Statistics& summary = quantity.statistics[candidate];
+      const RelativeChange& change = quantity.changes[candidate];
       writer.text(comparison.candidates[candidate]).text(quantity.name).text(quantity.unit);
       writer.number(summary.count).number(summary.mean).number(summary.deviation);
       writer.number(summary.min).number(summary.max);
@@ -63,9 +63,9 @@ std::string records_of(const Comparison& comparison, const CountsFormat& format)
 
 }  // namespace
 
-std::string to_string(const Comparison& comparison, const CountsFormat& format) {
-  return format.style == CountsFormat::Style::table ? table_of(comparison)
-                                                    : records_of(comparison, format);
+std::string to_string(const Comparison& comparison, const CountsStyle& style) {
+  return style.format == CountsStyle::Format::table ? table_of(comparison)
+                                                    : records_of(comparison, style);
 }
 
 std::ostream& operator<<(std::ostream& stream, const Comparison& comparison) {

@@ -5,6 +5,8 @@
 
 namespace libprof::inline v0 {
 
+using detail::CountCell;
+
 /// What `CountCell::state` holds. From `failed` on, a cell has no value.
 enum CellState : uint8_t {
   cell_exact,

@@ -11,6 +11,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/capture/counter_set.hpp"
 #include "libprof/capture/user_read.hpp"
+#include "libprof/pmu/state.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -221,7 +222,7 @@ class CounterSet::Builder {
         if (member.request.fell_back_to_user) row.label = row.event.user_only().name();
         const auto& dropped = member.request.dropped_features;
         if (std::count(dropped.begin(), dropped.end(), "exclude_guest"))
-          member.encoding->pmu.note_missing(PmuFeature::exclude_guest);
+          note_missing(member.encoding->pmu, PmuFeature::exclude_guest);
       }
   }
 

@@ -81,13 +81,13 @@ struct Counters::State {
   State(const MetricPlan& plan, CountLayout layout, const Target& target,
         const CounterOptions& options)
       : set(plan.events, std::move(layout), target, options),
-        notes(set.notes()),
+        warnings(set.notes()),
         zero(set.word_count()),
         total(zero),
         base(zero),
         now(zero),
         starts(prepared_depth, zero) {
-    notes.insert(notes.end(), plan.left_out.begin(), plan.left_out.end());
+    warnings.insert(warnings.end(), plan.warnings.begin(), plan.warnings.end());
     counting = has_counted = enabled =
         target.kind() == Target::Kind::command && options.start_on_exec;
     if (target.kind() == Target::Kind::threads && target.inherit() == Inherit::none &&
@@ -130,7 +130,7 @@ struct Counters::State {
 
   CounterSet set;
   std::optional<pthread_t> only_thread;  // the opener, if nothing else is counted
-  std::vector<std::string> notes;
+  std::vector<std::string> warnings;
   Words zero;
   Words total;  // up to the last stop
   Words base;   // the reading at the last start
@@ -159,7 +159,7 @@ Counters Counters::try_open(std::string_view events, const Target& target,
   try {
     plan = plan_for(plan.events, target, options.metrics);
   } catch (const Error& error) {
-    plan.left_out.emplace_back(error.what());
+    plan.warnings.emplace_back(error.what());
   }
   CountLayout layout = layout_of(plan);
   for (const auto& [row, error] : failures) {
@@ -286,7 +286,7 @@ std::vector<CountsPart> Counters::read_by(Breakdown breakdown) {
   return parts;
 }
 
-const std::vector<std::string>& Counters::notes() const noexcept { return state_->notes; }
+const std::vector<std::string>& Counters::warnings() const noexcept { return state_->warnings; }
 bool Counters::reads_in_user_space() const noexcept { return state_->set.reads_in_user_space(); }
 
 std::vector<std::vector<int>> Counters::descriptors() const {

@@ -135,7 +135,7 @@ std::chrono::nanoseconds Count::time_running() const noexcept {
   return std::chrono::nanoseconds{cell_.running};
 }
 
-uint64_t Count::scaled() const noexcept {
+uint64_t Count::scaled_raw() const noexcept {
   if (cell_.state != cell_scaled || cell_.running == 0) return cell_.raw;
   __extension__ using Wide = unsigned __int128;
   return static_cast<uint64_t>(

@@ -10,7 +10,7 @@
 namespace libprof::inline v0 {
 namespace {
 
-using Style = CountsFormat::Style;
+using Format = CountsStyle::Format;
 
 /// One event of one part. A further metric of the same event is a line without a count.
 struct Line {
@@ -55,9 +55,9 @@ std::string seconds_text(std::chrono::nanoseconds time) {
   return str_format("{}.{:09}", time.count() / 1'000'000'000, time.count() % 1'000'000'000);
 }
 
-void append_table_line(std::string& out, const Line& line, const CountsFormat& format) {
+void append_table_line(std::string& out, const Line& line, const CountsStyle& style) {
   const size_t start = out.size();
-  if (format.time) str_append(out, "{:>16} ", seconds_text(*format.time));
+  if (style.time) str_append(out, "{:>16} ", seconds_text(*style.time));
   if (leads(line.part))
     str_append(out, "{:<{}} ", printable(line.part->label),
                line.part->kind == Breakdown::thread ? 24 : 10);
@@ -67,13 +67,13 @@ void append_table_line(std::string& out, const Line& line, const CountsFormat& f
   if (count && line.part && !leads(line.part))
     name = str_format("{:<24} {}", name, printable(line.part->label));
   str_append(out, "{:>18} {:<4} {:<32}",
-             count ? value_text(*count, is_whole(line), format.group_digits) : "",
+             count ? value_text(*count, is_whole(line), style.group_digits) : "",
              count ? printable(count->unit()) : "", name);
   std::string metric;
   if (line.metric)
     metric = str_format(
         " # {:>9} {}",
-        line.metric->value ? metric_text(*line.metric->value, format.group_digits) : "n/a",
+        line.metric->value ? metric_text(*line.metric->value, style.group_digits) : "n/a",
         printable(metric_unit(*line.metric)));
   str_append(out, "{:<48}", metric);
   if (count && count->relative_error() > 0)
@@ -84,20 +84,20 @@ void append_table_line(std::string& out, const Line& line, const CountsFormat& f
   out += '\n';
 }
 
-void append_csv_line(std::string& out, const Line& line, const CountsFormat& format) {
+void append_csv_line(std::string& out, const Line& line, const CountsStyle& style) {
   // perf quotes nothing, and its readers expect that of event names. Other names are a program's.
   const auto untrusted = [&](const std::string& name) {
     std::string text;
     const std::string plain = printable(name);
     for (const char c : plain)
-      if (c == '"' || format.separator.find(c) != std::string::npos)
+      if (c == '"' || style.separator.find(c) != std::string::npos)
         str_append(text, "\\x{:02x}", static_cast<unsigned char>(c));
       else
         text += c;
     return text;
   };
   std::vector<std::string> fields;
-  if (format.time) fields.push_back(seconds_text(*format.time));
+  if (style.time) fields.push_back(seconds_text(*style.time));
   if (leads(line.part)) fields.push_back(untrusted(line.part->label));
   if (counts_cpus(line.part)) fields.push_back(std::to_string(line.part->cpus));
   const auto add = [&](auto&& text_of) {
@@ -114,10 +114,10 @@ void append_csv_line(std::string& out, const Line& line, const CountsFormat& for
   fields.push_back(line.metric && line.metric->value ? metric_text(*line.metric->value, false)
                                                      : "");
   fields.push_back(line.metric ? printable(metric_unit(*line.metric)) : "");
-  out += join(fields, format.separator) + '\n';
+  out += join(fields, style.separator) + '\n';
 }
 
-void append_json_line(std::string& out, const Line& line, const CountsFormat& format) {
+void append_json_line(std::string& out, const Line& line, const CountsStyle& style) {
   std::vector<std::string> fields;
   const auto number = [&](std::string_view key, const auto& value) {
     fields.push_back(str_format("\"{}\" : {}", key, value));
@@ -126,7 +126,7 @@ void append_json_line(std::string& out, const Line& line, const CountsFormat& fo
     number(key, "");
     append_json_string(fields.back(), value);
   };
-  if (format.time) number("interval", seconds_text(*format.time));
+  if (style.time) number("interval", seconds_text(*style.time));
   if (const CountsPart* part = line.part) {
     constexpr const char* keys[] = {"cpu", "core", "die", "socket", "thread", "cgroup"};
     text(keys[static_cast<int>(part->kind)],
@@ -152,9 +152,9 @@ void append_json_line(std::string& out, const Line& line, const CountsFormat& fo
 
 class Writer {
  public:
-  explicit Writer(const CountsFormat& format) : format_(format) {
+  explicit Writer(const CountsStyle& style) : style_(style) {
     if (!is_report()) return;
-    str_append(out_, "\n Performance counter stats for {}", printable(format.title));
+    str_append(out_, "\n Performance counter stats for {}", printable(style.title));
   }
 
   void add(const Counts& counts, const CountsPart* part) {
@@ -187,20 +187,20 @@ class Writer {
   std::string finish() {
     out_ += join(lines_, "");
     if (is_report()) append_times();
-    if (format_.style == Style::table && !format_.time && format_.reasons)
+    if (style_.format == Format::table && !style_.time && style_.reasons)
       for (const std::string& reason : reasons_) str_append(out_, " {}\n", reason);
     return std::move(out_);
   }
 
  private:
   bool is_report() const {
-    return format_.style == Style::table && !format_.time && !format_.title.empty();
+    return style_.format == Format::table && !style_.time && !style_.title.empty();
   }
 
   void append(std::string& out, const Line& line) const {
-    (format_.style == Style::table ? append_table_line
-     : format_.style == Style::csv ? append_csv_line
-                                   : append_json_line)(out, line, format_);
+    (style_.format == Format::table ? append_table_line
+     : style_.format == Format::csv ? append_csv_line
+                                    : append_json_line)(out, line, style_);
   }
 
   const CountCell* time_cell(ToolEvent tool) const {
@@ -227,7 +227,7 @@ class Writer {
                  system->value / 1e9);
   }
 
-  const CountsFormat& format_;
+  const CountsStyle& style_;
   const Counts* first_ = nullptr;
   std::string out_;
   std::vector<std::string> lines_;
@@ -236,14 +236,14 @@ class Writer {
 
 }  // namespace
 
-std::string to_string(const Counts& counts, const CountsFormat& format) {
-  Writer writer{format};
+std::string to_string(const Counts& counts, const CountsStyle& style) {
+  Writer writer{style};
   writer.add(counts, nullptr);
   return writer.finish();
 }
 
-std::string to_string(std::span<const CountsPart> parts, const CountsFormat& format) {
-  Writer writer{format};
+std::string to_string(std::span<const CountsPart> parts, const CountsStyle& style) {
+  Writer writer{style};
   for (const CountsPart& part : parts) writer.add(part.counts, &part);
   return writer.finish();
 }

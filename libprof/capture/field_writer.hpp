@@ -13,10 +13,10 @@ namespace libprof::inline v0 {
 /// field.
 class FieldWriter {
  public:
-  FieldWriter(std::vector<std::string> keys, const CountsFormat& format)
+  FieldWriter(std::vector<std::string> keys, const CountsStyle& style)
       : keys_(std::move(keys)),
-        json_(format.style == CountsFormat::Style::json),
-        separator_(json_ ? ", " : format.separator),
+        json_(style.format == CountsStyle::Format::json),
+        separator_(json_ ? ", " : style.separator),
         out_(json_ ? "" : join(keys_, separator_) + '\n') {}
 
   /// It may be untrusted.

@@ -27,7 +27,7 @@ std::string aligned(const std::vector<Row>& rows) {
   return out;
 }
 
-std::string table_of(const RegionTable& table, const CountsFormat& format) {
+std::string table_of(const RegionTable& table, const CountsStyle& style) {
   if (table.regions.empty()) return " no region has ended yet\n";
   std::vector<Row> rows = {{"region", "calls"}};
   for (const Count& count : table.regions[0].total)
@@ -39,13 +39,13 @@ std::string table_of(const RegionTable& table, const CountsFormat& format) {
   for (const RegionCounts& region : table.regions) {
     const std::string name = printable(region.name);
     Row& row = rows.emplace_back();
-    row.push_back(region.thread ? str_format("{} [{}]", name, region.thread) : name);
-    row.push_back(fixed_text(region.calls, 0, format.group_digits));
+    row.push_back(region.tid ? str_format("{} [{}]", name, region.tid) : name);
+    row.push_back(fixed_text(region.calls, 0, style.group_digits));
     for (const Count& count : region.total) {
       const bool scaled = count.status() == CountStatus::scaled;
       row.push_back(count.has_value()
                         ? (scaled ? "~" : "") +
-                              count_text(count.value(), !count.unit().empty(), format.group_digits)
+                              count_text(count.value(), !count.unit().empty(), style.group_digits)
                         : "-");
       if (scaled) note("~ marks a count that shared the PMU, and is scaled");
       if (!count.has_value()) note(count.reason());
@@ -57,18 +57,18 @@ std::string table_of(const RegionTable& table, const CountsFormat& format) {
                      region.uncounted_calls, name));
   }
   std::string out = aligned(rows);
-  for (const std::string& text : format.reasons ? notes : Row{}) str_append(out, " {}\n", text);
+  for (const std::string& text : style.reasons ? notes : Row{}) str_append(out, " {}\n", text);
   return out;
 }
 
-std::string records_of(const RegionTable& table, const CountsFormat& format) {
+std::string records_of(const RegionTable& table, const CountsStyle& style) {
   FieldWriter writer{{"region", "thread", "calls", "uncounted-calls", "event", "unit", "total",
                       "self", "pcnt-running"},
-                     format};
+                     style};
   for (const RegionCounts& region : table.regions)
     for (size_t row = 0; row < region.total.size(); row++) {
       const Count total = region.total[row];
-      writer.text(region.name).number(region.thread).number(region.calls);
+      writer.text(region.name).number(region.tid).number(region.calls);
       writer.number(region.uncounted_calls).text(total.label()).text(total.unit());
       writer.number(total.value_or(NAN)).number(region.self[row].value_or(NAN));
       writer.number(100 * total.running_share());
@@ -78,9 +78,9 @@ std::string records_of(const RegionTable& table, const CountsFormat& format) {
 
 }  // namespace
 
-std::string to_string(const RegionTable& table, const CountsFormat& format) {
-  return format.style == CountsFormat::Style::table ? table_of(table, format)
-                                                    : records_of(table, format);
+std::string to_string(const RegionTable& table, const CountsStyle& style) {
+  return style.format == CountsStyle::Format::table ? table_of(table, style)
+                                                    : records_of(table, style);
 }
 
 std::ostream& operator<<(std::ostream& stream, const RegionTable& table) {

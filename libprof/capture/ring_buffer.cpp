@@ -135,7 +135,8 @@ size_t RingBuffer::State::drain_backward(const Visitor& visit) {
   return count;
 }
 
-RingBuffer::RingBuffer(int fd, const Options& options) : state_(std::make_unique<State>()) {
+RingBuffer::RingBuffer(int fd, const RingBufferOptions& options)
+    : state_(std::make_unique<State>()) {
   if (options.size > largest_ring)
     fail(std::errc::value_too_large, "a ring buffer of {} MiB is past the limit of {} MiB",
          options.size >> 20, largest_ring >> 20);

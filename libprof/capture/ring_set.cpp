@@ -67,14 +67,14 @@ void RingSet::map_all(const SamplingEvents& events) {
     // Records about mappings come in bursts, however small a flight recorder's memory is.
     const size_t side_band = std::clamp(ring_size_, side_band_ring / 8, side_band_ring);
     if (!rings_.contains(event.cpu))
-      rings_.emplace(event.cpu,
-                     Ring{{event.fd.get(), {.size = takes_samples ? ring_size_ : side_band}}});
+      rings_.emplace(event.cpu, Ring{RingBuffer{event.fd.get(),
+                                                {.size = takes_samples ? ring_size_ : side_band}}});
   };
   for (const OpenedEvent& tracker : events.trackers()) map_forward(tracker);
   for (size_t i = 0; i < events.plan().events.size(); i++)
     for (const OpenedEvent& event : events.opened(i))
       if (overwrite)
-        overwriting_.try_emplace(event.cpu, event.fd.get(), RingBuffer::Options{ring_size_, true});
+        overwriting_.try_emplace(event.cpu, event.fd.get(), RingBufferOptions{ring_size_, true});
       else
         map_forward(event);
 }

@@ -138,7 +138,7 @@ bool describe_process(ByteBuffer& out, int pid, const RunningOptions& options) {
     const int creator = tid == pid ? parent : pid;
     append_fork(
         out,
-        {.pid = pid, .parent_pid = creator, .tid = tid, .parent_tid = creator, .synthesised = true},
+        {.pid = pid, .parent_pid = creator, .tid = tid, .parent_tid = creator, .synthesized = true},
         options.attr, id);
     append_comm(out, {.pid = pid, .tid = tid, .name = *name}, options.attr, id);
     if (options.attr->namespaces) describe_namespaces(out, pid, tid, options);

@@ -20,7 +20,7 @@ void TaskLedger::note(const Record& record) {
 }
 
 void TaskLedger::note_fork(const TaskRecord& fork) {
-  const auto parent = fork.synthesised ? processes_.end() : processes_.find(fork.parent_pid);
+  const auto parent = fork.synthesized ? processes_.end() : processes_.find(fork.parent_pid);
   Process& process = processes_[fork.pid];
   std::string name;
   if (parent != processes_.end()) {

@@ -89,7 +89,7 @@ std::string head_as_term(const Event::State& event, const Encoding& encoding) {
   const Attr& attr = encoding.attr;
   if (!has_extended_type(attr->type)) return event.head;
   std::string name = generic_name(code_of(*attr));
-  if (!name.empty() && !encoding.pmu.state().own_event(name)) return name;
+  if (!name.empty() && !state_of(encoding.pmu).own_event(name)) return name;
   return str_format("legacy-{}-config={:#x}",
                     attr->type == PERF_TYPE_HARDWARE ? "hardware" : "cache", code_of(*attr).config);
 }
@@ -97,7 +97,7 @@ std::string head_as_term(const Event::State& event, const Encoding& encoding) {
 }  // namespace
 
 Event make_event(Event::State state) {
-  return Event{std::make_shared<const Event::State>(std::move(state))};
+  return StateAccess::make<Event>(std::make_shared<const Event::State>(std::move(state)));
 }
 
 std::string breakpoint_name(const perf_event_attr& attr, bool with_length) {

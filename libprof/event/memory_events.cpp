@@ -7,15 +7,15 @@ namespace libprof::inline v0 {
 namespace {
 
 std::string instruction_based_sampling(const Pmu& pmu, const MemoryEventOptions& options) {
-  if (!options.least_latency) return pmu.name() + "//";
+  if (!options.min_latency) return pmu.name() + "//";
   const auto filters = pmu.capabilities().find("ldlat");
   if (filters == pmu.capabilities().end() || filters->second != "1")
     fail(std::errc::not_supported,
          "this CPU cannot filter loads by latency; leave the latency out");
-  if (*options.least_latency < 128 || *options.least_latency > 2048)
+  if (*options.min_latency < 128 || *options.min_latency > 2048)
     fail(std::errc::invalid_argument,
-         "this CPU filters loads by latencies from 128 to 2048, not {}", *options.least_latency);
-  return str_format("{}/ldlat={}/", pmu.name(), *options.least_latency);
+         "this CPU filters loads by latencies from 128 to 2048, not {}", *options.min_latency);
+  return str_format("{}/ldlat={}/", pmu.name(), *options.min_latency);
 }
 
 }  // namespace
@@ -33,7 +33,7 @@ std::optional<std::string> memory_events(const PmuCatalog& pmus,
     if (options.loads && pmu.event("mem-loads")) {
       const std::string loads = pmu.format("ldlat")
                                     ? str_format("{}/mem-loads,ldlat={}/", pmu.name(),
-                                                 options.least_latency.value_or(usual_latency))
+                                                 options.min_latency.value_or(usual_latency))
                                     : pmu.name() + "/mem-loads/";
       // Since Sapphire Rapids, loads get their data source only behind this leader.
       events.push_back(pmu.event("mem-loads-aux")

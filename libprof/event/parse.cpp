@@ -66,14 +66,14 @@ Event::State resolve_numbers(const EventSyntax& syntax, uint32_t type, const Pmu
 }
 
 std::vector<Event::State> resolve_foreign(const EventSyntax& syntax, const ParseOptions& options) {
-  if (!options.resolvers.contains(to_lower(syntax.head)))
+  const EventResolver* resolver = find_resolver(options, syntax.head);
+  if (!resolver)
     refuse_at(syntax.head,
               "probes need the option '.resolvers = libprof::probe_resolvers()' of "
               "<libprof/probe.hpp>");
   std::vector<Event::State> events;
   try {
-    for (const Event& event : options.resolvers.at(to_lower(syntax.head))(syntax.second))
-      events.push_back(event.state());
+    for (const Event& event : resolver->resolve(syntax.second)) events.push_back(state_of(event));
   } catch (const Error& error) {
     throw Mistake{syntax.second, error.what(), error.code()};
   }
@@ -87,7 +87,7 @@ std::vector<Event::State> only(Event::State event) {
   return events;
 }
 
-void append_group(EventList& list, const GroupSyntax& group, EventResolver& resolver, bool merge) {
+void append_group(EventList& list, const GroupSyntax& group, NameResolver& resolver, bool merge) {
   std::vector<Event> events;
   bool weak = false;
   for (const EventSyntax& syntax : group.events) {
@@ -113,7 +113,7 @@ void append_group(EventList& list, const GroupSyntax& group, EventResolver& reso
 
 }  // namespace
 
-const Tracefs& EventResolver::tracefs(std::string_view place) {
+const Tracefs& NameResolver::tracefs(std::string_view place) {
   try {
     if (!tracefs_) tracefs_.emplace(options_.tracefs);
   } catch (const Error& error) {
@@ -122,7 +122,7 @@ const Tracefs& EventResolver::tracefs(std::string_view place) {
   return *tracefs_;
 }
 
-std::vector<Event::State> EventResolver::tracepoints(const EventSyntax& syntax) {
+std::vector<Event::State> NameResolver::tracepoints(const EventSyntax& syntax) {
   const std::string_view tail =
       syntax.text.substr(syntax.second.data() + syntax.second.size() - syntax.text.data());
   std::vector<Event::State> events;
@@ -138,7 +138,7 @@ std::vector<Event::State> EventResolver::tracepoints(const EventSyntax& syntax) 
   return events;
 }
 
-std::vector<Event::State> EventResolver::resolve_pair(const EventSyntax& syntax) {
+std::vector<Event::State> NameResolver::resolve_pair(const EventSyntax& syntax) {
   if (const auto type = parse_integer<uint32_t>(syntax.head))
     return only(resolve_numbers(syntax, *type, pmus_));
 
@@ -170,7 +170,7 @@ std::vector<Event::State> EventResolver::resolve_pair(const EventSyntax& syntax)
             suggestion.empty() ? "; 'libprof list tracepoint' shows what there is" : suggestion);
 }
 
-std::vector<Event::State> EventResolver::resolve(const EventSyntax& syntax) {
+std::vector<Event::State> NameResolver::resolve(const EventSyntax& syntax) {
   if (syntax.form == EventSyntax::Form::pair) return resolve_pair(syntax);
   if (syntax.form == EventSyntax::Form::foreign) return resolve_foreign(syntax, options_);
   if (syntax.form == EventSyntax::Form::breakpoint) return only(resolve_breakpoint(syntax, pmus_));
@@ -185,7 +185,7 @@ EventList parse_events(std::string_view text, const PmuCatalog& pmus, const Pars
          "the event string has {} bytes, and the limit is {}; parse it in pieces", text.size(),
          max_text_size);
   try {
-    EventResolver resolver{pmus, options};
+    NameResolver resolver{pmus, options};
     EventList list;
     for (const GroupSyntax& group : parse_syntax(text, options))
       append_group(list, group, resolver, options.merge);

@@ -105,7 +105,7 @@ class Builder {
 
   bool apply_word(Encoding& encoding, std::string_view word) {
     const Pmu& pmu = encoding.pmu;
-    auto named = pmu.state().own_event(word);
+    auto named = state_of(pmu).own_event(word);
     const auto code = named ? std::nullopt : find_generic(word);
     if (code &&
         (code->type == PERF_TYPE_SOFTWARE ? pmu.kind() == PmuKind::software : pmu.is_core())) {
@@ -150,12 +150,13 @@ std::vector<Found> find_named(std::string_view name, const PmuCatalog& pmus) {
   std::vector<Found> found;
   const auto search = [&](const std::vector<Pmu>& among, bool vendor) {
     for (const Pmu& pmu : among)
-      if (auto event = vendor ? pmu.event(name) : pmu.state().own_event(name))
+      if (auto event = vendor ? pmu.event(name) : state_of(pmu).own_event(name))
         found.push_back({pmu, std::move(*event)});
     return !found.empty();
   };
   const std::vector<Pmu> cores = pmus.cores();
-  if (!search(cores, false) && !search(pmus.state().owners_of(name), false) && !search(cores, true))
+  if (!search(cores, false) && !search(state_of(pmus).owners_of(name), false) &&
+      !search(cores, true))
     search(pmus.all(), true);
   return found;
 }
@@ -174,7 +175,7 @@ void add_on_cores(Builder& builder, Attr attr, std::string_view name, const PmuC
   for (const Pmu& core : cores) {
     if (is_raw && core.is_hybrid()) attr->type = core.type();
     if (const auto own = attr->type == PERF_TYPE_HARDWARE && !name.empty()
-                             ? core.state().own_event(name)
+                             ? state_of(core).own_event(name)
                              : std::nullopt)
       builder.add_named(core, *own);
     else
@@ -283,7 +284,7 @@ void refuse_unknown_name(const EventSyntax& syntax, const PmuCatalog& pmus, bool
   else if (pmus.cores().empty() &&
            (syntax.terms ? to_lower(name).starts_with("cpu") : is_vendor_like))
     advice = "\nThis machine shows no hardware PMU, as most virtual machines do not.";
-  if (is_vendor_like && !syntax.terms) advice += "\n" + pmus.state().vendor->advice();
+  if (is_vendor_like && !syntax.terms) advice += "\n" + state_of(pmus).vendor->advice();
   refuse_at(name, "unknown {} {}{}{}", syntax.terms ? "PMU or event" : "event", in_quotes(name),
             suggestion.empty() ? "; 'libprof list' shows what there is" : suggestion, advice);
 }

@@ -10,9 +10,9 @@
 namespace libprof::inline v0 {
 
 /// Looks up the names of one event string.
-class EventResolver {
+class NameResolver {
  public:
-  EventResolver(const PmuCatalog& pmus, const ParseOptions& options)
+  NameResolver(const PmuCatalog& pmus, const ParseOptions& options)
       : pmus_(pmus), options_(options) {}
 
   /// The events that it stands for, with their own modifiers: several for a glob of tracepoints.

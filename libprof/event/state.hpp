@@ -2,6 +2,7 @@
 
 #include <libprof/event.hpp>
 
+#include "libprof/base/state_access.hpp"
 #include "libprof/event/generic.hpp"
 
 namespace libprof::inline v0 {

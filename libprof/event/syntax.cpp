@@ -131,7 +131,7 @@ class Scanner {
 
   void after_colon(EventSyntax& result) {
     const std::string prefix = to_lower(result.head);
-    if (options_->resolvers.contains(prefix) || is_probe_prefix(prefix)) {
+    if (find_resolver(*options_, prefix) || is_probe_prefix(prefix)) {
       result.form = EventSyntax::Form::foreign;
       result.second = trim(take_first(foreign_size(rest_)));
       return;
@@ -184,6 +184,12 @@ class Scanner {
 };
 
 }  // namespace
+
+const EventResolver* find_resolver(const ParseOptions& options, std::string_view prefix) {
+  for (const EventResolver& resolver : options.resolvers)
+    if (equal_ignoring_case(resolver.prefix, prefix)) return &resolver;
+  return nullptr;
+}
 
 bool is_probe_prefix(std::string_view prefix) {
   const std::string name = to_lower(prefix);

@@ -75,4 +75,7 @@ std::vector<GroupSyntax> parse_syntax(std::string_view text, const ParseOptions&
 /// Terms without slashes around them, as sysfs has them. Throws Mistake.
 std::vector<TermSyntax> parse_term_list(std::string_view text);
 
+/// Null if there is none.
+const EventResolver* find_resolver(const ParseOptions& options, std::string_view prefix);
+
 }  // namespace libprof::inline v0

@@ -219,8 +219,8 @@ void apply_named_event(Event::State& event, Encoding& encoding, const NamedEvent
   try {
     apply_definition(event, encoding, named.terms);
   } catch (const Mistake& mistake) {
-    const bool is_file = named.source == NamedEvent::Source::sysfs && !pmu.state().folder.empty();
-    const std::string source = is_file ? printable(pmu.state().folder + "/events/" + named.name)
+    const bool is_file = named.source == NamedEvent::Source::sysfs && !state_of(pmu).folder.empty();
+    const std::string source = is_file ? printable(state_of(pmu).folder + "/events/" + named.name)
                                : named.source == NamedEvent::Source::table ? "the vendor's table"
                                                                            : "the PMU";
     const std::string_view problem = mistake.what();

@@ -18,7 +18,7 @@ const Encoding* top_down_encoding(const Event& event) {
   for (const Encoding& encoding : event.encodings()) {
     const uint64_t config = encoding.attr->config;
     if ((config == slots_config || is_share(config)) && encoding.pmu.is_core() &&
-        encoding.attr->type == encoding.pmu.type() && encoding.pmu.state().own_event("slots"))
+        encoding.attr->type == encoding.pmu.type() && state_of(encoding.pmu).own_event("slots"))
       return &encoding;
   }
   return nullptr;
@@ -35,11 +35,11 @@ bool needs_leader(const Event& event) {
 
 // The kernel lets only a leader be pinned or exclusive, so the new one takes those over.
 void move_leadership(std::vector<Event>& events) {
-  Event::State leader = events[0].state();
+  Event::State leader = state_of(events[0]);
   for (Event& event : std::span{events}.subspan(1)) {
     if (event.attr().pinned) apply_modifiers(leader, "D");
     if (event.attr().exclusive) apply_modifiers(leader, "e");
-    Event::State member = event.state();
+    Event::State member = state_of(event);
     for (Encoding& encoding : member.encodings)
       encoding.attr->pinned = encoding.attr->exclusive = 0;
     event = make_event(std::move(member));
@@ -67,7 +67,7 @@ std::optional<Event> top_down_leader(const Event& event) {
   Event::State slots{.encodings = {*encoding}, .modifiers = event.modifiers(), .head = "slots"};
   for (unsigned index = 0; index <= 4; index++)
     slots.encodings[0].attr.set_config(index, index == 0 ? slots_config : 0);
-  for (const std::string& term : event.state().written_terms)
+  for (const std::string& term : state_of(event).written_terms)
     if (to_lower(term).starts_with("cpu")) slots.written_terms.push_back(term);
   const std::string letters = modifier_letters(*encoding->attr, slots.modifiers);
   slots.name = letters.empty() ? "slots" : "slots:" + letters;

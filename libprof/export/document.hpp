@@ -7,7 +7,7 @@ namespace libprof::inline v0 {
 
 /// What is to be saved.
 struct Document {
-  /// Throws as Profile::save and Profile::save_difference do about events.
+  /// Throws as Profile::save and save_difference do about events.
   Document(const ProfileData& profile, const ProfileData* baseline_profile,
            const SaveOptions& save_options);
 

@@ -75,7 +75,7 @@ class PageData {
   void write_run() {
     json_.key("version").value(version());
     json_.key("title").value(document_.title);
-    json_.key("notes").value(document_.options.notes);
+    json_.key("notes").value(document_.options.caption);
     json_.key("warnings").column(document_.warnings());
     json_.key("lost").value(data_.lost);
     write_runs("runs", data_.runs);

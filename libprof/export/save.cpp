@@ -1,3 +1,5 @@
+#include <libprof/profile_difference.hpp>
+
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/config.hpp"
@@ -69,9 +71,9 @@ void Profile::save(const std::string& path, const SaveOptions& options) const {
   save_profile(*data_, nullptr, path, options);
 }
 
-void Profile::save_difference(const Profile& baseline, const std::string& path,
-                              const SaveOptions& options) const {
-  save_profile(*data_, baseline.data_.get(), path, options);
+void save_difference(const Profile& baseline, const Profile& profile, const std::string& path,
+                     const SaveOptions& options) {
+  save_profile(ProfileData::of(profile), &ProfileData::of(baseline), path, options);
 }
 
 }  // namespace libprof::inline v0

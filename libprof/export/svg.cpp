@@ -41,7 +41,7 @@ std::string amount_text(const ProfileEvent& event, uint64_t period) {
                                 : str_format("{:.2f} s", period / 1e9);
 }
 
-std::string function_colour(const ShownFunction& function) {
+std::string function_color(const ShownFunction& function) {
   uint32_t hash = 0;
   for (const char c : function.name) hash = hash * 31 + static_cast<unsigned char>(c);
   const uint32_t shade = hash % 32;
@@ -60,7 +60,7 @@ std::string function_colour(const ShownFunction& function) {
 }
 
 /// `change` is from -1 to 1.
-std::string change_colour(double change) {
+std::string change_color(double change) {
   const auto faded = static_cast<int>(232 - 125 * std::sqrt(std::abs(change)));
   const int strong = 232 + (232 - faded) / 6;
   return change > 0 ? str_format("#{0:02x}{1:02x}{1:02x}", strong, faded)
@@ -145,8 +145,8 @@ void write_svg(ExportFile& out, const Document& document) {
                       amount_text(event, box.period), box.share * 100,
                       document.baseline ? str_format(", {:+.2f}", box.change * 100) : "", x, y,
                       width > 2 ? width - 0.5 : width, row_height - 1,
-                      document.baseline ? change_colour(box.change / greatest_change)
-                                        : function_colour(*box.function));
+                      document.baseline ? change_color(box.change / greatest_change)
+                                        : function_color(*box.function));
     if (const double letters = (width - 6) / letter_width; letters >= 3)
       out << str_format(R"(<text x="{:.2f}" y="{}">{}</text>)", x + 3, y + 12,
                         xml_text(box.function->name, static_cast<size_t>(letters)));

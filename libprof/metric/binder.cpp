@@ -21,7 +21,7 @@ constexpr size_t max_steps = 1'000'000;
 std::string identity_of(const Event& event) {
   std::string identity = event.tool() ? str_format("{}", static_cast<int>(*event.tool())) : "";
   for (Encoding encoding : event.encodings()) {
-    if (const std::optional<GenericCode>& code = event.state().generic) {
+    if (const std::optional<GenericCode>& code = state_of(event).generic) {
       encoding.attr->type = code->type;
       encoding.attr->config = code->config;
     }

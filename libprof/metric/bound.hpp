@@ -2,6 +2,7 @@
 
 #include <libprof/metric.hpp>
 
+#include "libprof/base/state_access.hpp"
 #include "libprof/metric/formula.hpp"
 
 namespace libprof::inline v0 {

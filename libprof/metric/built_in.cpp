@@ -116,7 +116,7 @@ TopDown from_amd_dispatch(unsigned width) {
 
 std::optional<TopDown> top_down_for(const Pmu& core, const PmuCatalog& pmus) {
   const auto has = [&](std::string_view event) {
-    return core.state().own_event(event).has_value();
+    return state_of(core).own_event(event).has_value();
   };
   if (has("topdown-retiring")) return from_shares();
   if (has("topdown-total-slots")) return from_bubbles();

@@ -35,7 +35,8 @@ void add_generic(Events& events, ListedKind kind, std::span<const GenericName> n
 void add_hardware(Events& events, const Pmu& core, const std::string& pmu) {
   add_generic(events, ListedKind::hardware, hardware_names(), pmu, "legacy-hardware-config");
   for (ListedEvent& listed : std::span{events}.last(hardware_names().size()))
-    if (const auto own = core.state().own_event(listed.event.name)) listed.event.terms = own->terms;
+    if (const auto own = state_of(core).own_event(listed.event.name))
+      listed.event.terms = own->terms;
   for (const uint64_t config : cache_configs())
     events.push_back({.kind = ListedKind::cache,
                       .event = {.name = generic_name({PERF_TYPE_HW_CACHE, config}),
@@ -108,7 +109,7 @@ class Lister {
       break;
     }
     if (cores.empty() && (wants(ListedKind::hardware) || wants(ListedKind::cache)))
-      all_.notes.emplace_back(
+      all_.warnings.emplace_back(
           "no hardware events: this machine shows no hardware PMU, as most virtual machines do "
           "not");
     add_generic(all_.events, ListedKind::software, software_names(), "software", "config");
@@ -142,7 +143,7 @@ class Lister {
     if (!is_wanted_pmu("tracepoint")) return;
     if (options_.tracefs.empty() && pmus_.sysfs_root() != "/sys") {
       if (is_expected && !wants_all())
-        all_.notes.emplace_back(
+        all_.warnings.emplace_back(
             "no tracepoints: a copy of sysfs has none; name a copy of tracefs too");
       return;
     }
@@ -153,7 +154,7 @@ class Lister {
                                .pmu = "tracepoint"});
     } catch (const Error& error) {
       if (!options_.tracefs.empty()) throw;
-      if (is_expected) all_.notes.push_back(str_format("no tracepoints: {}", error.what()));
+      if (is_expected) all_.warnings.push_back(str_format("no tracepoints: {}", error.what()));
     }
   }
 
@@ -194,7 +195,7 @@ class Lister {
     for (const std::string& typed : options_.patterns) {
       patterns.push_back(matches_any(typed) ? typed : "*" + typed + "*");
       if (!matches_any(patterns.back()))
-        all_.notes.push_back(str_format("nothing matches '{}'", printable(typed)));
+        all_.warnings.push_back(str_format("nothing matches '{}'", printable(typed)));
     }
     const auto is_named = [&](const auto& item) {
       return std::any_of(patterns.begin(), patterns.end(),
@@ -218,7 +219,7 @@ Listing list_events(const PmuCatalog& pmus, const ListOptions& options) {
   if (!options.pmu.empty() && !equal_ignoring_case(options.pmu, "tool") &&
       pmus.match(options.pmu).empty())
     fail(std::errc::invalid_argument, "this machine has no PMU '{}'; it has {}",
-         printable(options.pmu), printable(join(pmus.state().names(), ", ")));
+         printable(options.pmu), printable(join(state_of(pmus).names(), ", ")));
   return Lister{pmus, options}.run();
 }
 

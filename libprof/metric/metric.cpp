@@ -19,7 +19,7 @@ std::optional<double> run(std::span<const FormulaStep> steps, const MetricInput&
 
 // The generic name of what it counts, or empty. Either clock serves as the other.
 std::string meaning_of(const Event& event) {
-  const std::optional<GenericCode>& code = event.state().generic;
+  const std::optional<GenericCode>& code = state_of(event).generic;
   const std::string name = code ? generic_name(*code) : "";
   return name == "cpu-clock" ? "task-clock" : name;
 }
@@ -79,7 +79,7 @@ class Implier {
     }
     for (FormulaStep& step : state.value)
       if (step.takes_name()) step.name = indexes[step.name];
-    return Metric{std::make_shared<const Metric::State>(std::move(state))};
+    return StateAccess::make<Metric>(std::make_shared<const Metric::State>(std::move(state)));
   }
 
   const EventList& events_;

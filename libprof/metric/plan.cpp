@@ -86,7 +86,7 @@ std::vector<MetricDefinition> gather_definitions(std::vector<std::string_view>& 
   fail(std::errc::invalid_argument, "unknown metric or metric group '{}'{}{}",
        printable(request.substr(0, 100)),
        suggestion.empty() ? "; 'libprof list metric' shows what there is" : suggestion,
-       suggestion.empty() || is_top_down ? "\n" + pmus.state().vendor->advice() : "");
+       suggestion.empty() || is_top_down ? "\n" + state_of(pmus).vendor->advice() : "");
 }
 
 std::vector<const MetricDefinition*> meant_by(std::string_view request,
@@ -140,7 +140,7 @@ Metric finish(Draft draft, MetricBinder& binder, const GroupPacker& packer) {
   for (std::vector<FormulaStep>* steps : {&state.value, &state.threshold})
     for (FormulaStep& step : *steps)
       if (names_event(step)) step.name = position(step.name);
-  return Metric{std::make_shared<const Metric::State>(std::move(state))};
+  return StateAccess::make<Metric>(std::make_shared<const Metric::State>(std::move(state)));
 }
 
 }  // namespace
@@ -158,18 +158,18 @@ MetricPlan plan_metrics(std::string_view names, const PmuCatalog& pmus,
   for (const std::string_view request : requests) {
     const std::vector<const MetricDefinition*> meant = meant_by(request, definitions);
     if (meant.empty()) refuse_unknown(request, definitions, pmus);
-    const size_t earlier = plan.left_out.size();
+    const size_t earlier = plan.warnings.size();
     for (const MetricDefinition* definition : meant) {
       try {
         if (!chosen.contains(definition)) drafts.push_back(draft_of(*definition, binder));
         chosen.insert(definition);
       } catch (const Error& error) {
         if (error.code() != std::errc::not_supported) throw;
-        plan.left_out.emplace_back(error.what());
+        plan.warnings.emplace_back(error.what());
       }
     }
-    if (plan.left_out.size() - earlier == meant.size())
-      throw Error{std::errc::not_supported, plan.left_out[earlier]};
+    if (plan.warnings.size() - earlier == meant.size())
+      throw Error{std::errc::not_supported, plan.warnings[earlier]};
   }
   for (Draft& draft : drafts)
     draft.group_of = packer.place(draft.events, options.group && draft.definition->group_events);

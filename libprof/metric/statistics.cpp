@@ -29,7 +29,7 @@ double student_quantile(double degrees) {
 
 }  // namespace
 
-Summary Summary::of(std::span<const double> values) noexcept {
+Statistics Statistics::of(std::span<const double> values) noexcept {
   if (values.empty()) return {};
   const auto [min, max] = std::minmax_element(values.begin(), values.end());
   if (*min == *max) return {values.size(), *min, 0, *min, *max};  // free of rounding
@@ -39,9 +39,10 @@ Summary Summary::of(std::span<const double> values) noexcept {
   return {values.size(), mean, std::sqrt(squares / (values.size() - 1)), *min, *max};
 }
 
-Change Change::between(const Summary& baseline, const Summary& other) noexcept {
+RelativeChange RelativeChange::between(const Statistics& baseline,
+                                       const Statistics& other) noexcept {
   const double a = baseline.mean, b = other.mean;
-  Change change{a == b ? 0 : (b - a) / std::abs(a), -infinity, infinity};
+  RelativeChange change{a == b ? 0 : (b - a) / std::abs(a), -infinity, infinity};
   if (baseline.count < 2 || other.count < 2) return change;
   const double va = baseline.deviation * baseline.deviation / baseline.count;
   const double vb = other.deviation * other.deviation / other.count;

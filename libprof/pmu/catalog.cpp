@@ -146,12 +146,12 @@ std::optional<Pmu> PmuCatalog::State::load(const std::string& name) const {
     if (pmu->kind == PmuKind::other && !is_auxtrace_name(name) && !name.starts_with("ibs_"))
       pmu->kind = PmuKind::uncore;
   }
-  return loaded.emplace(name, Pmu{std::move(pmu)}).first->second;
+  return loaded.emplace(name, StateAccess::make<Pmu>(std::move(pmu))).first->second;
 }
 
 std::vector<Pmu> PmuCatalog::State::owners_of(std::string_view event) const {
   return load_those(*this, names(), [&](const std::string& name) {
-    if (root.empty()) return load(name)->state().own_event(event).has_value();
+    if (root.empty()) return state_of(*load(name)).own_event(event).has_value();
     const std::vector<std::string> files = list_event_files(folder_of(name));
     return std::any_of(files.begin(), files.end(),
                        [&](const std::string& file) { return equal_ignoring_case(file, event); });
@@ -186,7 +186,7 @@ PmuCatalog PmuCatalog::from_descriptions(std::vector<PmuDescription> pmus, Catal
     const auto pmu = describe_pmu(std::move(description));
     pmu->hybrid = pmu->kind == PmuKind::core && cores.size() > 1;
     pmu->vendor = state->vendor;
-    if (!state->loaded.emplace(pmu->name, Pmu{pmu}).second)
+    if (!state->loaded.emplace(pmu->name, StateAccess::make<Pmu>(pmu)).second)
       fail(std::errc::invalid_argument, "two PMUs are named '{}'; rename one",
            printable(pmu->name));
   }

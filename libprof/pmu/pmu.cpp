@@ -211,8 +211,8 @@ std::optional<NamedEvent> Pmu::event(std::string_view name) const {
   return state_->vendor ? state_->vendor->find(*this, name) : std::nullopt;
 }
 
-void Pmu::note_missing(PmuFeature feature) const noexcept {
-  state_->missing_features |= uint64_t{1} << static_cast<unsigned>(feature);
+void note_missing(const Pmu& pmu, PmuFeature feature) noexcept {
+  StateAccess::state(pmu).missing_features |= uint64_t{1} << static_cast<unsigned>(feature);
 }
 
 bool Pmu::lacks(PmuFeature feature) const noexcept {

@@ -7,6 +7,7 @@
 #include <libprof/pmu.hpp>
 
 #include "libprof/base/lazy.hpp"
+#include "libprof/base/state_access.hpp"
 
 namespace libprof::inline v0 {
 
@@ -52,6 +53,9 @@ struct PmuCatalog::State {
 };
 
 std::shared_ptr<Pmu::State> describe_pmu(PmuDescription description);
+
+/// Whoever opens events notes here what the kernel refused, so that it is not tried again.
+void note_missing(const Pmu& pmu, PmuFeature feature) noexcept;
 
 bool is_auxtrace_name(std::string_view name);
 

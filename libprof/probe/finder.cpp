@@ -84,14 +84,14 @@ void add_places(ProbedProgram& program, const ProbeRequest& request, std::vector
   for (const FetchedArgument& argument : by_site[0]) probe.arguments.push_back(argument.name);
   for (size_t index = 0; index < probe.arguments.size(); index++)
     if (std::ranges::any_of(by_site, [&](const auto& each) { return each[index].loses_sign; }))
-      probe.notes.push_back(str_format(
+      probe.warnings.push_back(str_format(
           "'{}' is signed, but the kernel fetches its bits as unsigned: a negative value of N bits "
           "shows 2^N too high",
           probe.arguments[index]));
   std::sort(left_out.begin(), left_out.end());
   left_out.erase(std::unique(left_out.begin(), left_out.end()), left_out.end());
   if (!left_out.empty())
-    probe.notes.push_back(str_format(
+    probe.warnings.push_back(str_format(
         "'{}' leaves out what is no single value, or cannot be read at all its places: {}",
         printable(probe.point), printable(join(left_out, ", "))));
 
@@ -133,8 +133,8 @@ ProbeFinder::~ProbeFinder() = default;
 std::vector<Probe> ProbeFinder::find(std::string_view description) const {
   ProbedProgram& program = state_->program;
   const ProbeRequest request = parse_probe_request(description);
-  std::vector<std::string> notes;
-  std::vector<ProbeSite> sites = find_sites(program, request, notes);
+  std::vector<std::string> warnings;
+  std::vector<ProbeSite> sites = find_sites(program, request, warnings);
 
   const bool is_glob = FunctionPattern{request.function}.is_glob();
   const bool apart = request.event.empty() && (is_glob || !request.marker.empty());
@@ -155,7 +155,7 @@ std::vector<Probe> ProbeFinder::find(std::string_view description) const {
               .binary = program.path(),
               .point = request.point,
               .at_return = request.at_return,
-              .notes = std::exchange(notes, {})});
+              .warnings = std::exchange(warnings, {})});
     if (apart && is_glob)
       probe.point =
           function + request.point.substr(std::min(request.function.size(), request.point.size()));
@@ -173,9 +173,9 @@ std::vector<ProbeVariables> ProbeFinder::variables(std::string_view point) const
     fail(std::errc::invalid_argument,
          "variables are listed for a point without arguments or '%return', not for '{}'",
          printable(point));
-  std::vector<std::string> notes;
+  std::vector<std::string> warnings;
   std::vector<ProbeVariables> lists;
-  for (const ProbeSite& site : find_sites(state_->program, request, notes)) {
+  for (const ProbeSite& site : find_sites(state_->program, request, warnings)) {
     ProbeVariables& list = lists.emplace_back(ProbeVariables{site.description()});
     for (const ProbeVariable& variable : local_variables(state_->program, site))
       if (variable.is_readable())

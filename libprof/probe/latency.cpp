@@ -67,11 +67,11 @@ EventList add_timing_probes(const std::string& file, const std::vector<std::stri
     request.at_return = true;
     const bool is_glob = FunctionPattern{request.function}.is_glob();
     std::map<std::string, std::vector<ProbeSite>> by_name;
-    for (const ProbeSite& site : find_sites(program, request, latencies.notes))
+    for (const ProbeSite& site : find_sites(program, request, latencies.warnings))
       by_name[is_glob ? site.function : request.point].push_back(site);
     for (const auto& [name, sites] : by_name) all.push_back(timing_probes(program, name, sites));
   }
-  const ProbeTable table{options.tracefs};
+  const ProbeRegistry table{options.tracefs};
   EventList events;
   for (const TimingProbes& probes : all) {
     latencies.functions.push_back({probes.entries.point});
@@ -160,23 +160,23 @@ LatencyMeter::~LatencyMeter() = default;
 int LatencyMeter::fd() const noexcept { return state_->sampler.fd(); }
 void LatencyMeter::drain() { state_->sampler.drain(state_->visit); }
 
-Latencies LatencyMeter::stop() {
+Latencies LatencyMeter::finish() {
   state_->sampler.stop();
   state_->sampler.flush(state_->visit);
   Latencies latencies = state_->latencies;
   latencies.lost = state_->sampler.summary().lost();
   if (latencies.lost)
-    latencies.notes.push_back(
+    latencies.warnings.push_back(
         str_format("{} entries and returns were lost, so calls are missing; use a larger ring (-m)",
                    latencies.lost));
   if (!latencies.lost && std::ranges::all_of(latencies.functions, [](const auto& function) {
         return function.calls.count() == 0 && !function.unfinished;
       }))
-    latencies.notes.emplace_back(
+    latencies.warnings.emplace_back(
         "no call was seen: the target never made one, ran only inlined copies, or runs another "
         "file than the one that was probed (-x)");
   if (state_->pairer.met_deep_recursion())
-    latencies.notes.push_back(
+    latencies.warnings.push_back(
         str_format("the kernel follows only {} nested returns, so deeper calls count as unfinished",
                    most_nested_returns));
   return latencies;

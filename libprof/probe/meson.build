@@ -11,9 +11,9 @@ sources += files(
   'location.cpp',
   'markers.cpp',
   'program.cpp',
+  'registry.cpp',
   'request.cpp',
   'resolvers.cpp',
   'sites.cpp',
-  'table.cpp',
   'variables.cpp',
 )

@@ -69,7 +69,7 @@ std::vector<Event> resolve_probes(const ProbeForm& form, std::string_view text,
       (form.in_kernel ? ProbeFinder::of_kernel({}, options) : ProbeFinder::of_file(path, options))
           .find(description);
 
-  const ProbeTable table{options.tracefs};
+  const ProbeRegistry table{options.tracefs};
   std::vector<Event> events;
   for (const Probe& probe : probes) {
     const bool as_typed =
@@ -77,20 +77,20 @@ std::vector<Event> resolve_probes(const ProbeForm& form, std::string_view text,
     events.push_back(table.add_temporary(probe).renamed(
         request.event.empty() ? event_name_for(form, path, as_typed ? request.point : probe.point)
                               : request.event));
-    if (options.on_note)
-      for (const std::string& note : probe.notes) options.on_note(note);
+    if (options.on_warning)
+      for (const std::string& warning : probe.warnings) options.on_warning(warning);
   }
   return events;
 }
 
 }  // namespace
 
-EventResolvers probe_resolvers(const ProbeOptions& options) {
-  EventResolvers resolvers;
+std::vector<EventResolver> probe_resolvers(const ProbeOptions& options) {
+  std::vector<EventResolver> resolvers;
   for (const ProbeForm& form : probe_forms)
-    resolvers[std::string{form.prefix}] = [&form, options](std::string_view text) {
-      return resolve_probes(form, text, options);
-    };
+    resolvers.push_back({std::string{form.prefix}, [&form, options](std::string_view text) {
+                           return resolve_probes(form, text, options);
+                         }});
   return resolvers;
 }
 

@@ -111,11 +111,11 @@ void move_by_offset(ProbedProgram& program, const ProbeRequest& request, ProbeSi
 
 /// The kernel checks that only for its own code, and a probe inside an instruction corrupts it.
 void check_instruction(const ProbedProgram& program, const ProbeRequest& request,
-                       const ProbeSite& site, std::vector<std::string>& notes) {
+                       const ProbeSite& site, std::vector<std::string>& warnings) {
   if (program.is_kernel() || site.at_entry) return;
   const auto starts = site.symbol ? instruction_starts(program, *site.symbol) : std::nullopt;
   if (!starts) {
-    notes.push_back(
+    warnings.push_back(
         str_format("make sure with 'objdump -d' that an instruction starts at '{}': a probe inside "
                    "one corrupts the program",
                    printable(request.point)));
@@ -137,20 +137,20 @@ void check_returns(const ProbedProgram& program) {
 }
 
 std::vector<ProbeSite> function_sites(ProbedProgram& program, const ProbeRequest& request,
-                                      std::vector<std::string>& notes) {
+                                      std::vector<std::string>& warnings) {
   if (request.at_return) check_returns(program);
   if (request.function.starts_with("0x"))
     if (const auto address = parse_integer<uint64_t>(request.function)) {
       const ProbeSite site = site_at_address(program, *address + request.offset.value_or(0));
-      check_instruction(program, request, site, notes);
+      check_instruction(program, request, site, warnings);
       return {site};
     }
 
   std::vector<ProbeSite> sites =
       function_entries(program, request, program.options().inlined_copies);
   if (program.code() && program.code()->has_split_units())
-    notes.push_back(str_format("{} has split debug information, so inlined copies are not found",
-                               program.title()));
+    warnings.push_back(str_format("{} has split debug information, so inlined copies are not found",
+                                  program.title()));
   if (!request.at_return && !request.offset.value_or(0)) return sites;
   const size_t inlined =
       std::erase_if(sites, [](const ProbeSite& site) { return site.is_inlined; });
@@ -160,13 +160,13 @@ std::vector<ProbeSite> function_sites(ProbedProgram& program, const ProbeRequest
          "declare it noinline",
          printable(request.function), request.at_return ? "return" : "offsets");
   if (inlined && request.at_return)
-    notes.push_back(str_format("'{}' is also inlined in {} {}, where it has no return to probe",
-                               printable(request.function), inlined,
-                               inlined == 1 ? "place" : "places"));
+    warnings.push_back(str_format("'{}' is also inlined in {} {}, where it has no return to probe",
+                                  printable(request.function), inlined,
+                                  inlined == 1 ? "place" : "places"));
   if (!request.offset) return sites;
   for (ProbeSite& site : sites) {
     move_by_offset(program, request, site);
-    check_instruction(program, request, site, notes);
+    check_instruction(program, request, site, warnings);
   }
   return sites;
 }
@@ -234,13 +234,13 @@ ProbeSite after_prologue(ProbedProgram& program, ProbeSite entry) {
 }
 
 std::vector<ProbeSite> find_sites(ProbedProgram& program, const ProbeRequest& request,
-                                  std::vector<std::string>& notes) {
+                                  std::vector<std::string>& warnings) {
   const bool has_lines =
       !request.line_pattern.empty() || request.line.value_or(0) > 0 || request.function.empty();
   std::vector<ProbeSite> sites = !request.marker.empty()
-                                     ? marker_sites(program, request.marker, notes)
+                                     ? marker_sites(program, request.marker, warnings)
                                  : has_lines ? line_sites(program, request)
-                                             : function_sites(program, request, notes);
+                                             : function_sites(program, request, warnings);
   // Aliases share an address, and so do the copies of a function that each unit describes.
   const auto key = [&](const ProbeSite& site) {
     return std::pair{site.address, site.address ? nullptr : site.symbol};
@@ -254,12 +254,12 @@ std::vector<ProbeSite> find_sites(ProbedProgram& program, const ProbeRequest& re
                                    (!by_function || !b.is_inlined || a.function == b.function);
                           }),
               sites.end());
-  if (sites.size() > program.options().most_places)
+  if (sites.size() > program.options().max_places)
     fail(
         std::errc::value_too_large,
         "'{}' is in {} places, and the limit is {}; narrow it, or see libprof-probe's --no-inlines "
         "and --max-probes",
-        printable(request.point), sites.size(), program.options().most_places);
+        printable(request.point), sites.size(), program.options().max_places);
   return sites;
 }
 

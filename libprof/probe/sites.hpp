@@ -28,9 +28,9 @@ struct ProbeSite {
 };
 
 /// At least one, by address. Throws if there is none or too many. What it leaves out is added to
-/// `notes`.
+/// `warnings`.
 std::vector<ProbeSite> find_sites(ProbedProgram& program, const ProbeRequest& request,
-                                  std::vector<std::string>& notes);
+                                  std::vector<std::string>& warnings);
 
 /// The entries of a function's copies, whether called or inlined. Throws if there is none.
 std::vector<ProbeSite> function_entries(ProbedProgram& program, const ProbeRequest& request,

@@ -90,7 +90,7 @@ void append_comm(ByteBuffer& out, const CommRecord& comm, const Attr& attr, cons
 }
 
 void append_fork(ByteBuffer& out, const TaskRecord& task, const Attr& attr, const SampleId& id) {
-  append_task(out, RecordType::fork, task.synthesised ? PERF_RECORD_MISC_FORK_EXEC : 0, task, attr,
+  append_task(out, RecordType::fork, task.synthesized ? PERF_RECORD_MISC_FORK_EXEC : 0, task, attr,
               id);
 }
 

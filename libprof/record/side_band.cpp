@@ -65,7 +65,7 @@ std::optional<CommRecord> Record::comm() const {
 
 std::optional<TaskRecord> Record::fork() const {
   auto task = read_if(type() == RecordType::fork, *this, read_task);
-  if (task) task->synthesised = misc() & PERF_RECORD_MISC_FORK_EXEC;
+  if (task) task->synthesized = misc() & PERF_RECORD_MISC_FORK_EXEC;
   return task;
 }
 

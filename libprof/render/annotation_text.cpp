@@ -113,12 +113,12 @@ void WeightColumns::append(TextBuffer& out, std::span<const Weight> part,
                  style_.value == AnnotationStyle::Value::percent
                      ? str_format("{:{}.2f}", percent, column_width_)
                      : str_format("{:{}}", number, column_width_),
-                 percent, style_.colour);
+                 percent, style_.color);
   }
 }
 
-void write_function(std::ostream& out, const AnnotatedFunction& function,
-                    std::span<const Annotation::Event> events, const AnnotationStyle& style) {
+void write_disassembly(std::ostream& out, const AnnotatedFunction& function,
+                       std::span<const Annotation::Event> events, const AnnotationStyle& style) {
   constexpr size_t instruction_width = 36;
   const WeightColumns columns{events, style};
   TextBuffer text;

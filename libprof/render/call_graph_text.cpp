@@ -90,7 +90,7 @@ void CallGraphStyle::apply(std::string_view list) {
     if (!has_threshold && number && *number >= 0 && *number <= 100)
       threshold = number;
     else if (has_threshold && count)
-      most_chains = *count;
+      max_chains = *count;
     else
       fail(std::errc::invalid_argument,
            "'{}' is not a part of a call graph's style that libprof has; use graph, fractal, flat, "
@@ -111,8 +111,8 @@ std::string skid_note(std::string_view event) {
       printable(event));
 }
 
-void append_share(TextBuffer& out, std::string_view text, double percent, bool colour) {
-  if (colour && percent >= 0.5)
+void append_share(TextBuffer& out, std::string_view text, double percent, bool color) {
+  if (color && percent >= 0.5)
     out << (percent >= 5 ? "\x1b[31m" : "\x1b[32m") << text << "\x1b[m";
   else
     out << text;
@@ -121,7 +121,7 @@ void append_share(TextBuffer& out, std::string_view text, double percent, bool c
 void CallGraphPrinter::append_value(Weight weight, uint64_t whole) {
   const double percent = percent_of(weight.period, whole);
   if (style_.value == CallGraphStyle::Value::percent)
-    append_share(out_, str_format("{:.2f}%", percent), percent, colour_);
+    append_share(out_, str_format("{:.2f}%", percent), percent, color_);
   else
     out_.decimal(style_.value == CallGraphStyle::Value::period ? weight.period : weight.samples);
 }
@@ -173,7 +173,7 @@ void CallGraphPrinter::print_graph(std::span<const CallNode> tree, Weight row,
         stem_is_drawn = true;
       }
     } else {
-      if (style_.most_chains && chains++ == style_.most_chains) break;
+      if (style_.max_chains && chains++ == style_.max_chains) break;
       if (node.function.data() != the_rest.data()) out_ << margin << open_level << '\n';
       out_ << margin << (links.last[index] ? " --" : "|--");
       append_value(node.total, fractal ? parent.period : event_period_);
@@ -196,7 +196,7 @@ void CallGraphPrinter::print_chains(std::span<const CallNode> tree) {
       ends.push_back(index);
   std::stable_sort(ends.begin(), ends.end(),
                    [&](size_t a, size_t b) { return tree[a].self.period > tree[b].self.period; });
-  if (style_.most_chains && ends.size() > style_.most_chains) ends.resize(style_.most_chains);
+  if (style_.max_chains && ends.size() > style_.max_chains) ends.resize(style_.max_chains);
 
   const bool folded = style_.layout == Layout::folded;
   std::vector<size_t> chain;

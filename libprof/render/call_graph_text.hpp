@@ -7,7 +7,7 @@
 namespace libprof::inline v0 {
 
 /// Red for high shares and green for middling ones, as in perf.
-void append_share(TextBuffer& out, std::string_view text, double percent, bool colour);
+void append_share(TextBuffer& out, std::string_view text, double percent, bool color);
 
 /// Tells that the types of an event's samples are estimates.
 std::string skid_note(std::string_view event);
@@ -17,8 +17,8 @@ double percent_of(uint64_t part, uint64_t whole);
 /// Prints the call trees of one section's rows.
 class CallGraphPrinter {
  public:
-  CallGraphPrinter(TextBuffer& out, const CallGraphStyle& style, uint64_t event_period, bool colour)
-      : out_(out), style_(style), event_period_(event_period), colour_(colour) {}
+  CallGraphPrinter(TextBuffer& out, const CallGraphStyle& style, uint64_t event_period, bool color)
+      : out_(out), style_(style), event_period_(event_period), color_(color) {}
 
   /// A root that is named `own_name` is left out of a graph, since the row has just said it.
   void print(std::span<const CallNode> tree, Weight row, std::string_view own_name);
@@ -32,7 +32,7 @@ class CallGraphPrinter {
   TextBuffer& out_;
   const CallGraphStyle& style_;
   uint64_t event_period_;
-  bool colour_;
+  bool color_;
 };
 
 }  // namespace libprof::inline v0

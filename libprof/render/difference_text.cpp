@@ -33,7 +33,7 @@ class DifferenceTable {
         if (!style_.separator || &column != columns_.data())
           text << style_.separator.value_or("  ");
         append_share(text, aligned(column, column.cells[line]),
-                     column.emphasis ? column.emphasis(*rows_[line]) : 0, style_.colour);
+                     column.emphasis ? column.emphasis(*rows_[line]) : 0, style_.color);
       }
       text << '\n';
     }

@@ -100,7 +100,7 @@ void append_object(std::string& out,
 
 }  // namespace
 
-std::string listing_text(const Listing& listing, const ListingStyle& style) {
+std::string to_string(const Listing& listing, const ListingStyle& style) {
   std::string out;
   std::string heading;
   for (const ListedEvent& listed : listing.events) {
@@ -115,7 +115,7 @@ std::string listing_text(const Listing& listing, const ListingStyle& style) {
   return out;
 }
 
-std::string listing_json(const Listing& listing) {
+std::string to_json(const Listing& listing) {
   std::string out = "[";
   for (const ListedEvent& listed : listing.events) {
     const NamedEvent& event = listed.event;

@@ -1,3 +1,5 @@
+#include "libprof/render/record_dump.hpp"
+
 #include <libprof/recording_text.hpp>
 
 #include "libprof/base/text.hpp"
@@ -97,7 +99,7 @@ void append_values(std::string& out, const ReadValues& values, bool group) {
 }
 
 void append_memory_fields(std::string& out, const Sample& sample) {
-  if (const auto parts = sample.weights())
+  if (const auto parts = sample.weight_parts())
     str_append(out, "... weight: {},{:#x},{:#x}\n", parts->first, parts->second, parts->third);
   else if (const auto weight = sample.weight())
     str_append(out, "... weight: {}\n", *weight);

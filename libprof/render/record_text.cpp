@@ -6,6 +6,7 @@
 
 #include "libprof/base/text.hpp"
 #include "libprof/binary/build_id.hpp"
+#include "libprof/render/record_dump.hpp"
 
 namespace libprof::inline v0 {
 namespace {

@@ -91,11 +91,13 @@ class Section {
     arrange_columns();
   }
 
+  size_t row_count() const { return rows_.size(); }
+
   void write(std::ostream& out) {
     if (options_.comments) append_comments();
     CallGraphStyle style = options_.call_graph;
     style.threshold = style.threshold.value_or(options_.percent_limit.value_or(0.5));
-    CallGraphPrinter graphs{text_, style, totals_[0].period, options_.colour};
+    CallGraphPrinter graphs{text_, style, totals_[0].period, options_.color};
     const bool draws = has_stacks_ && style.layout != CallGraphStyle::Layout::none;
     const auto first_key = std::find_if(columns_.begin(), columns_.end(),
                                         [](const Column& column) { return column.definition; });
@@ -144,11 +146,11 @@ class Section {
   CallTreeOptions tree_options(const CallGraphStyle& style) const {
     CallTreeOptions tree{.top_down = style.top_down.value_or(children_)};
     if (style.layout == CallGraphStyle::Layout::fractal)
-      tree.least_share_of_parent = *style.threshold / 100;
+      tree.min_share_of_parent = *style.threshold / 100;
     else
-      tree.least_share = *style.threshold / 100 *
-                         percent_of(totals_[0].period, profile_.events()[events_[0]].total.period) /
-                         100;
+      tree.min_share = *style.threshold / 100 *
+                       percent_of(totals_[0].period, profile_.events()[events_[0]].total.period) /
+                       100;
     return tree;
   }
 
@@ -163,7 +165,7 @@ class Section {
     if (options_.order_by_self)
       std::stable_sort(rows_.begin(), rows_.end(),
                        [&](size_t a, size_t b) { return period_of(a) > period_of(b); });
-    rows_.resize(std::min(rows_.size(), options_.most_rows.value_or(SIZE_MAX)));
+    rows_.resize(std::min(rows_.size(), options_.max_rows.value_or(SIZE_MAX)));
   }
 
   void choose_columns() {
@@ -301,7 +303,7 @@ class Section {
       const double percent = percent_of(weights[column].period, totals_[column].period);
       append_share(text_,
                    str_format("{:{}.2f}%", percent, options_.separator ? 1 : percent_width - 1),
-                   percent, options_.colour);
+                   percent, options_.color);
     });
   }
 
@@ -338,14 +340,19 @@ class Section {
 
 }  // namespace
 
-void write_report(std::ostream& out, const Profile& profile, const ReportOptions& options) {
+bool is_number_column(std::string_view name) { return number_named(name).has_value(); }
+
+size_t write_report(std::ostream& out, const Profile& profile, const ReportOptions& options) {
+  size_t rows = 0;
   bool first = true;
   for (const Events& events : sections_of(profile.events(), options.group)) {
     Section section{profile, events, options};
     if (std::exchange(first, false) && options.comments)
       out << str_format("#\n# Total Lost Samples: {}\n#\n", profile.lost());
     section.write(out);
+    rows += section.row_count();
   }
+  return rows;
 }
 
 }  // namespace libprof::inline v0

@@ -8,6 +8,7 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/stage.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/render/record_dump.hpp"
 #include "libprof/render/script_lines.hpp"
 #include "libprof/replay/stack_builder.hpp"
 

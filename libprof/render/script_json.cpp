@@ -2,6 +2,7 @@
 
 #include "libprof/base/text.hpp"
 #include "libprof/record/hardware_text.hpp"
+#include "libprof/render/record_dump.hpp"
 #include "libprof/render/script_lines.hpp"
 
 namespace libprof::inline v0 {
@@ -53,8 +54,8 @@ void JsonLines::add(ScriptBatch& batch, const ResolvedSample& sample, uint64_t t
     append_json(member(out, "data_src_text"), data_source_text(values.data_source().value_or(0)));
   }
   number(field::weight, "weight", values.weight().value_or(0));
-  number(field::ins_lat, "ins_lat", values.weights().value_or(Weights{}).second);
-  number(field::retire_lat, "retire_lat", values.weights().value_or(Weights{}).third);
+  number(field::ins_lat, "ins_lat", values.weight_parts().value_or(WeightParts{}).second);
+  number(field::retire_lat, "retire_lat", values.weight_parts().value_or(WeightParts{}).third);
   if (fields & field::phys_addr)
     append_hex(member(out, "phys_addr"), values.physical_address().value_or(0));
   number(field::data_page_size, "data_page_size", values.data_page_size().value_or(0));

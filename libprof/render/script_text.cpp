@@ -3,6 +3,7 @@
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/record/hardware_text.hpp"
+#include "libprof/render/record_dump.hpp"
 #include "libprof/render/script_lines.hpp"
 
 namespace libprof::inline v0 {
@@ -130,7 +131,7 @@ void TextLines::append_memory(TextBuffer& out, FieldSet fields, const ResolvedSa
     (out.hex(source, 16) << ' ').left(text, data_source_width_);
   }
   if (fields & field::weight) out.decimal(values.weight().value_or(0), 16);
-  const Weights weights = values.weights().value_or(Weights{});
+  const WeightParts weights = values.weight_parts().value_or(WeightParts{});
   if (fields & field::ins_lat) out.decimal(weights.second, 16);
   if (fields & field::retire_lat) out.decimal(weights.third, 16);
 }

@@ -49,18 +49,18 @@ const std::vector<SourceFrame>& InternedFrame::source() const {
 SymbolProblem InternedFrame::problem() const {
   if (module_.binary) return module_.binary->problem();
   if (!module_.name.empty())
-    return {Unnamed::no_symbol, "no file describes the memory " + printable(module_.name)};
+    return {UnnamedReason::no_symbol, "no file describes the memory " + printable(module_.name)};
   // The unwinder stops short of such a caller, so this one comes from a frame pointer.
   if (is_return_address_ && !module_.in_kernel)
-    return {Unnamed::no_mapping,
+    return {UnnamedReason::no_mapping,
             "frame pointers led astray, through code that keeps none; record with --call-graph "
             "unwind"};
-  return {Unnamed::no_mapping, "the recording shows nothing mapped there"};
+  return {UnnamedReason::no_mapping, "the recording shows nothing mapped there"};
 }
 
 std::string_view Frame::binary() const noexcept { return InternedFrame::of(*this).module().name; }
 bool Frame::in_kernel() const noexcept { return InternedFrame::of(*this).module().in_kernel; }
-uint64_t Frame::offset() const noexcept { return InternedFrame::of(*this).position(); }
+uint64_t Frame::file_offset() const noexcept { return InternedFrame::of(*this).position(); }
 
 std::string_view Frame::symbol() const {
   const Symbol* function = InternedFrame::of(*this).function();
@@ -72,7 +72,7 @@ Location Frame::locate() const {
   const Module& module = frame.module();
   Location location{.binary = module.name, .symbol = std::string{symbol()}};
   if (frame.function())
-    location.offset = frame.position() - frame.function()->start;
+    location.symbol_offset = frame.position() - frame.function()->start;
   else
     location.problem = frame.problem();
   if (module.binary)

@@ -15,7 +15,7 @@ inline Tracepoint::AddressNamer kernel_namer(Replay& replay) {
     if (!is_new) return name;
     const Frame& frame = *replay.resolve(-1, address).frame;
     if (frame.in_kernel() && !frame.symbol().empty())
-      name = str_format("{}+{:#x}", frame.symbol(), frame.locate().offset);
+      name = str_format("{}+{:#x}", frame.symbol(), frame.locate().symbol_offset);
     return name;
   };
 }

@@ -62,7 +62,8 @@ std::vector<UnnamedFrames> unnamed_by_binary(const std::deque<InternedFrame>& fr
 
 /// The binary that is missed most speaks for those that have the same way out.
 std::vector<UnnamedFrames> unnamed_by_cause(const std::vector<UnnamedFrames>& binaries) {
-  std::map<std::tuple<Unnamed, std::optional<Binary::Kind>, std::string>, UnnamedFrames> groups;
+  std::map<std::tuple<UnnamedReason, std::optional<Binary::Kind>, std::string>, UnnamedFrames>
+      groups;
   for (const UnnamedFrames& binary : binaries) {
     const Module& module = binary.first->module();
     SymbolProblem problem = binary.first->problem();
@@ -126,9 +127,9 @@ std::vector<std::string> unnamed_warnings(const std::deque<InternedFrame>& frame
   std::vector<UnnamedFrames> causes = unnamed_by_cause(unnamed_by_binary(frames, samples));
   // Callers have no samples of their own, so they count by their share of the addresses.
   std::erase_if(causes, [&](const UnnamedFrames& cause) {
-    const Unnamed reason = cause.problem.reason;
+    const UnnamedReason reason = cause.problem.reason;
     return !is_noticeable(cause.samples, total) && cause.addresses * 100 < frames.size() &&
-           reason != Unnamed::mismatched && reason != Unnamed::malformed;
+           reason != UnnamedReason::mismatched && reason != UnnamedReason::malformed;
   });
 
   std::vector<std::string> lines;

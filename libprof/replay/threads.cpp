@@ -46,7 +46,7 @@ void ThreadTable::rename(const CommRecord& comm) {
 void ThreadTable::fork(const TaskRecord& task) {
   const ReplayedThread parent = find(task.parent_pid, task.parent_tid);
   last_ = nullptr;
-  if (!task.synthesised) {
+  if (!task.synthesized) {
     threads_.erase(task.tid);
     if (task.pid != task.parent_pid) spaces_.erase(task.pid);
   }
@@ -57,7 +57,7 @@ void ThreadTable::fork(const TaskRecord& task) {
     child.comm = parent.comm;
     child.named = true;
   }
-  if (!task.synthesised && task.pid != task.parent_pid) {
+  if (!task.synthesized && task.pid != task.parent_pid) {
     *child.space = *parent.space;
     touch(*child.space);
   }

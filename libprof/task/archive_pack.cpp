@@ -97,7 +97,7 @@ std::string why_not_packed(Binary& binary) {
         "{} has no build id; link it with -Wl,--build-id, or copy it yourself and pass --symfs",
         printable(binary.name()));
   const SymbolProblem problem = binary.problem();
-  if (problem.reason != Unnamed::no_symbol) return problem.message;
+  if (problem.reason != UnnamedReason::no_symbol) return problem.message;
   return str_format("the recording has no build id for {}; record without -B, or pass --kallsyms",
                     printable(binary.name()));
 }

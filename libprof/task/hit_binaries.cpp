@@ -144,8 +144,8 @@ void HitBinaries::keep(const Job& job) {
   if (mapping.build_id.empty()) add_build_id(mapping, binary.build_id());
   if (cache_.folder().empty() || binary.keep_in(cache_)) return;
   if (binary.kind() != Binary::Kind::elf || binary.elf()) return;
-  if (const Unnamed reason = binary.problem().reason;
-      reason == Unnamed::missing || reason == Unnamed::mismatched) {
+  if (const UnnamedReason reason = binary.problem().reason;
+      reason == UnnamedReason::missing || reason == UnnamedReason::mismatched) {
     const std::lock_guard lock{mutex_};
     gone_.insert(binary.name());
   }

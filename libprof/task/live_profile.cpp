@@ -15,13 +15,18 @@ std::vector<RecordedEvent> shown_events(const Sampler& sampler, bool wall_clock)
   return events;
 }
 
+ProfileOptions detailed_by_default(ProfileOptions options) {
+  options.detailed = options.detailed.value_or(true);
+  return options;
+}
+
 }  // namespace
 
 LiveProfile::LiveProfile(const Sampler& sampler, const Target& target,
                          const ProfilerOptions& options)
     : decoder_(sampler.decoder()),
       memory_limit_(options.memory_limit),
-      builder_(shown_events(sampler, options.wall_clock), options.profile),
+      builder_(shown_events(sampler, options.wall_clock), detailed_by_default(options.profile)),
       wall_clock_(options.wall_clock) {
   const Attr& attr = sampler.events()[0].attr;
   follows_threads_ = attr->inherit || target.system_wide();
@@ -58,7 +63,7 @@ void LiveProfile::sum(const ResolvedSample& sample) {
 }
 
 void LiveProfile::add(const Record& record) {
-  if (const auto fork = record.fork(); fork && !fork->synthesised) {
+  if (const auto fork = record.fork(); fork && !fork->synthesized) {
     // The end of a task that is not followed is never told, so it would be kept for ever.
     if (!(fork->pid == fork->parent_pid ? follows_threads_ : follows_children_)) return;
     if (waits_) waits_->add_thread(fork->pid, fork->tid);

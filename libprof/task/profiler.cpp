@@ -179,7 +179,7 @@ class Profiler::State {
     std::vector<std::string> lines =
         (command ? sampler_->summary(*command) : sampler_->summary()).warnings;
     if (counters_)
-      for (const std::string& note : counters_->notes())
+      for (const std::string& note : counters_->warnings())
         if (std::find(lines.begin(), lines.end(), note) == lines.end()) lines.push_back(note);
     lines.insert(lines.end(), notes_.begin(), notes_.end());
     labels.add_warnings(lines);

@@ -224,7 +224,7 @@ void Recorder::stop(std::string_view event) {
   state_->control([event](Sampler& sampler) { sampler.stop(event); });
 }
 
-void Recorder::snapshot() { state_->snapshot(false); }
+void Recorder::flush() { state_->snapshot(false); }
 void Recorder::switch_output() { state_->snapshot(true); }
 RecorderSummary Recorder::summary() const { return state_->summary(); }
 RecorderSummary Recorder::finish() { return state_->finish(nullptr); }

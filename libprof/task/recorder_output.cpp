@@ -44,7 +44,7 @@ void RecorderOutput::check(const RecorderOptions& options) {
          "a recording is not for a terminal; redirect standard output, or name a file");
   if (options.switch_size || options.switch_interval || options.timestamp_filename)
     check_renamable(options.output);
-  if (options.most_files == 0U)
+  if (options.max_files == 0U)
     fail(std::errc::invalid_argument, "keeping 0 files would keep nothing; keep at least 1");
 }
 
@@ -132,9 +132,9 @@ void RecorderOutput::rename_with_timestamp() {
   if (std::rename(options_.output.c_str(), path.c_str()) != 0)
     fail_errno(errno, "cannot rename {} to {}", printable(options_.output), printable(path));
   path_ = path;
-  if (!options_.most_files) return;
+  if (!options_.max_files) return;
   finished_paths_.push_back(path);
-  for (; finished_paths_.size() > *options_.most_files; finished_paths_.pop_front())
+  for (; finished_paths_.size() > *options_.max_files; finished_paths_.pop_front())
     unlink(finished_paths_.front().c_str());
 }
 

@@ -53,7 +53,7 @@ class RecorderOutput {
   std::chrono::steady_clock::time_point opened_at_;
   uint64_t size_when_opened_ = 0;
   size_t listed_build_ids_ = 0;
-  std::optional<HeaderFeatures::SampleTimes> sample_times_;
+  std::optional<header::SampleTimes> sample_times_;
 
   uint64_t time_ = 0;
   uint64_t samples_ = 0;

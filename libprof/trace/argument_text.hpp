@@ -11,7 +11,7 @@ class ArgumentPrinter {
 
   void argument(const Argument& argument);
   void integer(uint64_t bits, IntegerType type, const IntegerStyle& style);
-  /// As `CallArgument::data`.
+  /// As `SystemCallArgument::data`.
   std::optional<std::string> data(const Argument& argument);
 
  private:

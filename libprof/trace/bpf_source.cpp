@@ -36,7 +36,7 @@ TraceSettings settings_for(const Places& places, const TracerOptions& options) {
       .pid_namespace = own_pid_namespace(),
       .cgroup_count = static_cast<__u32>(target.cgroup_names().size()),
       .wake_level = static_cast<__u32>(ring_bytes(options) / 8),
-      .buffer_size = static_cast<__u16>(options.buffer_size),
+      .buffer_size = static_cast<__u16>(options.max_buffer_bytes),
       .everyone = target.system_wide(),
       .follows_threads = target.system_wide() || target.inherit() != Inherit::none,
       .follows_children = target.system_wide() || target.inherit() == Inherit::all,

@@ -26,11 +26,11 @@ void append_milliseconds(std::string& out, uint64_t nanoseconds, size_t width) {
   out.append(next, end - next);
 }
 
-void append_prefix(std::string& out, const CallFacts& facts, const CallFormat& format) {
+void append_prefix(std::string& out, const CallFacts& facts, const SystemCallStyle& style) {
   const SystemCall call = facts.view();
   if (const auto time = call.time())
     append_milliseconds(
-        out, *time - (format.absolute_time ? 0 : std::min(*time, facts.tracker.first_time())), 10);
+        out, *time - (style.absolute_time ? 0 : std::min(*time, facts.tracker.first_time())), 10);
   else
     out += "         ?";
   if (const auto duration = call.duration()) {
@@ -39,7 +39,7 @@ void append_prefix(std::string& out, const CallFacts& facts, const CallFormat& f
   } else {
     out += " (         ): ";
   }
-  if (format.comm) {
+  if (style.comm) {
     const std::string_view comm = call.comm();
     const auto is_plain = [](char each) { return each >= ' ' && each <= '~'; };
     (std::all_of(comm.begin(), comm.end(), is_plain) ? out += comm : out += printable(comm)) += '/';
@@ -69,8 +69,8 @@ void append_outcome(std::string& out, const CallFacts& facts) {
   }
 }
 
-void append_call_text(std::string& out, const CallFacts& facts, const CallFormat& format) {
-  append_prefix(out, facts, format);
+void append_call_text(std::string& out, const CallFacts& facts, const SystemCallStyle& style) {
+  append_prefix(out, facts, style);
   const size_t start = out.size();
   if (facts.end && (facts.announced || facts.entry.head.time == 0)) out += " ... [continued]: ";
   if (facts.entry.head.abi != trace_abi_native)
@@ -106,7 +106,7 @@ void append_call_json(std::string& out, const SystemCall& call) {
   if (const auto result = call.result()) append_number(key("result"), *result);
   if (call.error()) append_json_string(key("error"), error_name(call.error()));
   key("arguments") += '[';
-  for (const CallArgument& argument : call.arguments()) {
+  for (const SystemCallArgument& argument : call.arguments()) {
     out += out.ends_with('[') ? "{" : ",{";
     append_json_string(key("name"), argument.name);
     append_number(key("value"), static_cast<int64_t>(argument.value));
@@ -147,14 +147,14 @@ std::optional<int64_t> SystemCall::result() const noexcept {
   return facts_->end->result;
 }
 
-std::vector<CallArgument> SystemCall::arguments() const {
-  std::vector<CallArgument> arguments;
+std::vector<SystemCallArgument> SystemCall::arguments() const {
+  std::vector<SystemCallArgument> arguments;
   arguments.reserve(trace_arguments);
   facts_->for_each_argument([&](const Argument& argument) {
     const uint64_t bits = facts_->entry.arguments[argument.index];
     const bool is_integer = argument.treatment.form == Form::integer;
-    CallArgument& added = arguments.emplace_back(
-        CallArgument{argument.name, is_integer ? narrow(bits, argument.integer) : bits});
+    SystemCallArgument& added = arguments.emplace_back(
+        SystemCallArgument{argument.name, is_integer ? narrow(bits, argument.integer) : bits});
     ArgumentPrinter printer{added.text, *facts_};
     printer.argument(argument);
     added.data = printer.data(argument);
@@ -162,8 +162,8 @@ std::vector<CallArgument> SystemCall::arguments() const {
   return arguments;
 }
 
-void SystemCall::append_to(std::string& out, const CallFormat& format) const {
-  format.json ? append_call_json(out, *this) : append_call_text(out, *facts_, format);
+void SystemCall::append_to(std::string& out, const SystemCallStyle& style) const {
+  style.json ? append_call_json(out, *this) : append_call_text(out, *facts_, style);
   out += '\n';
 }
 

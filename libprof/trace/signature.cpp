@@ -115,7 +115,7 @@ std::optional<TraceCopy> copy_for(const Argument& argument, uint8_t word_size, s
 }  // namespace
 
 Signatures::Signatures(const TracerOptions& options)
-    : buffer_size_(options.buffer_size),
+    : buffer_size_(options.max_buffer_bytes),
       names_(call_names()),
       wanted_(select_calls(options.calls, names_)),
       by_slot_(names_.size()) {}

@@ -13,13 +13,13 @@ using std::chrono::nanoseconds;
 
 /// The tallies of one call, whatever their errors and perhaps their threads.
 struct TallySum {
-  CallStatistics statistics;
+  SystemCallStatistics statistics;
   long double squares = 0;
 
   void add(int error, const TraceTally& tally) {
     const nanoseconds least{tally.least};
-    statistics.least = statistics.calls ? std::min(statistics.least, least) : least;
-    statistics.most = std::max(statistics.most, nanoseconds{tally.most});
+    statistics.min = statistics.calls ? std::min(statistics.min, least) : least;
+    statistics.max = std::max(statistics.max, nanoseconds{tally.most});
     statistics.total += nanoseconds{tally.total};
     statistics.calls += tally.calls;
     if (error) statistics.errors[error] += tally.calls;
@@ -29,10 +29,10 @@ struct TallySum {
 
 using TallySums = std::map<std::pair<unsigned, int>, TallySum>;
 
-std::vector<CallStatistics> sorted_statistics(TallySums& sums, const Signatures& signatures) {
-  std::vector<CallStatistics> all;
+std::vector<SystemCallStatistics> sorted_statistics(TallySums& sums, const Signatures& signatures) {
+  std::vector<SystemCallStatistics> all;
   for (auto& [key, sum] : sums) {
-    CallStatistics& each = all.emplace_back(std::move(sum.statistics));
+    SystemCallStatistics& each = all.emplace_back(std::move(sum.statistics));
     each.name = signatures.name(key.first, key.second);
     each.abi = abi_name(key.first);
     const long double total = each.total.count();
@@ -45,32 +45,32 @@ std::vector<CallStatistics> sorted_statistics(TallySums& sums, const Signatures&
   return all;
 }
 
-uint64_t call_count(const std::vector<CallStatistics>& calls) {
+uint64_t call_count(const std::vector<SystemCallStatistics>& calls) {
   uint64_t count = 0;
-  for (const CallStatistics& each : calls) count += each.calls;
+  for (const SystemCallStatistics& each : calls) count += each.calls;
   return count;
 }
 
-std::span<const CallStatistics> shown_rows(const std::vector<CallStatistics>& calls,
-                                           const CallSummaryFormat& format) {
-  return std::span{calls}.first(std::min(calls.size(), format.most_rows.value_or(SIZE_MAX)));
+std::span<const SystemCallStatistics> shown_rows(const std::vector<SystemCallStatistics>& calls,
+                                                 const TraceSummaryStyle& style) {
+  return std::span{calls}.first(std::min(calls.size(), style.max_rows.value_or(SIZE_MAX)));
 }
 
-void append_call_table(std::string& out, const std::vector<CallStatistics>& calls,
-                       const CallSummaryFormat& format) {
-  const auto label = [](const CallStatistics& call) {
+void append_call_table(std::string& out, const std::vector<SystemCallStatistics>& calls,
+                       const TraceSummaryStyle& style) {
+  const auto label = [](const SystemCallStatistics& call) {
     return call.abi == abi_name(trace_abi_native) ? call.name
                                                   : str_format("[{}] {}", call.abi, call.name);
   };
   const auto ms = [](nanoseconds time) { return static_cast<double>(time.count()) / 1e6; };
   size_t width = 15;
-  for (const CallStatistics& call : calls) width = std::max(width, label(call).size());
+  for (const SystemCallStatistics& call : calls) width = std::max(width, label(call).size());
   str_append(out,
              "\n   {0:{2}}    calls  errors  total       min       avg       max       stddev\n"
              "   {1:{2}}                   (msec)    (msec)    (msec)    (msec)        (%)\n"
              "   {1:-<{2}} --------  ------ -------- --------- --------- ---------     ------\n",
              "syscall", "", width);
-  for (const CallStatistics& call : shown_rows(calls, format)) {
+  for (const SystemCallStatistics& call : shown_rows(calls, style)) {
     uint64_t errors = 0;
     for (const auto& [error, count] : call.errors) errors += count;
     const auto count = static_cast<double>(call.calls);
@@ -78,25 +78,24 @@ void append_call_table(std::string& out, const std::vector<CallStatistics>& call
     // As in perf, this is the error of the mean.
     const double uncertainty = mean > 0 ? 100 * ms(call.deviation) / std::sqrt(count) / mean : 0;
     str_append(out, "   {:{}} {:8} {:6} {:9.3f} {:9.3f} {:9.3f} {:9.3f} {:9.2f}%\n", label(call),
-               width, call.calls, errors, ms(call.total), ms(call.least), mean, ms(call.most),
+               width, call.calls, errors, ms(call.total), ms(call.min), mean, ms(call.max),
                uncertainty);
-    if (format.errors)
+    if (style.errors)
       for (const auto& [error, times] : call.errors)
         str_append(out, "\t\t\t\t{}: {}\n", error_name(error), times);
   }
   out += "\n\n";
 }
 
-void append_calls_json(std::string& out, const std::vector<CallStatistics>& calls,
-                       const CallSummaryFormat& format) {
+void append_calls_json(std::string& out, const std::vector<SystemCallStatistics>& calls,
+                       const TraceSummaryStyle& style) {
   out += '[';
-  for (const CallStatistics& call : shown_rows(calls, format)) {
+  for (const SystemCallStatistics& call : shown_rows(calls, style)) {
     append_json_string(out += out.ends_with('[') ? R"({"name":)" : R"(,{"name":)", call.name);
     append_json_string(out += R"(,"abi":)", call.abi);
-    str_append(out,
-               R"(,"calls":{},"total_ns":{},"min_ns":{},"max_ns":{},"stddev_ns":{},"errors":{{)",
-               call.calls, call.total.count(), call.least.count(), call.most.count(),
-               call.deviation.count());
+    str_append(
+        out, R"(,"calls":{},"total_ns":{},"min_ns":{},"max_ns":{},"stddev_ns":{},"errors":{{)",
+        call.calls, call.total.count(), call.min.count(), call.max.count(), call.deviation.count());
     for (const auto& [error, times] : call.errors)
       str_append(out, R"({}"{}":{})", out.ends_with('{') ? "" : ",", error_name(error), times);
     out += "}}";
@@ -104,16 +103,16 @@ void append_calls_json(std::string& out, const std::vector<CallStatistics>& call
   out += ']';
 }
 
-std::string summary_json(const TraceSummary& summary, const CallSummaryFormat& format) {
+std::string summary_json(const TraceSummary& summary, const TraceSummaryStyle& style) {
   std::string out = str_format(R"({{"summary":{{"lost":{},"total":)", summary.lost);
-  append_calls_json(out, summary.total, format);
-  if (!format.by_thread) return out + "}}\n";
+  append_calls_json(out, summary.total, style);
+  if (!style.by_thread) return out + "}}\n";
   out += R"(,"threads":[)";
-  for (const ThreadCalls& thread : summary.threads) {
+  for (const TracedThread& thread : summary.threads) {
     str_append(out, R"({}{{"pid":{},"tid":{},"comm":)", out.ends_with('[') ? "" : ",", thread.pid,
                thread.tid);
     append_json_string(out, thread.comm);
-    append_calls_json(out += R"(,"calls":)", thread.calls, format);
+    append_calls_json(out += R"(,"calls":)", thread.calls, style);
     out += '}';
   }
   return out + "]}}\n";
@@ -146,21 +145,21 @@ void add_statistics(TraceSummary& summary, const Tallies& tallies, const Signatu
       [](const auto& a, const auto& b) { return call_count(a.calls) < call_count(b.calls); });
 }
 
-std::string TraceSummary::format(const CallSummaryFormat& format) const {
-  if (format.json) return summary_json(*this, format);
+std::string to_string(const TraceSummary& summary, const TraceSummaryStyle& style) {
+  if (style.json) return summary_json(summary, style);
   std::string out = "\n Summary of events:\n\n";
   // perf counts an entry and a return as two events.
-  const uint64_t all = call_count(total);
-  if (!format.by_thread) {
+  const uint64_t all = call_count(summary.total);
+  if (!style.by_thread) {
     str_append(out, " total, {} events\n", 2 * all);
-    append_call_table(out, total, format);
+    append_call_table(out, summary.total, style);
     return out;
   }
-  for (const ThreadCalls& thread : threads) {
+  for (const TracedThread& thread : summary.threads) {
     const uint64_t own = call_count(thread.calls);
     str_append(out, " {} ({}), {} events, {:.1f}%\n", printable(thread.comm), thread.tid, 2 * own,
                100.0 * static_cast<double>(own) / static_cast<double>(all));
-    append_call_table(out, thread.calls, format);
+    append_call_table(out, thread.calls, style);
   }
   return out;
 }

@@ -96,7 +96,7 @@ class TracepointSource : public CallSource {
         if (comm->exec) follow_exec(comm->pid);
         rename(comm->tid, comm->name);
         callers_[comm->tid].new_program |= comm->exec;
-      } else if (const auto fork = record.fork(); fork && !fork->synthesised) {
+      } else if (const auto fork = record.fork(); fork && !fork->synthesized) {
         Caller& child = callers_[fork->tid] = {.forked = true};
         std::memcpy(child.comm, callers_[fork->parent_tid].comm, sizeof child.comm);
         note(trace_named, fork->tid, child, accept);

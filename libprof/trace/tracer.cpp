@@ -17,9 +17,9 @@ namespace {
 constexpr std::chrono::milliseconds drain_interval{10};
 
 TracerOptions completed(TracerOptions options, const Target& target) {
-  if (options.buffer_size > trace_most_bytes)
+  if (options.max_buffer_bytes > trace_most_bytes)
     fail(std::errc::value_too_large, "{} bytes of a buffer cannot be copied; ask for at most 4096",
-         options.buffer_size);
+         options.max_buffer_bytes);
   if (options.ring_size > size_t{1} << 30)
     fail(std::errc::value_too_large, "a ring of {} bytes is too large; ask for at most 1 GiB",
          *options.ring_size);
@@ -140,7 +140,7 @@ size_t Tracer::poll(std::chrono::milliseconds timeout, const Visitor& visit) {
   return state_->drain(visit);
 }
 
-size_t Tracer::stop(const Visitor& visit) {
+size_t Tracer::finish(const Visitor& visit) {
   if (!std::exchange(state_->stopped, true)) state_->source->stop();
   return state_->drain(visit);
 }
@@ -152,7 +152,7 @@ CommandResult Tracer::run(Command& command, const Visitor& visit) {
     ::poll(watched, std::size(watched), drain_interval.count());
     drain(visit);
   }
-  stop(visit);
+  finish(visit);
   return command.wait();
 }
 

@@ -133,11 +133,12 @@ Tracepoint parse_tracepoint(std::string_view system, std::string_view format,
     fail(std::errc::bad_message,
          "a tracepoint's format must have the lines 'name:' and 'ID:'; copy all of its file");
   state->id = *id;
-  return Tracepoint{std::move(state)};
+  return StateAccess::make<Tracepoint>(std::move(state));
 }
 
-Tracepoint::Tracepoint(std::string_view system, std::string_view format)
-    : Tracepoint(parse_tracepoint(system, format, nullptr)) {}
+Tracepoint Tracepoint::parse(std::string_view system, std::string_view format) {
+  return parse_tracepoint(system, format, nullptr);
+}
 
 const std::string& Tracepoint::system() const noexcept { return state_->system; }
 const std::string& Tracepoint::name() const noexcept { return state_->name; }

@@ -6,6 +6,7 @@
 
 #include "libprof/base/cursor.hpp"
 #include "libprof/base/lazy.hpp"
+#include "libprof/base/state_access.hpp"
 
 namespace libprof::inline v0 {
 
@@ -39,7 +40,7 @@ struct Tracepoint::State {
   Lazy<std::shared_ptr<const PayloadPrinter>> printer;
 };
 
-/// Throws as Tracepoint's constructor does.
+/// Throws as Tracepoint::parse does.
 Tracepoint parse_tracepoint(std::string_view system, std::string_view format,
                             std::shared_ptr<const KernelStrings> strings);
 

@@ -31,7 +31,7 @@ std::string one_line(std::string text) {
 }  // namespace
 
 const PayloadPrinter& PayloadPrinter::of(const Tracepoint& tracepoint) {
-  const Tracepoint::State& state = tracepoint.state();
+  const Tracepoint::State& state = state_of(tracepoint);
   return *state.printer.get([&] { return std::make_shared<const PayloadPrinter>(state); });
 }
 

@@ -31,7 +31,7 @@ std::vector<std::byte> encode_tracing_data(std::span<const Tracepoint> tracepoin
   std::string_view strings;
   for (const Tracepoint& tracepoint : tracepoints) {
     systems[tracepoint.system()][tracepoint.id()] = tracepoint.format();
-    if (const auto& own = tracepoint.state().strings) strings = own->text();
+    if (const auto& own = state_of(tracepoint).strings) strings = own->text();
   }
 
   std::string out{tracing_data_magic};

@@ -41,7 +41,7 @@ void TypeGraph::load(TypeNode& node) {
   };
   clean(node.name);
   clean(node.keyword);
-  for (Enumerator& enumerator : node.enumerators) clean(enumerator.name);
+  for (NamedValue& enumerator : node.enumerators) clean(enumerator.name);
   for (TypeMember& member : node.members) {
     clean(member.name);
     member.bit_offset = std::min(member.bit_offset, most_type_size * 8);

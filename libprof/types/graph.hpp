@@ -34,6 +34,11 @@ struct TypeMember {
   Field::Role role = Field::Role::member;
 };
 
+struct NamedValue {
+  std::string_view name;
+  int64_t value = 0;
+};
+
 struct TypeDescription {
   TypeKind kind = TypeKind::none;
   bool is_signed = false;
@@ -46,7 +51,7 @@ struct TypeDescription {
   uint64_t size = 0;
   TypeRef target;
   std::vector<TypeMember> members;
-  std::vector<Enumerator> enumerators;
+  std::vector<NamedValue> enumerators;
 };
 
 /// It never moves, and its description never changes once it has been read.

@@ -48,7 +48,7 @@ class LayoutPrinter {
       add(0, declare(node) + ";", "/* declared, but not defined here */");
     } else if (has_body) {
       add(0, opening(node), has_fields(node) ? "/* offset     size */" : "");
-      for (const Enumerator& each : node.enumerators)
+      for (const NamedValue& each : node.enumerators)
         add(1, node.is_signed
                    ? str_format("{} = {},", each.name, each.value)
                    : str_format("{} = {},", each.name, static_cast<uint64_t>(each.value)));

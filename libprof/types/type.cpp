@@ -96,7 +96,13 @@ Type Type::resolved() const { return TypeAccess::type(resolve(*node_)); }
 uint64_t Type::size() const { return size_of(*node_); }
 bool Type::is_signed() const { return resolve(*node_).is_signed; }
 bool Type::is_variadic() const { return resolve(*node_).is_variadic; }
-std::vector<Enumerator> Type::enumerators() const { return resolve(*node_).enumerators; }
+
+std::vector<Enumerator> Type::enumerators() const {
+  const Type type = resolved();
+  std::vector<Enumerator> all;
+  for (const auto& [name, value] : type.node_->enumerators) all.push_back({name, value, type});
+  return all;
+}
 
 bool Type::is_complete() const {
   const TypeNode& node = resolve(*node_);

@@ -26,7 +26,7 @@ void append_enum(std::string& out, const TypeNode& node, uint64_t value) {
   size_t single_bits = 0;
   size_t others = 0;
   uint64_t known = 0;
-  for (const Enumerator& enumerator : node.enumerators) {
+  for (const NamedValue& enumerator : node.enumerators) {
     const auto bits = static_cast<uint64_t>(enumerator.value);
     if (bits == value) {
       out += enumerator.name;
@@ -40,7 +40,7 @@ void append_enum(std::string& out, const TypeNode& node, uint64_t value) {
                    : str_append(out, "{}", value);
     return;
   }
-  for (const Enumerator& enumerator : node.enumerators)
+  for (const NamedValue& enumerator : node.enumerators)
     if (const auto bit = static_cast<uint64_t>(enumerator.value);
         std::has_single_bit(bit) && (value & bit)) {
       value &= ~bit;
@@ -215,8 +215,8 @@ class ValuePrinter {
     }
     List list =
         open('[', options_.indent && (has_fields(element) || element.kind == TypeKind::array));
-    list.cut = !whole || count > options_.most_elements;
-    for (uint64_t index = 0; index < std::min<uint64_t>(count, options_.most_elements); ++index) {
+    list.cut = !whole || count > options_.max_elements;
+    for (uint64_t index = 0; index < std::min<uint64_t>(count, options_.max_elements); ++index) {
       item(list);
       value(element, bytes.subspan(index * stride, stride));
     }

@@ -122,7 +122,7 @@ TEST(Profile, AgreesWithAPlainCountOfRandomStacks) {
 TEST(Report, DrawsEachLayout) {
   MadeRecording made;
   add_calls(made);
-  const ReportOptions all{.keys = {"tgid"}, .children = false, .most_rows = 1};
+  const ReportOptions all{.keys = {"tgid"}, .children = false, .max_rows = 1};
   EXPECT_EQ(report_of(made, "graph,caller", all), R"(    70.00%      100:app
             |
             ---main

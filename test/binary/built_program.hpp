@@ -20,7 +20,7 @@ inline Words chain_of(const Location& location) {
   return chain;
 }
 
-inline std::optional<Unnamed> reason_of(const Location& location) {
+inline std::optional<UnnamedReason> reason_of(const Location& location) {
   return location.problem ? std::optional{location.problem->reason} : std::nullopt;
 }
 

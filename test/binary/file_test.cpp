@@ -30,11 +30,11 @@ TEST_F(FileNames, ComeFromTheSymbolTable) {
   const Location location = locate(marked);
   EXPECT_EQ(location.binary, folder / "program");
   EXPECT_EQ(location.symbol, outer);
-  EXPECT_EQ(location.offset, marked - address_of("outerElPKc"));
+  EXPECT_EQ(location.symbol_offset, marked - address_of("outerElPKc"));
   EXPECT_THAT(location.source, ElementsAre());
   EXPECT_EQ(locate(address_of("hiddenEl")).symbol, "shapes::hidden(long)");
   EXPECT_EQ(locate(address_of("sinkE") + 7).symbol, "shapes::sink");
-  EXPECT_EQ(reason_of(locate(1)), Unnamed::no_symbol);
+  EXPECT_EQ(reason_of(locate(1)), UnnamedReason::no_symbol);
   options.parameters = false;
   EXPECT_EQ(locate(marked).symbol, "shapes::outer");
   options.demangle = false;
@@ -46,7 +46,7 @@ TEST_F(FileNames, OfAStrippedFileAreNeverThoseOfAnExportedNeighbour) {
   const uint64_t hidden = address_of("hiddenEl");
   shell("objcopy --only-keep-debug program mini; strip program");
   EXPECT_EQ(locate(marked).symbol, outer);
-  EXPECT_EQ(reason_of(locate(hidden)), Unnamed::stripped);
+  EXPECT_EQ(reason_of(locate(hidden)), UnnamedReason::stripped);
   EXPECT_THAT(locate(hidden).problem->message, HasSubstr("-dbgsym"));
 
   REQUIRE(!find_program("xz").empty(), "needs xz");
@@ -121,7 +121,7 @@ TEST_F(FileNames, ComeFromADebugFileInEachUsualPlace) {
   build("gcc -O2 -g $SOURCE -o program");
   shell(std::string{split_off_debug_file} +
         "objcopy --add-gnu-debuglink=program.debug program; mv program.debug aside");
-  EXPECT_EQ(reason_of(locate(marked)), Unnamed::stripped);
+  EXPECT_EQ(reason_of(locate(marked)), UnnamedReason::stripped);
   const std::string id = *read_build_id(folder / "program");
   for (const std::string& place :
        Words{"./program.debug", ".debug/program.debug", "debug" + folder / "program.debug",
@@ -142,9 +142,9 @@ TEST_F(FileNames, NeverComeFromAnotherBuildsDebugFile) {
     shell(std::string{split_off_debug_file} + "objcopy --add-gnu-debuglink=program.debug program");
     EXPECT_THAT(chain_of(locate(marked)), is_marked_chain());
     shell(compile + " -Douter=other -o program.debug");
-    EXPECT_EQ(reason_of(locate(marked)), Unnamed::stripped);
+    EXPECT_EQ(reason_of(locate(marked)), UnnamedReason::stripped);
     shell("rm program.debug; mkfifo program.debug");
-    EXPECT_EQ(reason_of(locate(marked)), Unnamed::stripped);
+    EXPECT_EQ(reason_of(locate(marked)), UnnamedReason::stripped);
     shell("rm program.debug");
   }
 }
@@ -208,12 +208,12 @@ TEST_F(FileNames, ComeFromADebuginfodServer) {
   const std::string request = "/buildid/" + *read_build_id(folder / "program") + "/debuginfo";
 
   OneFileServer mistaken{contents_of(workload("shares.c")), folder / "downloads-1"};
-  EXPECT_EQ(reason_of(locate(marked)), Unnamed::stripped);
+  EXPECT_EQ(reason_of(locate(marked)), UnnamedReason::stripped);
   EXPECT_THAT(mistaken.stop(), ElementsAre(request));
 
   OneFileServer server{contents_of(folder / "program.debug"), folder / "downloads-2"};
   options.debuginfod = false;
-  EXPECT_EQ(reason_of(locate(marked)), Unnamed::stripped);
+  EXPECT_EQ(reason_of(locate(marked)), UnnamedReason::stripped);
   options.debuginfod = true;
   for (int time = 0; time < 2; time++) EXPECT_THAT(chain_of(locate(marked)), is_marked_chain());
   EXPECT_THAT(server.stop(), ElementsAre(request));
@@ -237,7 +237,7 @@ TEST_F(FileNames, OfTheStubsOfEachLinker) {
                          compiler, flags, compiler.substr(0, compiler.size() - 3)));
     const Location stub = locate(std::stoull(target, nullptr, 16) + 4);
     EXPECT_EQ(stub.symbol, "puts@plt") << compiler << " " << flags;
-    EXPECT_EQ(stub.offset, 4) << compiler << " " << flags;
+    EXPECT_EQ(stub.symbol_offset, 4) << compiler << " " << flags;
   }
 }
 
@@ -255,7 +255,7 @@ TEST_F(FileNames, SayWhenTheFileShrinksUnderThem) {
   build("gcc -O2 -g $SOURCE -o program");
   const Symbolizer symbolizer = Symbolizer::of_file(folder / "program", options);
   ASSERT_EQ(truncate((folder / "program").c_str(), 100), 0);
-  EXPECT_EQ(reason_of(symbolizer.locate(marked)), Unnamed::malformed);
+  EXPECT_EQ(reason_of(symbolizer.locate(marked)), UnnamedReason::malformed);
 }
 
 TEST_F(FileNames, OfADamagedFileAreNamesOrProblems) {

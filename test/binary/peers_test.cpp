@@ -104,7 +104,7 @@ class BesideSymbolizers : public testing::Test {
     const bool same_function =
         their_last[0] == (our_last[0].empty() ? "??" : our_last[0]) ||
         std::any_of(first, last, [&](const auto& symbol) {
-          return !location.problem && symbol.second == address - location.offset;
+          return !location.problem && symbol.second == address - location.symbol_offset;
         });
     const bool same_place =
         their_last[1] == our_last[1] || (their_last[1].ends_with(":0") && our_last[1] == ":0");

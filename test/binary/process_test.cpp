@@ -21,11 +21,11 @@ TEST_F(ProcessNames, OfTheProgramItsLibrariesAndTheVdso) {
   const Symbolizer self = Symbolizer::of_process(0, options);
   const Location own = self.locate_symbol(reinterpret_cast<uintptr_t>(&number_of) + 1);
   EXPECT_EQ(own.symbol, "libprof::test::(anonymous namespace)::number_of(void const*)");
-  EXPECT_EQ(own.offset, 1);
+  EXPECT_EQ(own.symbol_offset, 1);
   const Location library = self.locate_symbol(number_of(dlsym(RTLD_DEFAULT, "qsort")));
   EXPECT_EQ(library.symbol, "qsort");
   EXPECT_THAT(library.binary, HasSubstr("/libc"));
-  EXPECT_EQ(reason_of(self.locate(16)), Unnamed::no_mapping);
+  EXPECT_EQ(reason_of(self.locate(16)), UnnamedReason::no_mapping);
 
   void* const vdso = dlopen("linux-vdso.so.1", RTLD_LAZY | RTLD_NOLOAD);
   REQUIRE(vdso, "needs a vdso");
@@ -81,7 +81,7 @@ TEST_F(ProcessNames, OfGeneratedCodeAsItIsDescribed) {
   const std::string map = str_format("/tmp/perf-{}.map", getpid());
   REQUIRE(!exists(map), "another process left " + map);
   Symbolizer self = Symbolizer::of_process(0, options);
-  EXPECT_EQ(reason_of(self.locate(start)), Unnamed::no_jit_map);
+  EXPECT_EQ(reason_of(self.locate(start)), UnnamedReason::no_jit_map);
   std::ofstream{map} << std::hex << start << " 10 half a li";
   EXPECT_EQ(self.locate(start).symbol, "");
   std::ofstream{map, std::ios::app} << "ne\n";
@@ -139,7 +139,7 @@ class RecordedFile : public BuiltProgram {
   }
 
   /// Nothing if it has the right name.
-  std::optional<Unnamed> problem(const RecordingOrigin& origin = {}) const {
+  std::optional<UnnamedReason> problem(const RecordingOrigin& origin = {}) const {
     BinaryStore store{options, origin};
     Binary& binary = store.user_binary(mapping);
     const Symbol* symbol = binary.symbol_at(position_);
@@ -159,11 +159,11 @@ class RecordedFile : public BuiltProgram {
 TEST_F(RecordedFile, IsCheckedByItsBuildId) {
   EXPECT_EQ(problem(), std::nullopt);
   shell("mv program original");
-  EXPECT_EQ(problem(), Unnamed::missing);
+  EXPECT_EQ(problem(), UnnamedReason::missing);
   shell("mkfifo program");
-  EXPECT_EQ(problem(), Unnamed::malformed);
+  EXPECT_EQ(problem(), UnnamedReason::malformed);
   shell("rm program; gcc -O2 -Douter=other $SOURCE -o program");
-  EXPECT_EQ(problem(), Unnamed::mismatched);
+  EXPECT_EQ(problem(), UnnamedReason::mismatched);
   BuildIdCache{folder / "cache"}.add(folder / "original");
   EXPECT_EQ(problem(), std::nullopt);
 }
@@ -171,9 +171,9 @@ TEST_F(RecordedFile, IsCheckedByItsBuildId) {
 TEST_F(RecordedFile, IsCheckedByItsInodeAndTimeWithoutOne) {
   mapping.build_id = {};
   EXPECT_EQ(problem({.ended_at = INT64_MAX}), std::nullopt);
-  EXPECT_EQ(problem({.ended_at = 1}), Unnamed::mismatched);
+  EXPECT_EQ(problem({.ended_at = 1}), UnnamedReason::mismatched);
   shell("cp program copy; mv copy program");
-  EXPECT_EQ(problem({.ended_at = INT64_MAX}), Unnamed::mismatched);
+  EXPECT_EQ(problem({.ended_at = INT64_MAX}), UnnamedReason::mismatched);
 }
 
 TEST_F(RecordedFile, IsFoundUnderSymfs) {

@@ -214,7 +214,7 @@ TEST(Counters, ACountThatCanOnlyBeZeroIsNoMeasurement) {
     EXPECT_EQ(counts[0].status(), CountStatus::not_permitted);
     EXPECT_THAT(counts[0].reason(), HasSubstr("kernel.perf_event_paranoid=1"));
     EXPECT_EQ(counts["page-faults"].label(), "page-faults:u");
-    EXPECT_THAT(counters.notes(), testing::Contains(HasSubstr("only user space")));
+    EXPECT_THAT(counters.warnings(), testing::Contains(HasSubstr("only user space")));
     EXPECT_THAT(default_counter_events(), Not(HasSubstr("context-switches")));
     EXPECT_THAT(error_of([] { Counters{"page-faults:k"}; }), HasSubstr("paranoid"));
   });
@@ -228,7 +228,7 @@ TEST(Counters, TryOpenCountsWhatItCan) {
   EXPECT_THAT(counts[0].reason(), HasSubstr("page-faults"));
   EXPECT_EQ(counts[0].value_or(-1), -1);
   EXPECT_TRUE(counts["cpu-clock"].has_value());
-  EXPECT_THAT(counters.notes(), testing::Contains(HasSubstr("no_such_metric")));
+  EXPECT_THAT(counters.warnings(), testing::Contains(HasSubstr("no_such_metric")));
   Counters nowhere = Counters::try_open("page-faults", Target::process(0x7fffffff));
   EXPECT_THAT(nowhere.measure([] {})[0].reason(), HasSubstr("no process"));
 }

@@ -37,9 +37,9 @@ TEST(Counts, ScalingDoesNotOverflow) {
   const Count count = counts_of("cycles", {{1ULL << 61, 3'000'000'000'000, 1'000'000'000'000}})[0];
   EXPECT_EQ(count.status(), CountStatus::scaled);
   EXPECT_EQ(count.raw(), 1ULL << 61);
-  EXPECT_EQ(count.scaled(), 3ULL << 61);
+  EXPECT_EQ(count.scaled_raw(), 3ULL << 61);
   EXPECT_DOUBLE_EQ(count.value(), 3 * 0x1p61);
-  EXPECT_EQ(counts_of("cycles", {{1ULL << 63, 100, 1}})[0].scaled(), UINT64_MAX);
+  EXPECT_EQ(counts_of("cycles", {{1ULL << 63, 100, 1}})[0].scaled_raw(), UINT64_MAX);
 }
 
 TEST(Counts, AnEventThatNeverRanHasNoValue) {
@@ -81,16 +81,16 @@ TEST(Counts, PrintAsPerfDoesInAnyLocale) {
   };
   const std::locale before = std::locale::global({std::locale::classic(), new German});
   const Counts counts = counts_of("cycles,instructions", {{2000, 10, 5}, {6000, 10, 10}});
-  EXPECT_EQ(to_string(counts, {.style = CountsFormat::Style::csv, .separator = ";"}),
+  EXPECT_EQ(to_string(counts, {.format = CountsStyle::Format::csv, .separator = ";"}),
             "4000;;cycles;5;50.00;;\n6000;;instructions;10;100.00;1.500;insn per cycle  IPC\n");
-  EXPECT_THAT(to_string(counts, {.style = CountsFormat::Style::json}),
+  EXPECT_THAT(to_string(counts, {.format = CountsStyle::Format::json}),
               HasSubstr(R"({"counter-value" : "4000.000000", "unit" : "", "event" : "cycles", )"
                         R"("event-runtime" : 5, "pcnt-running" : 50.00})"));
   EXPECT_THAT(to_string(counts), testing::ContainsRegex("4,000 +cycles +\\(50.00%\\)"));
   std::locale::global(before);
 
   const std::vector<CountsPart> parts = {{Breakdown::thread, "a,\"b\n-7", 0, counts}};
-  EXPECT_THAT(to_string(parts, {.style = CountsFormat::Style::csv}),
+  EXPECT_THAT(to_string(parts, {.format = CountsStyle::Format::csv}),
               testing::StartsWith(R"(a\x2c\x22b\n-7,4000,)"));
 }
 
@@ -177,15 +177,15 @@ TEST(UserSpaceRead, SignExtendsRetriesAndFallsBack) {
 TEST(Statistics, TheIntervalFollowsStudentsTable) {
   // With an exact baseline the interval is t times the standard error, which is 1% here.
   for (const auto& [count, t] : {std::pair{2, 12.706}, {5, 2.776}, {11, 2.228}, {1001, 1.962}}) {
-    const Summary other{
+    const Statistics other{
         .count = static_cast<size_t>(count), .mean = 110, .deviation = std::sqrt(count)};
-    const Change change = Change::between({.count = 5, .mean = 100}, other);
+    const RelativeChange change = RelativeChange::between({.count = 5, .mean = 100}, other);
     EXPECT_NEAR(change.low, 0.1 - t / 100, 2e-5);
     EXPECT_NEAR(change.high, 0.1 + t / 100, 2e-5);
     EXPECT_EQ(change.significant, t < 10);
   }
-  EXPECT_DOUBLE_EQ(Summary::of(std::vector{2.0, 4.0, 6.0}).deviation, 2);
-  EXPECT_FALSE(Change::between({.count = 3}, {.count = 3}).significant);
+  EXPECT_DOUBLE_EQ(Statistics::of(std::vector{2.0, 4.0, 6.0}).deviation, 2);
+  EXPECT_FALSE(RelativeChange::between({.count = 3}, {.count = 3}).significant);
 }
 
 TEST(Statistics, AlikeDistributionsRaiseFivePercentFalseAlarmsAndTheIntervalHoldsTheTruth) {
@@ -194,13 +194,13 @@ TEST(Statistics, AlikeDistributionsRaiseFivePercentFalseAlarmsAndTheIntervalHold
   const auto sample = [&](double factor) {
     std::vector<double> values(20);
     for (double& value : values) value = factor * time(random);
-    return Summary::of(values);
+    return Statistics::of(values);
   };
   constexpr int trials = 10'000;
   double alarms = 0, misses = 0;
   for (int trial = 0; trial < trials; trial++) {
-    alarms += Change::between(sample(1), sample(1)).significant;
-    const Change change = Change::between(sample(1), sample(1.5));
+    alarms += RelativeChange::between(sample(1), sample(1)).significant;
+    const RelativeChange change = RelativeChange::between(sample(1), sample(1.5));
     misses += change.low > 0.5 || change.high < 0.5;
   }
   std::printf("false alarms: %.2f%%\n", 100 * alarms / trials);
@@ -216,13 +216,14 @@ TEST(Compare, InterleavesAndFindsAKnownChange) {
                            FreshPages{pages}.touch();
                          }};
   };
-  const Comparison result = compare({touching('a', 400), touching('b', 600)},
-                                    {.events = "page-faults", .runs = 4, .warm_up = 1});
+  const Comparison result = compare_functions({touching('a', 400), touching('b', 600)},
+                                              {.events = "page-faults", .runs = 4, .warm_up = 1});
   EXPECT_EQ(order, "abbaabbaab");
   EXPECT_NEAR(result["page-faults"].changes[1].estimate, 0.5, 0.01);
   EXPECT_TRUE(result["page-faults"].changes[1].significant);
-  EXPECT_EQ(result["wall-time"].summaries[1].count, 4U);
-  EXPECT_THAT(error_of([&] { compare({touching('a', 1)}); }), HasSubstr("two candidates"));
+  EXPECT_EQ(result["wall-time"].statistics[1].count, 4U);
+  EXPECT_THAT(error_of([&] { compare_functions({touching('a', 1)}); }),
+              HasSubstr("two candidates"));
 }
 
 }  // namespace

@@ -34,7 +34,7 @@ TEST(Regions, NestAndCountRecursionOnce) {
   EXPECT_NEAR(table["outer"].self[0].value(), 10'000, 200);
   EXPECT_NEAR(table["inner, \"b\""].total[0].value(), 4000, 50);
   EXPECT_THAT(to_string(table), testing::ContainsRegex("outer +4 +14,"));
-  EXPECT_THAT(to_string(table, {.style = CountsFormat::Style::csv}),
+  EXPECT_THAT(to_string(table, {.format = CountsStyle::Format::csv}),
               HasSubstr("\n\"inner, \"\"b\"\"\",0,2,0,page-faults"));
   EXPECT_THROW(table["absent"], Error);
 }
@@ -68,7 +68,7 @@ TEST(Regions, ThreadsComeAndGoWhileTablesAreTaken) {
   const auto rows = regions.by_thread().regions;
   ASSERT_EQ(rows.size(), 2U);
   EXPECT_EQ(rows[0].calls, 2000U);
-  EXPECT_EQ(rows[1].thread, gettid());
+  EXPECT_EQ(rows[1].tid, gettid());
 }
 
 TEST(Regions, MayEndBeforeTheirThreads) {

@@ -52,7 +52,7 @@ void expect_fields_of_walks(const std::string& path, std::string_view often,
   Annotation annotation{recording};
   const DataTypeProfile profile = annotation.data_types();
   std::vector<double> walks;
-  for (const AnnotatedFunction& function : annotation.functions({.least_share = 0.02}))
+  for (const AnnotatedFunction& function : annotation.functions({.min_share = 0.02}))
     if (function.name.find("walk") != function.name.npos)
       walks.push_back(static_cast<double>(function.weights[0].samples));
   ASSERT_EQ(walks.size(), 2U);
@@ -317,7 +317,7 @@ TEST(Mem, ChoosesEachMachinesEvents) {
   hybrid.add_pmu(
       "cpu_core", 4,
       "events/mem-loads-aux=event=0x03,umask=0x82 events/mem-stores=event=0xcd,umask=0x2");
-  const std::string both = memory_events(hybrid.catalog(), {.least_latency = 64}).value();
+  const std::string both = memory_events(hybrid.catalog(), {.min_latency = 64}).value();
   EXPECT_EQ(both,
             "{cpu_core/mem-loads-aux/,cpu_core/mem-loads,ldlat=64/}:P,cpu_core/mem-stores/"
             "P,cpu_atom/mem-loads,ldlat=64/P");
@@ -334,10 +334,10 @@ TEST(Mem, ChoosesEachMachinesEvents) {
   const MadeSysfs amd;
   amd.add_pmu("ibs_op", 11, "format/cnt_ctl=config:19");
   EXPECT_EQ(parse_events(memory_events(amd.catalog()).value(), amd.catalog())[0].attr().type, 11U);
-  EXPECT_THAT(error_of([&] { memory_events(amd.catalog(), {.least_latency = 128}); }),
+  EXPECT_THAT(error_of([&] { memory_events(amd.catalog(), {.min_latency = 128}); }),
               HasSubstr("cannot filter"));
   amd.add_pmu("ibs_op", 11, "format/ldlat=config1:0-11 caps/ldlat=1");
-  EXPECT_EQ(memory_events(amd.catalog(), {.least_latency = 128}), "ibs_op/ldlat=128/");
+  EXPECT_EQ(memory_events(amd.catalog(), {.min_latency = 128}), "ibs_op/ldlat=128/");
 
   const std::string captured = public_data("sysfs");
   REQUIRE(!captured.empty(), "needs the captured sysfs trees");

@@ -91,8 +91,8 @@ TEST_F(List, ItsJsonIsATableAndItsTextIsSafe) {
   const PmuCatalog again = tree.catalog("Other-1-1", tree / "all.json");
   EXPECT_EQ(parse_events("a.old", again)[0].attr().config, 0x13);
   const ListOptions some{.patterns = {"a.*", "G"}, .deprecated = true};
-  EXPECT_EQ(listing_json(list_events(again, some)),
-            listing_json(list_events(tree.catalog("Made-1-1", tables.path()), some)));
+  EXPECT_EQ(to_json(list_events(again, some)),
+            to_json(list_events(tree.catalog("Made-1-1", tables.path()), some)));
 }
 
 TEST_F(List, TakesVendorNamesFromLibpfm) {

@@ -192,9 +192,9 @@ TEST_F(Events, ToolEventsAndResolvers) {
   EXPECT_TRUE(times[0].tool() == ToolEvent::duration_time &&
               times[1].tool() == ToolEvent::user_time &&
               times[2].tool() == ToolEvent::system_time && times[0].encodings().empty());
-  options.resolvers["uprobe"] = [&](std::string_view text) {
-    return std::vector{one("cs").renamed(std::string{text})};
-  };
+  options.resolvers.push_back({"UProbe", [&](std::string_view text) {
+                                 return std::vector{one("cs").renamed(std::string{text})};
+                               }});
   const EventList events = parse("{uprobe:./app:parse,faults}:u");
   EXPECT_EQ(names_of(events), "./app:parse faults");
   EXPECT_TRUE(events[0].attr().exclude_kernel);

@@ -69,7 +69,7 @@ TEST(Folded, ShowsWhatTheFilterLetsThrough) {
 
 TEST(Folded, GivesADifferenceTwoColumns) {
   const ScratchFolder folder;
-  changed_phases().save_difference(two_phases(), folder / "a.folded");
+  save_difference(two_phases(), changed_phases(), folder / "a.folded");
   EXPECT_THAT(lines_of(contents_of(folder / "a.folded")),
               ElementsAre("main;leaf 60000000 0", "main;parse 0 75000000", "main;print 40000000 0",
                           "main;walk 20000000 25000000", "main;walk;walk;leaf 80000000 0"));
@@ -84,7 +84,7 @@ TEST(Svg, GivesEachFrameItsPlace) {
                R"(print \(40.00 ms, 20.00%\)</title><rect x="954.00" y="[0-9]+" width="235.50")"));
 
   const ScratchFolder folder;
-  changed_phases().save_difference(two_phases(), folder / "a.svg");
+  save_difference(two_phases(), changed_phases(), folder / "a.svg");
   EXPECT_THAT(contents_of(folder / "a.svg"), HasSubstr("walk (25.00 ms, 25.00%, -25.00)"));
 }
 
@@ -94,11 +94,11 @@ TEST(Save, RefusesBeforeItTouchesTheFile) {
   const std::string kept = folder.write("kept.json", "precious");
   EXPECT_THAT(error_of([&] { profile.save(folder / "a.txt"); }), HasSubstr("use .html, .svg"));
   EXPECT_THAT(error_of([&] { profile.save(kept, {.event = 1}); }), HasSubstr("no event 1"));
-  EXPECT_THAT(error_of([&] { profile.save_difference(profile, kept); }),
+  EXPECT_THAT(error_of([&] { save_difference(profile, profile, kept); }),
               HasSubstr("cannot hold a difference"));
   MadeRecording nothing;
   EXPECT_THAT(
-      error_of([&] { profile.save_difference(detailed_profile(nothing), folder / "a.svg"); }),
+      error_of([&] { save_difference(detailed_profile(nothing), profile, folder / "a.svg"); }),
       HasSubstr("none of cpu-clock"));
   EXPECT_EQ(contents_of(kept), "precious");
   EXPECT_THAT(error_of([&] { profile.save(folder / "no/a.html"); }), HasSubstr("cannot create"));

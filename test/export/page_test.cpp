@@ -116,7 +116,8 @@ TEST_F(InChromium, TheTimelineSelectsThreadsAndRanges) {
 
 TEST_F(InChromium, NamesStayText) {
   const std::string& attack = hostile_names[0];
-  Browser& page = show(hostile_profile(), {.title = attack, .notes = attack, .warnings = {attack}});
+  Browser& page =
+      show(hostile_profile(), {.title = attack, .caption = attack, .warnings = {attack}});
   page.mouse("mouseMoved", "#frames", 0.1, 30);
   EXPECT_EQ(page.text("#tooltip .code"), attack);
   page.press({"2"});
@@ -146,7 +147,7 @@ TEST_F(InChromium, AProfileWithoutSamplesOrDetailsOpens) {
 }
 
 TEST_F(InChromium, ADifferenceShowsWhatGrewAndWhatIsGone) {
-  changed_phases().save_difference(two_phases(), folder_ / "a.html");
+  save_difference(two_phases(), changed_phases(), folder_ / "a.html");
   Browser& page = open("a.html");
   page.press({"1", "ArrowDown", "ArrowDown"});
   EXPECT_THAT(page.text("#status"), ContainsRegex("^parse .* Baseline 0.00% .* Change \\+75.00%"));
@@ -189,7 +190,9 @@ TEST_F(InChromium, TheHottestFieldStandsOutAlsoAfterAMerge) {
 
 TEST_F(InChromium, ALabelSelectsItsSamples) {
   REQUIRE(may_sample(), "this user may not sample");
-  Profiler profiler{{.events = "cpu-clock", .stacks = false, .profile = {.inlined_calls = false}}};
+  Profiler profiler{{.events = "cpu-clock",
+                     .stacks = false,
+                     .profile = {.detailed = false, .inlined_calls = false}}};
   for (const char* text : {"first", "second"}) {
     const Profiler::Label label = profiler.label(text);
     for (const clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / 10;)

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <libprof/profile.hpp>
+#include <libprof/profile_difference.hpp>
 
 #include "test/support/made_recording.hpp"
 #include "test/support/recorded.hpp"

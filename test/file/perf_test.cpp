@@ -10,6 +10,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/config.hpp"
 #include "libprof/record/layout.hpp"
+#include "libprof/render/record_dump.hpp"
 #include "test/file/recordings.hpp"
 
 namespace libprof::test {

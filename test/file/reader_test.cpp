@@ -15,6 +15,7 @@
 #include "libprof/file/compression.hpp"
 #include "libprof/file/features.hpp"
 #include "libprof/record/layout.hpp"
+#include "libprof/render/record_dump.hpp"
 #include "test/file/recordings.hpp"
 
 namespace libprof::test {

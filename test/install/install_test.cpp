@@ -91,7 +91,7 @@ TEST_F(Installed, HeadersAndPartialOptionsRaiseNoWarning) {
       [[ $header == */benchmark.hpp ]] || echo "#include <libprof/${header##*/}>"
     done >all.cpp
     cat >>all.cpp <<<'libprof::SamplerOptions a{.frequency = 999};
-      libprof::ProfilerOptions b{.wall_clock = true}; libprof::ReportOptions c{.colour = true};'
+      libprof::ProfilerOptions b{.wall_clock = true}; libprof::ReportOptions c{.color = true};'
     c++ -std=c++20 -Wall -Wextra -Wshadow -Werror -fsyntax-only -I"$PREFIX/include" all.cpp)");
 }
 

@@ -195,7 +195,7 @@ TEST_F(Metrics, AGroupSaysWhatItLeftOut) {
       plan("g", {.definitions = {{.name = "a", .expression = "cs", .groups = {"G"}},
                                  {.name = "b", .expression = "gone", .groups = {"G"}}}});
   EXPECT_EQ(some.metrics.size(), 1);
-  EXPECT_THAT(some.left_out, ElementsAre(AllOf(HasSubstr("'b'"), HasSubstr("'gone'"))));
+  EXPECT_THAT(some.warnings, ElementsAre(AllOf(HasSubstr("'b'"), HasSubstr("'gone'"))));
 }
 
 TEST_F(Metrics, TopDownIsLedBySlots) {

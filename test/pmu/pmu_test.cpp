@@ -6,6 +6,7 @@
 #include <libprof/event.hpp>
 
 #include "libprof/config.hpp"
+#include "libprof/pmu/state.hpp"
 #include "test/support/machines.hpp"
 
 namespace libprof::test {
@@ -119,7 +120,7 @@ TEST(Catalog, SharesWhatWasLearnedBetweenThreads) {
   std::vector<std::thread> threads;
   for (const PmuFeature feature : {PmuFeature::exclude_guest, PmuFeature::build_id})
     threads.emplace_back([&, feature] {
-      parse_events("mem-loads", pmus)[0].encodings()[1].pmu.note_missing(feature);
+      note_missing(parse_events("mem-loads", pmus)[0].encodings()[1].pmu, feature);
     });
   for (std::thread& thread : threads) thread.join();
   EXPECT_EQ(names_of(pmus.cores()), "cpu_core cpu_atom");

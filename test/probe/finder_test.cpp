@@ -65,7 +65,7 @@ TEST(ProbeFinder, ExplainsEachMistake) {
   EXPECT_THAT(refusal("/no/such/file", "main"), HasSubstr("/no/such/file"));
   EXPECT_THAT(refusal(overloads(), "add"), HasSubstr("did you mean 'shop::Cart::add'"));
   EXPECT_THAT(refusal(overloads(), "shop::Cart::add(long)"), HasSubstr("'shop::Cart::add(int)'"));
-  EXPECT_THAT(error_of([] { ProbeFinder::of_file(probed(), {.most_places = 1}).find("folded"); }),
+  EXPECT_THAT(error_of([] { ProbeFinder::of_file(probed(), {.max_places = 1}).find("folded"); }),
               HasSubstr("in 2 places, and the limit is 1"));
 }
 
@@ -77,7 +77,7 @@ TEST(ProbeFinder, TakesOnlyTheOffsetsAtWhichObjdumpHasInstructions) {
     if (line.find(":\t") != line.npos) starts.push_back(std::stoul(line, nullptr, 16));
   ASSERT_GT(starts.size(), 3) << listing;
   const ProbeFinder finder = ProbeFinder::of_file(probed());
-  REQUIRE(finder.find("describe+" + std::to_string(starts[1] - starts[0])).at(0).notes.empty(),
+  REQUIRE(finder.find("describe+" + std::to_string(starts[1] - starts[0])).at(0).warnings.empty(),
           "needs the disassembler");
   for (uint64_t address = starts[0]; address <= starts.back(); address++)
     EXPECT_THAT(

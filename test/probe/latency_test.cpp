@@ -18,7 +18,7 @@ Latencies time_calls(const Words& functions, const Words& arguments, int output 
   Command command{words, {.output = output}};
   LatencyMeter meter{probed(), functions, Target::command(command)};
   EXPECT_EQ(command.wait().status, 0);
-  return meter.stop();
+  return meter.finish();
 }
 
 TEST(Durations, GivePercentilesWithinTheirPromise) {
@@ -64,16 +64,16 @@ TEST(Latency, PairsCallsAcrossThreadsRecursionAndLongjmp) {
   const Latencies nested = time_calls({"descends", "naps"}, {"recurse", "20"});
   EXPECT_EQ(nested.functions.at(0).calls.count(), 20);
   EXPECT_GT(nested.functions[0].calls.min(), nested.functions.at(1).calls.max());
-  EXPECT_THAT(nested.notes, IsEmpty());
+  EXPECT_THAT(nested.warnings, IsEmpty());
 
   const Latencies deep = time_calls({"descends"}, {"recurse", "500"});
   EXPECT_EQ(deep.functions.at(0).calls.count(), 500);
-  EXPECT_THAT(deep.notes, IsEmpty());
+  EXPECT_THAT(deep.warnings, IsEmpty());
 
   const Latencies limited = time_calls({"ends_in_jump"}, {"recurse", "100"});
   EXPECT_EQ(limited.functions.at(0).calls.count(), 64);
   EXPECT_EQ(limited.functions[0].unfinished, 36);
-  EXPECT_THAT(limited.notes, ElementsAre(HasSubstr("64 nested returns")));
+  EXPECT_THAT(limited.warnings, ElementsAre(HasSubstr("64 nested returns")));
 
   const FunctionLatency jumps = time_calls({"leaves"}, {"jump"}).functions.at(0);
   EXPECT_EQ(jumps.calls.count(), 3);

@@ -83,7 +83,7 @@ TEST(Probes, WarnOfASemaphoreThatTheKernelCannotFind) {
   for (const std::string flags :
        {"", " -fuse-ld=lld", " -fuse-ld=lld -Wl,-z,separate-loadable-segments"}) {
     const std::string program = probed("cc -O2 -g" + flags);
-    const bool warns = !ProbeFinder::of_file(program).find("%tick").at(0).notes.empty();
+    const bool warns = !ProbeFinder::of_file(program).find("%tick").at(0).warnings.empty();
     EXPECT_EQ(warns, flags.ends_with("lld")) << flags;
     const Words hits =
         hits_of("uprobe:" + program + ":describe total,usdt:" + program + ":tick arg3",
@@ -154,7 +154,7 @@ TEST(Probes, LastAsLongAsTheirEventsAndNoLonger) {
       _exit(0);
     }
     wait(nullptr);
-    const ProbeTable sweeps;
+    const ProbeRegistry sweeps;
     EXPECT_EQ(probes_in(probed()).size(), 2);
   }
   EXPECT_THAT(error_of([&] { parse_events(event + ",no-such-event", options); }),

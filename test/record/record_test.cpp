@@ -122,7 +122,7 @@ TEST(Sample, GivesEveryField) {
   EXPECT_EQ(sample.user_stack()->bytes.size(), 8U);
   EXPECT_EQ(sample.user_stack()->capacity, 16U);
   EXPECT_EQ(sample.weight(), 1U);
-  EXPECT_EQ(sample.weights()->third, 3);
+  EXPECT_EQ(sample.weight_parts()->third, 3);
   EXPECT_EQ(sample.data_source(), 0x142U);
   EXPECT_EQ(sample.transaction(), 12U);
   EXPECT_EQ(sample.interrupt_registers()->get(0), 31U);

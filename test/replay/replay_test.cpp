@@ -34,7 +34,7 @@ Replayed replay(MadeRecording& made,
 
 std::string place(const ResolvedSample& sample) {
   return str_format("{} {}+{:x}", sample.comm, sample.ip.frame->binary(),
-                    sample.ip.frame->offset());
+                    sample.ip.frame->file_offset());
 }
 
 TEST(AddressSpace, AgreesWithAPageTable) {

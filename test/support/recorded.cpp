@@ -41,7 +41,7 @@ size_t Recorded::samples_in(const std::string& name) const {
   std::map<int32_t, std::vector<MmapRecord>> mappings;
   size_t found = 0;
   for (const OwnedRecord& record : records) {
-    if (const auto fork = record->fork(); fork && !fork->synthesised)
+    if (const auto fork = record->fork(); fork && !fork->synthesized)
       mappings[fork->pid] = mappings[fork->parent_pid];
     if (const auto mmap = record->mmap(); mmap && mmap->path.find(name) != std::string::npos)
       mappings[mmap->pid].push_back(*mmap);

@@ -25,7 +25,8 @@ using testing::Contains;
 using testing::HasSubstr;
 
 // The periods of this event are nanoseconds, with or without a PMU.
-const ProfilerOptions by_clock{.events = "cpu-clock", .profile = {.inlined_calls = false}};
+const ProfilerOptions by_clock{.events = "cpu-clock",
+                               .profile = {.detailed = false, .inlined_calls = false}};
 
 volatile uint64_t profiled_sink;
 
@@ -259,7 +260,7 @@ TEST_F(Profiling, NamesLibrariesThatCameAndWentAtOneAddress) {
 }
 
 TEST_F(Profiling, MeasuresWaitsWithoutInterruptingThem) {
-  Profiler profiler{{.wall_clock = true, .profile = {.inlined_calls = false}}};
+  Profiler profiler{{.wall_clock = true, .profile = {.detailed = false, .inlined_calls = false}}};
   std::chrono::duration<double, std::milli> slept{};
   const auto sleep_as = [&](std::string_view name) {
     const auto began = std::chrono::steady_clock::now();

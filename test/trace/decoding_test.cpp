@@ -133,7 +133,7 @@ TEST(Decoding, MarksWhatIsCut) {
   for (int level = 0; level < 70; ++level) deep += "d/";
   trace({"cat", folder.write(deep + "file", "0123456789")}, {.calls = {"close"}})
       .expect("close(fd: …<.../d/d/…/d/file>)");
-  trace({"head", folder / (deep + "file")}, {.calls = {"read"}, .buffer_size = 3})
+  trace({"head", folder / (deep + "file")}, {.calls = {"read"}, .max_buffer_bytes = 3})
       .expect(R"(read(…buf: "012"..., count: …) = 10)");
 }
 
@@ -203,7 +203,7 @@ void expect_same_call(const Call& call, const std::string& line) {
   } else if (!lists("mmap brk clone wait4 getpid set_tid_address", call.name)) {
     EXPECT_EQ(std::stoll(result, nullptr, 0), *call.result) << line;
   }
-  for (const CallArgument& argument : call.arguments) {
+  for (const SystemCallArgument& argument : call.arguments) {
     const bool is_path = argument.name.ends_with("name") && argument.text.starts_with('"');
     if (is_path) {
       EXPECT_THAT(line, HasSubstr(argument.text));

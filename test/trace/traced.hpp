@@ -64,7 +64,7 @@ struct Call {
   std::optional<std::chrono::nanoseconds> duration;
   std::optional<int64_t> result;
   int error;
-  std::vector<CallArgument> arguments;
+  std::vector<SystemCallArgument> arguments;
   std::string text;
 };
 

@@ -86,7 +86,7 @@ TEST_P(EitherSource, AddsUpWhatItReports) {
   ASSERT_EQ(seen.summary.threads.size(), 2);
   EXPECT_EQ(seen.summary.threads[0].comm, "true");
   EXPECT_GT(seen.summary.total.size(), 50);
-  for (const CallStatistics& row : seen.summary.total) {
+  for (const SystemCallStatistics& row : seen.summary.total) {
     std::vector<double> times;
     std::map<int, uint64_t> errors;
     for (const Call& call : seen.calls) {
@@ -99,8 +99,8 @@ TEST_P(EitherSource, AddsUpWhatItReports) {
     for (const double time : times) sum += time;
     for (const double time : times) squares += std::pow(time - sum / row.calls, 2);
     EXPECT_EQ(row.total.count(), sum) << row.name;
-    EXPECT_EQ(row.least.count(), *std::min_element(times.begin(), times.end()));
-    EXPECT_EQ(row.most.count(), *std::max_element(times.begin(), times.end()));
+    EXPECT_EQ(row.min.count(), *std::min_element(times.begin(), times.end()));
+    EXPECT_EQ(row.max.count(), *std::max_element(times.begin(), times.end()));
     EXPECT_NEAR(row.deviation.count(), row.calls > 1 ? std::sqrt(squares / (row.calls - 1)) : 0, 2);
     EXPECT_EQ(row.errors, errors) << row.name;
   }
@@ -117,9 +117,9 @@ TEST_P(EitherSource, AttachesToProcessesAndThreads) {
   Trace seen[3];
   whole.drain(seen[0].collect());
   process.release();
-  whole.stop(seen[0].collect());
-  childless.stop(seen[1].collect());
-  one.stop(seen[2].collect());
+  whole.finish(seen[0].collect());
+  childless.finish(seen[1].collect());
+  one.finish(seen[2].collect());
   const auto resumed = ContainsRegex(R"(^\.\.\. \[continued\]: read\(.*\) = 2$)");
   EXPECT_THAT(seen[0].texts(), ElementsAre(ContainsRegex(R"(^read\(fd: 3.*count: 77\) \.\.\.$)"),
                                            resumed, StartsWith("getsid("), StartsWith("getpgid(")));
@@ -133,8 +133,8 @@ TEST(Tracer, ShowsACallThatOutlastsIt) {
   const GatedProcess process;
   Tracer tracer{Target::process(process.pid()), {.calls = {"read"}}};
   Trace seen;
-  EXPECT_EQ(tracer.stop(seen.collect()), 1);
-  EXPECT_EQ(tracer.stop(seen.collect()), 0);
+  EXPECT_EQ(tracer.finish(seen.collect()), 1);
+  EXPECT_EQ(tracer.finish(seen.collect()), 0);
   seen.expect("read(fd: 3<…/gate>, buf: 0x…, count: 77) = ?");
 }
 
@@ -152,7 +152,7 @@ TEST(Tracer, CountsExactlyWhatItLoses) {
   Tracer tracer{Target::command(command), {.calls = {"write"}, .summarize = true, .ring_size = 1}};
   command.wait();
   Trace seen;
-  tracer.stop(seen.collect());
+  tracer.finish(seen.collect());
   const TraceSummary summary = tracer.summary();
   EXPECT_GT(summary.lost, 4000);
   EXPECT_EQ(summary.lost + std::count_if(seen.calls.begin(), seen.calls.end(),
@@ -176,7 +176,7 @@ TEST(Tracer, WatchesItsOwnThreadButNotItself) {
     syscall(SYS_getppid);
     seen.calls.emplace_back(call);
   });
-  tracer.stop(seen.collect());
+  tracer.finish(seen.collect());
   EXPECT_THAT(seen.texts(), ElementsAre(StartsWith("getpgid(pid: 0)")));
 }
 
@@ -319,7 +319,7 @@ TEST(GuestTrace, SeesEveryProcessButItsOwn) {
     Command command{{"/bin/sh", "-c", "cd /absent 2>&-"}};
     command.wait();
     Trace seen;
-    tracer.stop(seen.collect());
+    tracer.finish(seen.collect());
     EXPECT_EQ(seen.last("chdir").pid, command.pid());
     EXPECT_EQ(seen.last("chdir").error, ENOENT);
     for (const Call& call : seen.calls) EXPECT_NE(call.pid, getpid());

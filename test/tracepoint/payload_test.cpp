@@ -50,7 +50,7 @@ constexpr DemoPayload demo_payload;
 const Bytes demo_bytes = std::as_bytes(std::span{&demo_payload, 1});
 
 Tracepoint demo(std::string_view print = R"("")") {
-  return {"test", std::string{demo_fields} + std::string{print}};
+  return Tracepoint::parse("test", std::string{demo_fields} + std::string{print});
 }
 
 TEST(Payload, GivesEachKindOfFieldWithItsType) {
@@ -77,8 +77,8 @@ TEST(Payload, ReadsAFormatThatWasSavedWithCrlf) {
   std::string text;
   for (const char c : demo(R"("%d", REC->level)").format() + "\n")
     text += c == '\n' ? "\r\n" : std::string{c};
-  EXPECT_EQ(Tracepoint("test", text).to_string(demo_bytes), "-5");
-  EXPECT_THAT(error_of([] { Tracepoint("test", "name: x\n"); }), HasSubstr("'ID:'"));
+  EXPECT_EQ(Tracepoint::parse("test", text).to_string(demo_bytes), "-5");
+  EXPECT_THAT(error_of([] { Tracepoint::parse("test", "name: x\n"); }), HasSubstr("'ID:'"));
 }
 
 TEST(Payload, IsPrintedAsCPrintsIt) {

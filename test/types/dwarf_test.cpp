@@ -211,7 +211,7 @@ TEST(Values, AreThoseThatTheProgramHolds) {
             R"({ tag: 7, weight: 1.5, low: 5, middle: -3, whole: 131073, first: 1, second: 2, )"
             R"(bytes: [ 1, 0, 2 ], corners: [ [ {}, { y: 9 } ] ], colour: blue, )"
             R"(access: may_read|may_run, done: true, label: "a\"\n" })");
-  EXPECT_THAT(mixed.format(bytes, {.most_elements = 2}), HasSubstr("bytes: [ 1, 0, ... ]"));
+  EXPECT_THAT(mixed.format(bytes, {.max_elements = 2}), HasSubstr("bytes: [ 1, 0, ... ]"));
   EXPECT_THAT(mixed.format(bytes), HasSubstr("next: NULL"));
   EXPECT_EQ(mixed.format(bytes.first(17), {.indent = true}),
             "{\n  tag: 7,\n  weight: 1.5,\n  low: 5,\n  ...\n}");

@@ -100,7 +100,7 @@ std::vector<std::string> Probe::definitions() const {
   return lines;
 }
 
-struct ProbeTable::State {
+struct ProbeRegistry::State {
   /// Removes its probe, unless this is a forked child.
   struct Lease {
     Lease(std::shared_ptr<const State> owner, Probe leased, Descriptor held)
@@ -234,11 +234,12 @@ struct ProbeTable::State {
   Tracefs tracefs;
 };
 
-ProbeTable::ProbeTable(const std::string& tracefs) : state_(std::make_shared<State>(tracefs)) {
+ProbeRegistry::ProbeRegistry(const std::string& tracefs)
+    : state_(std::make_shared<State>(tracefs)) {
   state_->remove_orphans();
 }
 
-std::vector<Probe> ProbeTable::list(std::string_view pattern) const {
+std::vector<Probe> ProbeRegistry::list(std::string_view pattern) const {
   pattern = trim(pattern);
   const size_t colon = pattern.find_first_of(":/");
   const std::string_view group = colon == pattern.npos ? "*" : pattern.substr(0, colon);
@@ -254,14 +255,14 @@ std::vector<Probe> ProbeTable::list(std::string_view pattern) const {
   return probes;
 }
 
-void ProbeTable::add(const Probe& probe) const {
+void ProbeRegistry::add(const Probe& probe) const {
   if (probe.group.starts_with(temporary_prefix))
     fail(std::errc::invalid_argument, "groups named {}* are for temporary probes; choose another",
          temporary_prefix);
   state_->add(probe);
 }
 
-void ProbeTable::remove(const Probe& probe) const {
+void ProbeRegistry::remove(const Probe& probe) const {
   if (!is_probe_name(probe.name) || !is_probe_name(probe.group))
     fail(std::errc::invalid_argument, "'{}' is not a probe's name", printable(probe.event_name()));
   state_->open(probe.binary.empty());
@@ -273,7 +274,7 @@ void ProbeTable::remove(const Probe& probe) const {
   fail_errno(errno, "cannot remove the probe {}", probe.event_name());
 }
 
-Event ProbeTable::add_temporary(Probe probe) const {
+Event ProbeRegistry::add_temporary(Probe probe) const {
   Descriptor file = state_->open(probe.binary.empty());
   uint64_t token = 0;
   if (getrandom(&token, 6, 0) != 6) fail_errno(errno, "cannot name a temporary probe");
@@ -284,7 +285,7 @@ Event ProbeTable::add_temporary(Probe probe) const {
   auto lease = std::make_shared<State::Lease>(state_, probe, std::move(file));
 
   Event::State event =
-      parse_events(probe.event_name(), {.tracefs = state_->tracefs.root()})[0].state();
+      state_of(parse_events(probe.event_name(), {.tracefs = state_->tracefs.root()})[0]);
   event.kept_alive = std::move(lease);
   return make_event(std::move(event));
 }
