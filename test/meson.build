@@ -18,7 +18,7 @@ test_support = static_library('test_support',
 
 # Each folder adds entries: the name of a test program, and its sources.
 tests = {}
-foreach folder : layers + ['cli', 'fuzz', 'install']
+foreach folder : layers + ['cli', 'docs', 'fuzz', 'install']
   subdir(folder)
 endforeach
 
