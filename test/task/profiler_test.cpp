@@ -61,10 +61,6 @@ std::map<std::string, double> times_by(const Profile& profile, const std::string
   return times;
 }
 
-std::vector<std::string> warnings_of(const Profile& profile) {
-  return {profile.warnings().begin(), profile.warnings().end()};
-}
-
 /// The clock event also counts what a hypervisor takes, which a thread's own clock leaves out.
 auto about(double milliseconds) {
   return testing::AllOf(testing::Gt(milliseconds * 0.7), testing::Lt(milliseconds * 1.5));
@@ -169,7 +165,7 @@ TEST_F(Profiling, BoundsItsLabels) {
   first_job(20);
   const Profile profile = profiler.stop();
   EXPECT_GT(times_by(profile, "label")["[other]"], 10);
-  EXPECT_THAT(warnings_of(profile), Contains(HasSubstr("5 labels became '[other]'")));
+  EXPECT_THAT(profile.warnings(), Contains(HasSubstr("5 labels became '[other]'")));
 }
 
 TEST(LabelHistory, GivesTheNewestOpenLabelHoweverTheyEnd) {
@@ -210,7 +206,7 @@ TEST_F(Profiling, StaysWithinItsMemoryWhenEveryStackIsNew) {
     EXPECT_LT(ProfileData::of(profile).stacks.size() * 80, options.memory_limit);
   }
   const Profile profile = profiler.stop();
-  EXPECT_THAT(warnings_of(profile), Contains(HasSubstr("and times, and their callers")));
+  EXPECT_THAT(profile.warnings(), Contains(HasSubstr("and times, and their callers")));
   auto times = times_by(profile, "sym");
   EXPECT_THAT(times["first_job"], about(100)) << "a heavy stack stays whole";
   EXPECT_GT(times["use_cpu"], 200) << "the light ones keep their own time";
