@@ -4,6 +4,8 @@
 
 #include <filesystem>
 
+#include <libprof/version.hpp>
+
 #include "test/support/process.hpp"
 
 namespace libprof::test {
@@ -85,14 +87,25 @@ TEST_F(Installed, PkgConfigLinksEitherLibrary) {
   EXPECT_THAT(libraries_of("alone"), Not(testing::ContainsRegex("libprof|libdw|libelf|libbpf")));
 }
 
+TEST_F(Installed, EachHeaderCompilesAlone) {
+  REQUIRE(!find_program("clang++").empty(), "Clang is not installed");
+  // Both take the same standard library, so one of them finds what a header forgets to include.
+  shell(R"(
+    for compiler in clang++ ${LIBPROF_THOROUGH:+g++}; do
+      printf '%s\0' "$PREFIX"/include/libprof/*.hpp | xargs -0 -n1 -P2 "$compiler" \
+        -std=c++20 -Wall -Wextra -Werror -fsyntax-only -I"$PREFIX/include" -xc++ /dev/null -include
+    done)");
+}
+
 TEST_F(Installed, HeadersAndPartialOptionsRaiseNoWarning) {
   shell(R"(
     for header in "$PREFIX"/include/libprof/*.hpp; do
       [[ $header == */benchmark.hpp ]] || echo "#include <libprof/${header##*/}>"
     done >all.cpp
     cat >>all.cpp <<<'libprof::SamplerOptions a{.frequency = 999};
-      libprof::ProfilerOptions b{.wall_clock = true}; libprof::ReportOptions c{.color = true};'
-    c++ -std=c++20 -Wall -Wextra -Wshadow -Werror -fsyntax-only -I"$PREFIX/include" all.cpp)");
+      libprof::ProfilerOptions b{.wall_clock = true}; libprof::ReportOptions c{.color = true};
+      void nested() { libprof::Profiler profiler{{.sampling = {.frequency = 99}}}; }'
+    c++ -std=c++20 -O2 -Wall -Wextra -Wshadow -Werror -c -I"$PREFIX/include" all.cpp)");
 }
 
 TEST_F(Installed, CMakeFindsEitherLibrary) {
@@ -116,6 +129,14 @@ TEST_F(Installed, MesonBuildsItAsASubproject) {
     cp "$LIBDIR"/libprof.so.*.* subprojects/libprof/libprof/
     ninja -t commands -s counting | sh)");
   EXPECT_THAT(libraries_of("meson/counting"), HasSubstr("subprojects/libprof"));
+}
+
+TEST(DebianPackage, HasTheVersionAndTheDependenciesOfTheBuild) {
+  EXPECT_THAT(contents_of(source_path("debian/changelog")),
+              testing::StartsWith("libprof (" + std::string{version()} + ")"));
+  const std::string control = contents_of(source_path("debian/control"));
+  for (const std::string& name : words_of(contents_of(source_path("scripts/packages/build.txt"))))
+    EXPECT_TRUE(name == "g++" || control.find(" " + name + ",") != std::string::npos) << name;
 }
 
 }  // namespace
