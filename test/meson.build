@@ -18,7 +18,7 @@ test_support = static_library('test_support',
 
 # Each folder adds entries: the name of a test program, and its sources.
 tests = {}
-foreach folder : layers + ['cli', 'docs', 'fuzz', 'install']
+foreach folder : layers + ['cli', 'compatibility', 'docs', 'fuzz', 'install']
   subdir(folder)
 endforeach
 
@@ -27,5 +27,6 @@ foreach name, test_sources : tests
     link_with: test_support,
     dependencies: [libprof_internal_dep, gtest],
     override_options: test_options)
-  test(name, program, depends: tools + manuals + examples, timeout: 600)
+  test(name, program, depends: tools + manuals + examples, timeout: 600,
+    suite: name == 'install' ? 'installing' : [])
 endforeach
