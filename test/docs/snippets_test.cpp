@@ -104,6 +104,22 @@ TEST(ManualSnippets, BlocksCompileAndMembersExist) {
   std::cout << blocks << " blocks and " << members << " members\n";
 }
 
+// test/install builds that project against an installed libprof.
+TEST(ManualSnippets, CMakeSaysWhatTheConsumerDoes) {
+  const Words consumer =
+      names_in(contents_of(source_path("test/install/consumer/CMakeLists.txt")), ":");
+  for (const ManualPage& page : manual_pages())
+    for (const FencedBlock& block : page.blocks) {
+      if (block.language != "cmake") continue;
+      Words names;
+      for (const std::string& line : block.lines)
+        for (const std::string& name : names_in(line.substr(0, line.find('#')), ":"))
+          if (name != "app") names.push_back(name);
+      EXPECT_THAT(names, testing::Each(testing::AnyOfArray(consumer)))
+          << page.place(block.first_line);
+    }
+}
+
 TEST(ManualSnippets, ClassesAndCallsInTheTextArePublic) {
   const Words words = names_in(PublicHeaders{}.code);
   std::set<std::string> known{words.begin(), words.end()};
