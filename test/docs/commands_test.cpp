@@ -38,7 +38,7 @@ constexpr const char* stand_ins = R"(
   echo 'sum(range(10**6))' >script.py
   touch input
   sed "s/300'000/30'000/" "$SOURCE/examples/median.cpp" >examples/median.cpp
-  libprof-record -q --call-graph unwind ./app
+  libprof-record -q -e cpu-clock --call-graph unwind ./app
   for name in perf.data.old old.data new.data hosts/a.data hosts/b.data; do cp perf.data $name; done
 )";
 
