@@ -24,18 +24,39 @@ struct SameValue {
   }
 };
 
+/// So that each of many events' tables spells only its own keys.
+std::vector<bool> sites_of_events(const ProfileData& profile, std::span<const size_t> column_of,
+                                  size_t columns) {
+  std::vector<bool> sites(profile.sites.size(), columns == column_of.size());
+  if (columns == column_of.size()) return sites;
+  std::vector<bool> seen(profile.stacks.size());
+  for (const auto& [key, weight] : profile.cells) {
+    if (column_of[profile.contexts[key.context].event] == columns) continue;
+    sites[key.site] = sites[key.target] = true;
+    for (uint32_t node = key.stack; node && !seen[node]; node = profile.stacks[node].parent)
+      seen[node] = sites[profile.stacks[node].frame] = true;
+  }
+  return sites;
+}
+
 }  // namespace
 
 KeyClasses::KeyClasses(const ProfileData& data, std::span<const KeyDefinition* const> keys,
                        Subject subject, size_t count, const std::function<bool(uint32_t)>& shown)
-    : classes_(count), values_(keys.size()) {
+    : classes_(count, hidden), values_(keys.size()) {
+  std::vector<uint32_t> indexes;
+  for (uint32_t index = 0; index < count; index++)
+    if (shown(index)) {
+      indexes.push_back(index);
+      classes_[index] = 0;
+    }
   // Each key splits the classes that the keys before it made.
   for (size_t key = 0; key < keys.size(); key++) {
     if (keys[key]->subject != subject) continue;
-    values_[key].reserve(count);
+    values_[key].reserve(indexes.size());
     std::unordered_map<const KeyValue*, uint32_t, ValueHash, SameValue> numbers;
     FlatMap<uint64_t, uint32_t> splits;
-    for (uint32_t index = 0; index < count; index++) {
+    for (const uint32_t index : indexes) {
       const KeyValue& value = values_[key].emplace_back(keys[key]->value(data, index));
       const uint32_t number = numbers.try_emplace(&value, numbers.size()).first->second;
       auto [split, added] = splits.insert(two_halves(classes_[index], number));
@@ -43,10 +64,8 @@ KeyClasses::KeyClasses(const ProfileData& data, std::span<const KeyDefinition* c
       classes_[index] = split;
     }
   }
-  for (uint32_t index = 0; index < count; index++) {
-    if (classes_[index] == members_.size()) members_.push_back(index);
-    if (!shown(index)) classes_[index] = hidden;
-  }
+  for (uint32_t place = 0; place < indexes.size(); place++)
+    if (classes_[indexes[place]] == members_.size()) members_.push_back(place);
 }
 
 ProfileTable::State::State(std::shared_ptr<const ProfileData> data,
@@ -65,18 +84,24 @@ ProfileTable::State::State(std::shared_ptr<const ProfileData> data,
            "the profile did not keep the key '{}'; list it in ProfileOptions::keys", name);
   }
 
+  std::vector<size_t> column_of(profile.events.size(), columns_);
+  for (size_t column = columns_; column--;) column_of[options.events[column]] = column;
+  const std::vector<bool> used = sites_of_events(profile, column_of, columns_);
+
   contexts_ = {profile, keys_, Subject::context, profile.contexts.size(), [&](uint32_t index) {
                  const ProfileData::Context& context = profile.contexts[index];
-                 return matches_thread(profile.filter, context.pid, context.tid,
+                 return column_of[context.event] < columns_ &&
+                        matches_thread(profile.filter, context.pid, context.tid,
                                        profile.strings[context.comm]);
                }};
   sites_ = {profile, keys_, Subject::site, profile.sites.size(), [&](uint32_t index) {
               const ProfileData::Site& site = profile.sites[index];
-              return matches_code(profile.filter, profile.strings[site.binary],
-                                  profile.strings[site.function]);
+              return used[index] && matches_code(profile.filter, profile.strings[site.binary],
+                                                 profile.strings[site.function]);
             }};
-  targets_ = {profile, keys_, Subject::target, profile.sites.size(), [](uint32_t) { return true; }};
-  sum_cells(options.events);
+  targets_ = {profile, keys_, Subject::target, profile.sites.size(),
+              [&](uint32_t index) { return used[index]; }};
+  sum_cells(column_of);
   make_rows();
 }
 
@@ -100,7 +125,7 @@ void ProfileTable::State::add_to_total(uint32_t entry, uint32_t cell, size_t col
   if (column == 0 && data_->cells[cell].key.stack) target.cells.push_back(cell);
 }
 
-void ProfileTable::State::sum_cells(std::span<const size_t> events) {
+void ProfileTable::State::sum_cells(std::span<const size_t> column_of) {
   const ProfileData& profile = *data_;
   std::vector<uint32_t> depths(children_ ? profile.stacks.size() : 1);
   for (size_t node = 1; node < depths.size(); node++)
@@ -110,11 +135,9 @@ void ProfileTable::State::sum_cells(std::span<const size_t> events) {
 
   for (uint32_t cell = 0; cell < profile.cells.size(); cell++) {
     const auto& [key, weight] = profile.cells[cell];
-    const size_t column =
-        std::find(events.begin(), events.end(), profile.contexts[key.context].event) -
-        events.begin();
     const uint32_t context = contexts_.class_of(key.context);
-    if (column == columns_ || context == KeyClasses::hidden) continue;
+    if (context == KeyClasses::hidden) continue;
+    const size_t column = column_of[profile.contexts[key.context].event];
     const uint32_t target = targets_.class_of(key.target);
 
     if (const uint32_t site = sites_.class_of(key.site); site != KeyClasses::hidden) {

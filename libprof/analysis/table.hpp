@@ -27,8 +27,8 @@ class KeyClasses {
 
  private:
   std::vector<uint32_t> classes_;
-  std::vector<uint32_t> members_;              // one of each class
-  std::vector<std::vector<KeyValue>> values_;  // by key and index
+  std::vector<uint32_t> members_;              // one of each class, by its place among the shown
+  std::vector<std::vector<KeyValue>> values_;  // by key and that place
 };
 
 class ProfileTable::State {
@@ -52,7 +52,7 @@ class ProfileTable::State {
     std::vector<uint32_t> cells;
   };
 
-  void sum_cells(std::span<const size_t> events);
+  void sum_cells(std::span<const size_t> column_of);
   uint32_t entry_of(uint32_t context, uint32_t site, uint32_t target);
   void add_to_total(uint32_t entry, uint32_t cell, size_t column, uint32_t depth);
   const KeyValue& value_of(const Entry& entry, size_t key) const;

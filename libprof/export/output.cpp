@@ -26,6 +26,13 @@ void ExportFile::flush() {
   buffer_.clear();
 }
 
+void ExportFile::finish() {
+  flush();
+  // NFS reports a full disk only here.
+  if (const int error = close(file_.release()) == 0 ? 0 : errno; error && error != EINTR)
+    fail_errno(error, "cannot write {}", printable(path_));
+}
+
 JsonOutput& JsonOutput::key(std::string_view name) {
   separated() << '"' << name << "\":";
   follows_value_ = false;

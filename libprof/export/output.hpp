@@ -23,10 +23,12 @@ class ExportFile {
     return *this;
   }
 
-  /// Writes what is left. Like the operators, it throws if that fails.
-  void flush();
+  /// Writes what is left, and closes the file. Like the operators, it throws if that fails.
+  void finish();
 
  private:
+  void flush();
+
   std::string path_;
   Descriptor file_;
   TextBuffer buffer_;

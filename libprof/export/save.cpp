@@ -52,7 +52,7 @@ void save_profile(const ProfileData& data, const ProfileData* baseline, const st
       write_firefox(out, document);
       break;
   }
-  out.flush();
+  out.finish();
 }
 
 }  // namespace

@@ -15,6 +15,8 @@ namespace libprof::inline v0 {
 namespace {
 
 constexpr size_t report_write_size = 64 * 1024;
+/// Each section passes over the whole profile.
+constexpr size_t most_reported_events = 8192;
 constexpr size_t trees_at_once = 64;
 constexpr size_t percent_width = 8;
 constexpr size_t count_width = 12;
@@ -343,6 +345,13 @@ class Section {
 bool is_number_column(std::string_view name) { return number_named(name).has_value(); }
 
 size_t write_report(std::ostream& out, const Profile& profile, const ReportOptions& options) {
+  const auto sampled = std::count_if(profile.events().begin(), profile.events().end(),
+                                     [](const ProfileEvent& event) { return event.total.samples; });
+  if (static_cast<size_t>(sampled) > most_reported_events)
+    fail(std::errc::value_too_large,
+         "{} events have samples, and a report takes at most {}; record fewer, or use "
+         "libprof-script",
+         sampled, most_reported_events);
   size_t rows = 0;
   bool first = true;
   for (const Events& events : sections_of(profile.events(), options.group)) {

@@ -43,7 +43,7 @@ void JsonLines::add(ScriptBatch& batch, const ResolvedSample& sample, uint64_t t
   number(field::tid, "tid", sample.tid);
   number(field::cpu, "cpu", values.cpu().value_or(0));
   if (fields & field::misc) append_json(member(out, "misc"), misc_letters(*sample.record));
-  number(field::time, "time", time);
+  number(field::time, "time_ns", time);
   number(field::period, "period", sample.period);
   if (fields & field::event) member(out, "event") << event_names_[sample.event_index];
   if (fields & field::trace) payloads_.append_json(member(out, "trace"), sample);

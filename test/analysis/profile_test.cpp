@@ -173,7 +173,7 @@ TEST(Script, PrintsJsonWithStacks) {
   made.sample({"main", "le\"af"}, 5);
   EXPECT_EQ(
       script_of(made, {.fields = {"-dso"}, .json = true}),
-      R"({"comm":"app","pid":100,"tid":100,"cpu":0,"time":3000000,"period":5,"event":"cpu-clock",)"
+      R"({"comm":"app","pid":100,"tid":100,"cpu":0,"time_ns":3000000,"period":5,"event":"cpu-clock",)"
       R"("ip":"0x700018","sym":"le\"af","symoff":8,"stack":[{"ip":"0x700018","sym":"le\"af",)"
       R"("symoff":8},{"ip":"0x700008","sym":"main","symoff":8}]})"
       "\n");
@@ -206,6 +206,37 @@ TEST(TimeRanges, AreSecondsOrParts) {
   for (const char* text :
        {"2,1", "x", "1.0000000001,", "1.2.3", "10%/11", "10%/0", "5%-", "99999999999999"})
     EXPECT_THAT(error_of([&] { parse(text); }), HasSubstr("not a range of time")) << text;
+}
+
+/// Each event has one sample, at an address of its own.
+Profile profile_of_events(uint64_t count) {
+  std::vector<RecordedEvent> events(count);
+  Decoder decoder;
+  for (uint64_t id = 0; id < count; id++) {
+    events[id].name = "event" + std::to_string(id);
+    events[id].attr->sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP;
+    decoder.add_event(events[id].attr, std::array{id + 1});
+  }
+  ProfileBuilder builder{events};
+  for (uint64_t id = 0; id < count; id++) {
+    std::vector<std::byte> bytes;
+    RecordBuilder{bytes, RecordType::sample, PERF_RECORD_MISC_USER}
+        .put(id + 1)
+        .put(0x1000 + id)
+        .finish();
+    builder.add(decoder.decode(bytes));
+  }
+  return builder.snapshot();
+}
+
+TEST(ManyEvents, GetATableEachUpToALimit) {
+  std::ostringstream out;
+  const Profile few = profile_of_events(50);
+  EXPECT_EQ(write_report(out, few), 50);
+  EXPECT_THAT(rows_of(few.table({.keys = {"sym"}, .events = {7}})),
+              ElementsAre(testing::StartsWith("0x0000000000001007 ")));
+  EXPECT_THAT(error_of([&] { write_report(out, profile_of_events(8193)); }),
+              HasSubstr("8193 events have samples, and a report takes at most 8192"));
 }
 
 }  // namespace
