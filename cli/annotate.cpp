@@ -5,6 +5,7 @@
 #include <libprof/annotation.hpp>
 
 #include "cli/shared/analysis_flags.hpp"
+#include "cli/shared/own_flags.hpp"
 #include "cli/shared/terminal.hpp"
 #include "cli/shared/tool.hpp"
 
@@ -15,22 +16,25 @@ Manual manual() {
   return {
       .tool = "libprof-annotate",
       .summary = "show the instructions, or the fields of types, that a recording's samples hit",
-      .usage = {"[FLAGS] [SYMBOL]", "--data-type[=TYPE] [FLAGS] [SYMBOL]"},
+      .usage = {"[FLAG...] [SYMBOL]", "--data-type[=TYPE] [FLAG...] [SYMBOL]"},
       .description =
           "Prints each function that has samples, or only SYMBOL: its source lines and "
-          "instructions, "
-          "each instruction's share, and the field that it reads or writes.\n\n"
+          "instructions, each instruction's share, and the field that it reads or writes.\n\n"
           "With --data-type it prints types instead, with each field's share, and then why the "
-          "other "
-          "samples have none. This takes debug information (-g), or for the kernel BTF and "
+          "other samples have none. This takes debug information (-g), or for the kernel BTF and "
           "/proc/kcore, and works with any event. The samples of a timer land after the "
-          "instruction "
-          "that stalled, so their fields are those of the instruction before: an estimate.",
+          "instruction that stalled, so their fields are those of the instruction before: an "
+          "estimate.",
       .examples = {{"libprof-mem record -- ./app && libprof-annotate --data-type",
-                    "show which fields cost the time"},
+                    "Show which fields cost the time."},
                    {"libprof-annotate --data-type=order --cache-lines --holes",
-                    "see what to move in struct order"},
-                   {"libprof-annotate parse", "show the hot instructions of parse"}}};
+                    "See what to move in struct order."},
+                   {"libprof-annotate parse", "Show the hot instructions of parse."}},
+      .status = "It is also 1 if there is nothing to show.",
+      .environment = {Setting::build_id_cache, Setting::debug_servers, Setting::pager,
+                      Setting::color},
+      .see_also = {"libprof-mem", "libprof-record", "libprof-report", "libprof-type",
+                   "perf-annotate"}};
 }
 
 struct AnnotateFlags {
@@ -43,58 +47,48 @@ struct AnnotateFlags {
   bool quiet = false;
   bool paged = true;
 
-  void set_percent_type(const std::string& text) {
-    style.global = text.starts_with("global-");
-    style.by_samples = text.ends_with("-hits");
-    if (text !=
-        std::string{style.global ? "global-" : "local-"} + (style.by_samples ? "hits" : "period"))
-      refuse_value("write local-period, local-hits, global-period or global-hits");
-  }
-
   void declare(Options& options) {
     using Value = AnnotationStyle::Value;
     options.add("data-type", Option::Value::attached, "TYPE",
-                "show types in place of code: all, or TYPE, also where it is a member of another",
+                "Show types in place of code: all, or TYPE, also where it is a member of another.",
                 [this](const auto& name) { data_type = name.value_or(""); });
-    options.add(
-        "cache-lines", Option::Value::attached, "BYTES", "mark a type's cache lines (of 64 bytes)",
-        [this](const auto& size) { style.cache_line = to_integer(size.value_or("64"), 1, 65536); });
-    options.flag("holes", "show a type's holes and padding", style.holes);
-    options.flag("expand", "show the members of members also where they have no samples",
-                 style.expand);
-    options.value(",s", "SYMBOL", "only this function",
+    add_cache_line_flag(options, style.cache_line);
+    options.flag("holes", "Show a type's holes and padding.", style.holes);
+    add_expand_flag(options, style.expand);
+    options.value("symbol,s", "SYMBOL", "Show only this function.",
                   [this](const std::string& name) { symbols.push_back(name); });
-    options.flag("show-nr-samples,n", "show samples in place of percentages",
+    options.flag("show-nr-samples,n", "Show samples in place of percentages.",
                  [this] { style.value = Value::samples; });
-    options.flag("show-total-period", "show summed periods in place of percentages",
+    options.flag("show-total-period", "Show summed periods in place of percentages.",
                  [this] { style.value = Value::period; });
-    options.value(
-        "percent-type", "local|global-period|hits",
-        "take percentages of the function or type, or of all; and of periods, or of samples "
-        "(local-period)",
-        [this](const std::string& text) { set_percent_type(text); });
-    options.value("percent-limit", "PERCENT", "hide the functions or types below this",
+    options.choice("percent-type", "local-period|local-hits|global-period|global-hits",
+                   "Take percentages of the function or type, or of all; and of periods, or of "
+                   "samples. The default is local-period.",
+                   [this](const std::string& choice) {
+                     style.global = choice.starts_with("global");
+                     style.by_samples = choice.ends_with("hits");
+                   });
+    options.value("percent-limit", "PERCENT", "Hide the functions or types below this.",
                   style.percent_limit);
-    options.flag("source", "show source lines (the default)", style.source);
-    options.flag("no-source", "show only instructions", style.source, false);
-    options.value("prefix", "FOLDER", "put this before the paths of source files",
+    options.flag("source", "Show source lines, as is the default.", style.source);
+    options.flag("no-source", "Show only instructions.", style.source, false);
+    options.value("prefix", "FOLDER", "Put this before the paths of source files.",
                   style.source_prefix);
-    options.value("prefix-strip", "N", "first take N folders from them", style.source_strip);
-    options.flag("full-paths,P", "do not shorten paths", style.full_paths);
-    options.flag("asm-raw", "show each instruction's bytes", style.raw_bytes);
-    options.value("disassembler-style,M", "att|intel", "the syntax of x86-64 (att)",
-                  [this](const std::string& text) {
-                    if (text != "att" && text != "intel") refuse_value("write att or intel");
-                    disassembly.intel_syntax = text == "intel";
-                  });
-    options.flag("skip-missing", "leave out the functions whose code cannot be read", skip_missing);
-    options.flag("stdio", "print text (the default)", [] {});
-    options.flag("group", "put all events side by side, as is always the case", [] {});
-    options.flag("skip-empty", "leave out events without samples, as is always the case", [] {});
-    options.flag("code-with-type", "show the field beside each access, as is always the case",
-                 [] {});
-    options.flag("type-stat", "count what has no type by reason, as is always the case", [] {});
-    options.flag("quiet,q", "print no warnings", quiet);
+    options.value("prefix-strip", "N", "First take N folders from those paths.",
+                  style.source_strip);
+    options.flag("full-paths,P", "Do not shorten paths.", style.full_paths);
+    options.flag("asm-raw", "Show each instruction's bytes.", style.raw_bytes);
+    options.choice(
+        "disassembler-style,M", "att|intel", "Use this syntax for x86-64. The default is att.",
+        [this](const std::string& choice) { disassembly.intel_syntax = choice == "intel"; });
+    options.flag("skip-missing", "Leave out the functions whose code cannot be read.",
+                 skip_missing);
+    options.always("stdio", "Print text");
+    options.always("group", "Put all events side by side");
+    options.always("skip-empty", "Leave out events without samples");
+    options.always("code-with-type", "Show the field beside each access");
+    options.always("type-stat", "With --data-type, count what has no type by reason");
+    options.flag("quiet,q", "Print no warnings.", quiet);
     add_terminal_flags(options, style.color, paged);
     analysis.input.add_flags(options);
     analysis.declare_samples(options);
@@ -102,8 +96,8 @@ struct AnnotateFlags {
 };
 
 Annotation read_annotation(Recording& recording, const AnnotateFlags& flags) {
-  Progress progress{"Reading samples"};
-  AnnotationOptions options{.progress = [&](double done) { progress.update(done); }};
+  Progress progress;
+  AnnotationOptions options{.progress = [&](double done) { progress.show_reading(done); }};
   flags.analysis.apply(options, recording);
   for (const std::string& symbol : flags.symbols) options.filter.symbols.push_back(symbol);
   return Annotation{recording, options};
@@ -134,11 +128,11 @@ int annotate(const Arguments& arguments) {
   AnnotateFlags flags;
   Options options{manual()};
   flags.declare(options);
-  // Flags may follow the symbol too.
-  if (const Arguments words = options.parse(arguments); !words.empty()) {
-    flags.symbols.push_back(words[0]);
-    options.parse_flags_only({words.begin() + 1, words.end()});
-  }
+  const Arguments operands = options.parse_anywhere(arguments);
+  if (operands.size() > 1) options.refuse("name only one symbol, or several with -S");
+  if (!operands.empty()) flags.symbols.push_back(operands[0]);
+  if (!flags.data_type)
+    options.refuse_any_of({"cache-lines", "holes", "expand"}, "needs --data-type");
 
   Recording recording = flags.analysis.input.open();
   Annotation annotation = read_annotation(recording, flags);

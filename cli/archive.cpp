@@ -23,8 +23,8 @@ std::string describe(const ArchiveContents& contents, bool verbose) {
 int archive(const Arguments& arguments) {
   Options options{{
       .tool = "libprof-archive",
-      .summary = "Pack a recording with its binaries, for another machine",
-      .usage = {"[OPTION]... [RECORDING]", "--unpack [OPTION]... [ARCHIVE]"},
+      .summary = "pack a recording with its binaries, for another machine",
+      .usage = {"[FLAG...] [RECORDING]", "--unpack [FLAG...] [ARCHIVE]"},
       .description =
           "Writes RECORDING.tar.zst, with the recording (perf.data by default), the binaries that "
           "its samples hit, their debug files, the kernel's symbols and the names of generated "
@@ -35,33 +35,33 @@ int archive(const Arguments& arguments) {
                    {"libprof-archive --unpack perf.data.tar.zst", "Unpack it on another machine."},
                    {"libprof-archive --binaries-only -o symbols.tar.bz2",
                     "Pack what 'perf archive' would."}},
+      .environment = {Setting::build_id_cache, Setting::debug_servers},
+      .see_also = {"libprof-buildid-cache", "libprof-buildid-list", "libprof-record",
+                   "perf-archive"},
   }};
   Input input;
   PackOptions pack;
   std::optional<std::string> output;
   bool unpack = false;
   bool verbose = false;
-  options.flag("force,f", "Pack a recording that belongs to another user.", input.force);
+  add_force_flag(options, input.force);
   options.value("output,o", "FILE",
-                "The archive to write; it ends in .tar.zst, .tar.gz, .tar.bz2, .tar.xz or .tar.",
+                "Write this archive, which ends in .tar.zst, .tar.gz, .tar.bz2, .tar.xz or .tar.",
                 output);
-  options.flag("all", "Pack the recording too (the default).", pack.with_recording);
+  options.flag("all", "Pack the recording too, as is the default.", pack.with_recording);
   options.flag("binaries-only", "Leave the recording out.", pack.with_recording, false);
   options.flag("unpack", "Unpack an archive into the build-id cache.", unpack);
   options.flag("verbose,v", "List the binaries.", verbose);
   add_search_flags(options, pack.symbols);
 
-  // Flags may also follow the file.
-  std::vector<std::string> operands = options.parse(arguments);
-  if (!operands.empty()) {
-    const std::string file = operands[0];
-    operands = options.parse({operands.begin() + 1, operands.end()});
-    if (!operands.empty()) options.refuse("name only one file");
-    input.path = file;
-  }
+  const Arguments operands = options.parse_anywhere(arguments);
+  if (operands.size() > 1) options.refuse("name only one file");
+  if (!operands.empty()) input.path = operands[0];
 
   if (unpack) {
     if (output) options.refuse("--unpack writes only into the cache; --buildid-dir chooses that");
+    options.refuse_any_of({"all", "binaries-only", "symfs", "kallsyms", "vmlinux"},
+                          "is for packing; drop it, or --unpack");
     const std::string cache = pack.symbols.cache_folder.value_or(BuildIdCache::default_folder());
     const ArchiveContents contents =
         unpack_archive(input.path.value_or("perf.data.tar.zst"), {.cache_folder = cache});

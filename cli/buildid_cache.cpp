@@ -7,6 +7,7 @@
 #include <libprof/recorded_binaries.hpp>
 
 #include "cli/shared/input.hpp"
+#include "cli/shared/symbol_flags.hpp"
 #include "cli/shared/tool.hpp"
 
 namespace libprof::cli {
@@ -57,25 +58,29 @@ struct CacheCommands {
 int buildid_cache(const Arguments& arguments) {
   Options options{{
       .tool = "libprof-buildid-cache",
-      .summary = "List, add and remove the binaries that are kept for recordings",
-      .usage = {"OPTION..."},
+      .summary = "list, add and remove the binaries that are kept for recordings",
+      .usage = {"FLAG..."},
       .description =
           "The build-id cache holds a copy of each binary that a recording hit, so that the "
           "recording can be read after the binary is rebuilt or deleted. It is $PERF_BUILDID_DIR, "
           "or else ~/.debug, and is shared with perf.\n\n"
-          "FILES are separated by commas. The flags take effect from left to right.",
+          "The flags take effect from left to right.",
       .examples = {{"libprof-buildid-cache --list", "List the cached binaries."},
                    {"libprof-buildid-cache --add server,server.debug",
                     "Add a program and its separate debug file."},
                    {"libprof-buildid-cache --purge ./server", "Remove all its versions."}},
+      .status = "It is 1 if any step failed; the others are still taken.",
+      .environment = {Setting::build_id_cache},
+      .see_also = {"libprof-archive", "libprof-buildid-list", "libprof-record",
+                   "perf-buildid-cache"},
   }};
   CacheCommands commands;
   std::optional<std::string> folder;
   std::vector<std::function<void()>> steps;
   const auto for_files = [&](std::string_view names, const char* help,
                              void (CacheCommands::*command)(const std::string&) const) {
-    options.value(names, "FILES", help, [&, command](const std::string& list) {
-      for (const std::string& file : to_list(list))
+    options.value(names, "FILE,...", help, [&, command](const std::string& list) {
+      for (const std::string& file : to_filled_list(list))
         steps.emplace_back([&, command, file] { (commands.*command)(file); });
     });
   };
@@ -92,8 +97,8 @@ int buildid_cache(const Arguments& arguments) {
   });
   for_files("missing,M", "List the binaries that these recordings hit and the cache lacks.",
             &CacheCommands::list_missing);
-  options.value("buildid-dir", "FOLDER", "The cache (default: ~/.debug).", folder);
-  options.flag("force,f", "Read a recording that belongs to another user.", commands.force);
+  add_cache_flag(options, folder);
+  add_force_flag(options, commands.force);
   options.flag("verbose,v", "Print each binary that is added or removed.", commands.verbose);
   options.parse_flags_only(arguments);
   if (steps.empty()) options.refuse("say what to do, such as --list or --add FILE");

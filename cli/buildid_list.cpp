@@ -30,8 +30,8 @@ int print_build_id(const std::optional<std::string>& id, const std::string& why_
 int buildid_list(const Arguments& arguments) {
   Options options{{
       .tool = "libprof-buildid-list",
-      .summary = "List the build ids of a recording's binaries",
-      .usage = {"[OPTION]..."},
+      .summary = "list the build ids of a recording's binaries",
+      .usage = {"[FLAG...]"},
       .description =
           "Prints the build id and the path of each binary that a recording names, so that the "
           "matching binaries or debug files can be fetched. These are the ones in its header or, "
@@ -39,6 +39,7 @@ int buildid_list(const Arguments& arguments) {
           "For an ELF file in place of a recording, it prints that file's build id.",
       .examples = {{"libprof-buildid-list -H", "List the binaries that perf.data has samples in."},
                    {"libprof-buildid-list -i /bin/ls", "Print the build id of a program."}},
+      .see_also = {"libprof-archive", "libprof-buildid-cache", "perf-buildid-list"},
   }};
   Input input;
   input.add_flags(options);

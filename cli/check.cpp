@@ -6,6 +6,7 @@
 #include <libprof/check.hpp>
 
 #include "cli/shared/options.hpp"
+#include "cli/shared/own_flags.hpp"
 #include "cli/shared/tool.hpp"
 
 namespace libprof::cli {
@@ -14,8 +15,8 @@ namespace {
 Manual manual() {
   return {
       .tool = "libprof-check",
-      .summary = "Say what works on this machine for this user",
-      .usage = {"[OPTION...] [ID...]"},
+      .summary = "say what works on this machine for this user",
+      .usage = {"[FLAG...] [ID...]"},
       .description =
           "Tries each kind of event and looks at each limit. For what does not work, it gives the "
           "cause and the command that would allow it. It changes nothing.\n\n"
@@ -24,6 +25,9 @@ Manual manual() {
       .examples = {{"libprof-check", "Show everything."},
                    {"libprof-check -q hardware-events && ./benchmark",
                     "Run a benchmark only where there is a PMU."}},
+      .status = "With IDs, it is 1 unless all of them work.",
+      .environment = {Setting::color},
+      .see_also = {"libprof-record", "libprof-stat", "libprof-trace"},
   };
 }
 
@@ -43,17 +47,17 @@ void print_line(const MachineCheck& check) {
 int body(const Arguments& arguments) {
   bool json = false, quiet = false;
   Options options{manual()};
-  options.flag("json,j", "Print one JSON object per line.", json);
+  add_json_flag(options, json, "check");
   options.flag("quiet,q", "Print nothing; only set the exit status.", quiet);
-  const Arguments ids = options.parse(arguments);
+  const Arguments ids = options.parse_anywhere(arguments);
 
   std::vector<MachineCheck> checks = check_machine();
-  std::string known;
-  for (const MachineCheck& check : checks) known += (known.empty() ? "" : ", ") + check.id;
+  Arguments known;
+  for (const MachineCheck& check : checks) known.push_back(check.id);
   for (const std::string& id : ids)
-    if (std::none_of(checks.begin(), checks.end(),
-                     [&](const MachineCheck& c) { return c.id == id; }))
-      options.refuse(fmt::format("there is no check '{}'; choose from {}", id, known));
+    if (std::count(known.begin(), known.end(), id) == 0)
+      options.refuse(
+          fmt::format("there is no check '{}'; choose from {}", id, joined(known, ", ")));
 
   int status = 0;
   for (const MachineCheck& check : checks) {

@@ -1,29 +1,93 @@
 # shellcheck shell=bash
-# Completes libprof's tools, their flags and event names. Anything else is completed as a file.
+# Completes libprof's tools, their flags, events, metrics and choices, and the command to observe.
+# Anything else is completed as a file. The helpers work on the locals of _libprof.
+
+# Goes on with this tool's flags, and learns from its help which values they take.
+_libprof_enter() {
+  local line flag pattern='^  (-.|  )(, |  )?(--[a-z0-9_-]+)?( ([^ ]+)|\[=([^ ]+)\])?'
+  tool=$1
+  while IFS= read -r line; do
+    [[ $line == usage:*'[--] COMMAND'* ]] && runs_command=1
+    [[ $line =~ $pattern ]] || continue
+    for flag in "${BASH_REMATCH[1]}" "${BASH_REMATCH[3]}"; do
+      [[ $flag == -* ]] || continue
+      next_value[$flag]=${BASH_REMATCH[5]}
+      any_value[$flag]=${BASH_REMATCH[5]}${BASH_REMATCH[6]}
+    done
+  done < <("$folder$tool" --help 2>/dev/null)
+}
+
+# Offers the words that go on from $1, which is how the current word ends.
+_libprof_offer() {
+  local name before=${current%"$1"}
+  for name in "${@:2}"; do
+    # Bash replaces only what follows the last colon, equals sign or quote.
+    [[ $name == "$1"* ]] && name=$before$name && COMPREPLY+=("${name#"${current%"$replaced"}"}")
+  done
+}
+
+# $1 is the flag's placeholder, and $2 what has been typed of its value.
+_libprof_value() {
+  local names choices=${1//[][]/}
+  case $1 in
+    EVENT,...) set -- "$2" hw sw cache pmu tracepoint ;;
+    METRIC,...) set -- "$2" metric metricgroup ;;
+    *)
+      [[ $choices =~ ^[a-z-]+(\|[a-z-]+)+$ ]] || return
+      IFS='|' read -ra names <<<"$choices"
+      set -- "$2"
+      ;;
+  esac
+  (($# == 1)) || read -ra names < <("${folder}libprof-list" --raw-dump "${@:2}" 2>/dev/null)
+  compopt +o default
+  _libprof_offer "${1##*[,\{\'\"]}" "${names[@]}"
+}
 
 _libprof() {
-  local typed=${COMP_LINE:0:COMP_POINT} tool=("$1") words
-  local current=${typed##*[[:space:]]}
+  local typed=${COMP_LINE:0:COMP_POINT} replaced=$2 program=${1/#\~\//$HOME/}
+  local current=${typed##*[[:space:]]} folder=${program%libprof*}
+  local tool words word names value='' runs_command='' flags_ended=''
+  local -A next_value=() any_value=()
   read -ra words <<<"${typed%"$current"}"
-  if [[ ${1##*/} == libprof ]]; then
-    if ((${#words[@]} == 1)) || [[ ${words[1]} == help ]]; then
-      mapfile -t COMPREPLY < <(compgen -W "$("$1" --list-cmds)" -- "$current")
+  _libprof_enter "${program##*/}"
+
+  for word in "${words[@]:1}"; do
+    if [[ $value && ($value != \[* || $word != -*) ]]; then
+      value=
+    elif [[ $flags_ended ]]; then
+      return
+    elif [[ $word == -- ]]; then
+      flags_ended=1 value=
+    elif [[ $word == -* ]]; then
+      # Of several letters in one word, the last may take the next word.
+      [[ $word == -[!-]?* && ! ${any_value[${word:0:2}]:-} ]] && word=-${word: -1}
+      value=${next_value[$word]:-}
+    elif [[ $tool == libprof ]]; then
+      next_value=() any_value=()
+      [[ $word == help ]] || _libprof_enter "libprof-$word"
+    elif [[ $tool == libprof-mem ]]; then
+      _libprof_enter "libprof-$word"
+      _libprof_enter libprof-mem
+      tool=libprof-$word runs_command=${word/report/}
+    elif [[ $runs_command ]]; then
       return
     fi
-    tool+=("${words[1]}")
-  fi
-  [[ " ${words[*]} " == *" -- "* ]] && return
+  done
 
-  if [[ ${words[-1]} == -e || ${words[-1]} == --event ]] && [[ ${tool[-1]} != *trace ]]; then
-    # Bash replaces only what follows the last colon or equals sign.
-    local event=${current##*[,\{]} name
-    local kept=${current%"$2"} before=${current%"$event"}
-    while read -r name; do
-      name=$before$name
-      [[ $name == "$current"* ]] && COMPREPLY+=("${name#"$kept"}")
-    done < <("${1%libprof*}libprof-list" --raw-dump 2>/dev/null | tr ' ' '\n')
-  elif [[ $current == -* ]]; then
-    mapfile -t COMPREPLY < <(compgen -W "$("${tool[@]}" --list-opts 2>/dev/null)" -- "$current")
+  if [[ $value && ($value != \[* || $current != -*) ]]; then
+    _libprof_value "$value" "$current"
+  elif [[ ! $flags_ended && $current == --*=* ]]; then
+    _libprof_value "${any_value[${current%%=*}]:-}" "${current#*=}"
+  elif [[ ! $flags_ended && $current == -* ]]; then
+    mapfile -t names < <(printf '%s\n' "${!any_value[@]}" | grep '^--')
+    _libprof_offer "$current" "${names[@]}"
+  elif [[ $tool == libprof ]]; then
+    read -ra names < <("$program" --list-cmds)
+    _libprof_offer "$current" "${names[@]}"
+  elif [[ $tool == libprof-mem ]]; then
+    _libprof_offer "$current" record report
+  elif [[ $runs_command && $current && $current != */* ]]; then
+    mapfile -t COMPREPLY < <(compgen -c -- "$current")
   fi
 }
 

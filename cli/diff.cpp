@@ -7,7 +7,9 @@
 #include <libprof/profile_difference.hpp>
 #include <libprof/text.hpp>
 
-#include "cli/shared/analysis_flags.hpp"
+#include "cli/shared/filter_flags.hpp"
+#include "cli/shared/input.hpp"
+#include "cli/shared/symbol_flags.hpp"
 #include "cli/shared/terminal.hpp"
 #include "cli/shared/tool.hpp"
 
@@ -15,21 +17,24 @@ namespace libprof::cli {
 namespace {
 
 Manual manual() {
-  return {
-      .tool = "libprof-diff",
-      .summary = "show how the shares of functions changed between recordings",
-      .usage = {"[FLAGS] [BASELINE [OTHER...]]"},
-      .description =
-          "Compares each recording with the baseline: by default perf.data with perf.data.old. "
-          "Functions match by their names and their binaries' names, so the program may have "
-          "been rebuilt or moved. A blank means that a recording has no samples there.\n\n"
-          "A delta is the change of a share, so when one function gets faster, the others' "
-          "shares rise. A ratio compares the time itself.",
-      .examples = {
-          {"libprof-diff", "compare the last two recordings"},
-          {"libprof-diff -c ratio old.data new.data", "see what got faster"},
-          {"libprof-diff old.data new.data -o diff.html", "draw the change as a flame graph"},
-          {"libprof-diff -s sym old.data new.data", "compare binaries that have different names"}}};
+  return {.tool = "libprof-diff",
+          .summary = "show how the shares of functions changed between recordings",
+          .usage = {"[FLAG...] [BASELINE [OTHER...]]"},
+          .description =
+              "Compares each recording with the baseline: by default perf.data with perf.data.old. "
+              "Functions match by their names and their binaries' names, so the program may have "
+              "been rebuilt or moved. A blank means that a recording has no samples there.\n\n"
+              "A delta is the change of a share, so when one function gets faster, the others' "
+              "shares rise. A ratio compares the time itself.",
+          .examples = {{"libprof-diff", "Compare the last two recordings."},
+                       {"libprof-diff -c ratio old.data new.data", "See what got faster."},
+                       {"libprof-diff old.data new.data --output diff.html",
+                        "Draw the change as a flame graph."},
+                       {"libprof-diff -s sym old.data new.data",
+                        "Compare binaries that have different names."}},
+          .environment = {Setting::build_id_cache, Setting::debug_servers, Setting::pager,
+                          Setting::color},
+          .see_also = {"libprof-record", "libprof-report", "perf-diff"}};
 }
 
 struct DiffFlags {
@@ -43,50 +48,42 @@ struct DiffFlags {
 
   void declare(Options& options) {
     options.value("compute,c", "METHOD",
-                  "Show delta-abs (the default), delta, ratio, or wdiff:BASELINE,OTHER for the "
-                  "difference of the periods times these weights.",
+                  "Show delta-abs, delta, ratio, or wdiff:BASELINE,OTHER for the difference of the "
+                  "periods times these weights. The default is delta-abs.",
                   [this](const std::string& text) { style.apply(text); });
-    options.value("sort,s", "KEYS", "Match rows by these keys. The default is dso,sym.",
-                  [this](const std::string& list) {
-                    difference.keys = to_list(list);
-                    if (difference.keys.empty()) refuse_value("the list is empty");
-                  });
+    options.value("sort,s", "KEY,...", "Match rows by these keys. The default is dso,sym.",
+                  [this](const std::string& list) { difference.keys = to_filled_list(list); });
     options.value(
-        "output,o", "FILE",
-        "Also write a flame graph of the change, as .html, .svg or .folded. As in perf, a "
-        "number here means --order.",
-        [this](const std::string& text) {
-          if (text.find_first_not_of("0123456789") == text.npos) return assign(style.order, text);
-          const ProfileFormat format = profile_format_of(text);
+        "output", "FILE",
+        "Also write a flame graph of the change, as .html, .svg or .folded. May be repeated.",
+        [this](const std::string& path) {
+          const ProfileFormat format = profile_format_of(path);
           if (format == ProfileFormat::pprof || format == ProfileFormat::firefox)
             refuse_value("that format holds no difference; use .html, .svg or .folded");
-          outputs.push_back(text);
+          outputs.push_back(path);
         });
-    options.value("order", "N", "Order by this recording's column: 0 is the baseline's.",
-                  style.order);
+    options.value("order,o", "N", "Order by this recording's column: 0 is the baseline's.",
+                  [this](const std::string& text) {
+                    if (text.find('.') != text.npos)
+                      refuse_value("as in perf, -o takes a column; name a file with --output");
+                    assign(style.order, text);
+                  });
     options.flag("baseline-only,b", "Show only what the baseline has.", style.baseline_only);
     options.flag("period,p", "Add the periods.", style.show_period);
     options.flag("formula,F", "Add how each change was computed.", style.show_formula);
     options.value("field-separator,t", "TEXT", "Separate columns with this, unpadded.",
                   style.separator);
-    options.value("percentage", "relative|absolute",
-                  "Take shares of the filtered samples, or of all (the default).",
-                  [this](const std::string& text) {
-                    if (text != "relative" && text != "absolute")
-                      refuse_value("'" + text + "' is neither relative nor absolute");
-                    difference.relative = text == "relative";
-                  });
+    add_percentage_flag(options, difference.relative);
     add_name_filter_flags(options, profile.filter, {"comms,C", "dsos,d", "symbols,S"});
-    options.value("pid", "PIDS", "Keep only these processes.", profile.filter.pids);
-    options.value("tid", "TIDS", "Keep only these threads.", profile.filter.tids);
-    options.value("cpu", "CPUS", "Keep only these CPUs, such as 0-3,8.", profile.filter.cpus);
-    options.value("time", "RANGES[:RANGES...]",
+    add_number_filter_flags(options, profile.filter, "cpu");
+    options.value("time", "RANGE,...[:RANGE,...]",
                   "Keep only these times, as libprof-report does: of all recordings, or of each.",
                   times);
     add_symbol_flags(options, profile.symbols);
-    options.flag("force,f", "Read recordings that belong to another user.", force);
+    add_single_thread_flag(options, profile.background_threads);
+    add_force_flag(options, force);
     options.flag("quiet,q", "Print no comments and no warnings.", style.comments, false);
-    options.flag("no-pager", "On a terminal, print without a pager.", paged, false);
+    add_terminal_flags(options, style.color, paged);
   }
 
   /// For one of `count` recordings. Empty for all its times.
@@ -154,7 +151,7 @@ int diff(const Arguments& arguments) {
   if (paths.empty()) paths.emplace_back("perf.data");
   if (paths.size() == 1) paths.insert(paths.begin(), "perf.data.old");
   if (!flags.outputs.empty() && paths.size() > 2)
-    options.refuse("a flame graph compares two recordings; leave out the others, or -o");
+    options.refuse("a flame graph compares two recordings; leave out the others, or --output");
   if (flags.outputs.empty()) flags.profile.max_stack = 1;
   flags.profile.inlined_calls = !flags.outputs.empty();
   flags.style.profile_names = paths;

@@ -1,5 +1,4 @@
 #include <fmt/core.h>
-#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,6 +8,7 @@
 #include <libprof/text.hpp>
 
 #include "cli/shared/analysis_flags.hpp"
+#include "cli/shared/own_flags.hpp"
 #include "cli/shared/tool.hpp"
 
 namespace libprof::cli {
@@ -18,7 +18,7 @@ Manual manual() {
   return {
       .tool = "libprof-export",
       .summary = "save recordings as a page, a flame graph or another profiler's file",
-      .usage = {"[FLAGS] [RECORDING...]"},
+      .usage = {"[FLAG...] [RECORDING...]"},
       .description =
           "The output's suffix chooses the format:\n\n"
           "  .html    an interactive page that needs no other file\n"
@@ -28,10 +28,12 @@ Manual manual() {
           "  .json    the Firefox Profiler\n\n"
           "Several recordings are merged into one profile. The page quotes the hot lines of the "
           "source files that are on this machine.",
-      .examples = {{"libprof-export", "make profile.html of perf.data"},
-                   {"libprof-export -i perf.data -o flame.svg", "draw a flame graph"},
-                   {"libprof-export -o fleet.pb.gz hosts/*.data", "merge recordings for pprof"},
-                   {"libprof-export -o - --format folded | grep malloc", "search whole stacks"}}};
+      .examples = {{"libprof-export", "Make profile.html of perf.data."},
+                   {"libprof-export -i perf.data -o flame.svg", "Draw a flame graph."},
+                   {"libprof-export -o fleet.pb.gz hosts/*.data", "Merge recordings for pprof."},
+                   {"libprof-export -o - --format folded | grep malloc", "Search whole stacks."}},
+      .environment = {Setting::build_id_cache, Setting::debug_servers},
+      .see_also = {"libprof-diff", "libprof-profile", "libprof-record", "libprof-report"}};
 }
 
 struct ExportFlags {
@@ -45,21 +47,23 @@ struct ExportFlags {
 
   void declare(Options& options) {
     options.value("input,i", "FILE",
-                  "read this recording, or standard input for '-' (perf.data); may be repeated",
+                  "Read this recording, or standard input for '-'. May be repeated. The default is "
+                  "perf.data.",
                   [this](const std::string& path) { inputs.push_back(path); });
     options.value("output,o", "FILE",
-                  "write this file, or standard output for '-' (profile.html); may be repeated",
+                  "Write this file, or standard output for '-'. May be repeated. The default is "
+                  "profile.html.",
                   [this](const std::string& path) { outputs.push_back(path); });
-    options.value("format", "NAME", "html, svg, folded, pprof or firefox, whatever the suffix",
+    options.value("format", "html|svg|folded|pprof|firefox",
+                  "Write this format, whatever the suffix.",
                   [this](const std::string& name) { save.format = profile_format_of(name); });
-    options.value("event,e", "NAME",
-                  "the event that is shown first or, in .svg, .folded and .json, alone", event);
-    options.value("title", "TEXT", "the heading (the recorded command)", save.title);
-    options.flag("no-source", "quote no source code in the page", save.quote_source, false);
-    options.flag("no-data-types", "leave the data types, which take time to find, out of the page",
-                 data_types, false);
-    options.flag("force,f", "read recordings that belong to another user", analysis.input.force);
-    options.flag("quiet,q", "print no warnings", quiet);
+    options.value("event,e", "EVENT",
+                  "Show this event first or, in .svg, .folded and .json, alone.", event);
+    options.value("title", "TEXT", "Use this heading. The default is the recorded command.",
+                  save.title);
+    add_page_flags(options, save.quote_source, data_types);
+    add_force_flag(options, analysis.input.force);
+    options.flag("quiet,q", "Print no warnings.", quiet);
     analysis.declare_resolving(options);
   }
 
@@ -115,9 +119,7 @@ std::vector<std::string> sampled_events(const Profile& profile) {
 }
 
 std::string listed(const std::vector<std::string>& names) {
-  std::string text;
-  for (const std::string& name : names) text += (text.empty() ? "" : ", ") + name;
-  return text.empty() ? "nothing" : text;
+  return names.empty() ? "nothing" : joined(names, ", ");
 }
 
 /// "cycles" also finds "cycles:u" and "cycles/period=1000/".
@@ -126,7 +128,7 @@ size_t find_event(const Profile& profile, const std::string& name) {
     for (size_t index = 0; index < profile.events().size(); index++) {
       const std::string& its = profile.events()[index].name;
       const std::string stem = whole ? its : its.substr(0, its.find_first_of(":/", name.size()));
-      if (strcasecmp(stem.c_str(), name.c_str()) == 0) return index;
+      if (lower_case(stem) == lower_case(name)) return index;
     }
   throw UsageError{fmt::format("no event is named '{}'; there are samples of {}", name,
                                listed(sampled_events(profile)))};

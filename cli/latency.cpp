@@ -3,6 +3,7 @@
 
 #include <libprof/latency.hpp>
 
+#include "cli/shared/own_flags.hpp"
 #include "cli/shared/sampling_flags.hpp"
 #include "cli/shared/supervisor.hpp"
 #include "cli/shared/target_flags.hpp"
@@ -28,7 +29,10 @@ Manual manual() {
       .examples = {{"libprof-latency -x ./app parse -- ./app input", "Time parse in a command."},
                    {"libprof-latency -x ./server 'db::*' -p 1234 -- sleep 10",
                     "Time a namespace's functions in a running process, for 10 seconds."},
-                   {"libprof-latency vfs_read -- cat file", "Time a function of the kernel."}}};
+                   {"libprof-latency vfs_read -- cat file", "Time a function of the kernel."}},
+      .status = status_of_command,
+      .environment = {Setting::debug_servers},
+      .see_also = {"libprof-probe", "libprof-record", "libprof-trace"}};
 }
 
 struct LatencySettings {
@@ -41,14 +45,12 @@ struct LatencySettings {
 
   explicit LatencySettings(const Arguments& arguments) {
     Options options{manual()};
-    options.value("exec,x", "FILE", "The executable or shared library that has the functions.",
-                  file);
+    options.value("exec,x", "FILE", "Probe this executable or shared library.", file);
     target.declare(options);
-    options.value("mmap-pages,m", "SIZE", "The size of each CPU's ring, such as 16M.",
-                  [this](const std::string& text) { meter.ring_size = to_size(text); });
-    options.value("max-probes", "N", "Let one glob match up to N functions (128).",
+    add_ring_flag(options, meter.ring_size, "The size of each CPU's ring");
+    options.value("max-probes", "N", "Let one glob match up to N functions. The default is 128.",
                   meter.probes.max_places);
-    options.flag("json,j", "Print one JSON object per function, with times in nanoseconds.", json);
+    add_json_flag(options, json, "function");
 
     const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
     if (dashes != arguments.end()) command.assign(dashes + 1, arguments.end());

@@ -12,6 +12,8 @@
 
 #include "cli/shared/options.hpp"
 #include "cli/shared/siblings.hpp"
+#include "cli/shared/symbol_flags.hpp"
+#include "cli/shared/terminal.hpp"
 
 namespace libprof::cli {
 namespace {
@@ -33,26 +35,34 @@ std::string summary_of(const std::string& tool) {
 }
 
 Manual manual(bool with_tools) {
-  std::string tools = "The tools:\n";
+  std::string tools =
+      "Runs libprof-TOOL. The tools take perf's flags and print perf's layouts, so that libprof "
+      "can stand in where a script names perf. A command or a flag of perf's that libprof lacks is "
+      "refused by name, with the way out if there is one. The tools:\n";
+  Arguments pages;
+  for (const std::string& tool : tool_names()) pages.push_back("libprof-" + tool);
+  pages.emplace_back("perf");
   for (const std::string& tool : with_tools ? tool_names() : Arguments{})
     tools += fmt::format("\n  {:15}{}", tool, summary_of(tool));
-  return {
-      .tool = "libprof",
-      .summary = "count, sample and trace with Linux perf events",
-      .usage = {"TOOL [ARGUMENTS]", "help [TOOL]", "version"},
-      .description = tools,
-      .examples = {{"libprof profile -- gzip -k big-file", "see what a command spends its time on"},
-                   {"PERF=libprof cargo flamegraph", "stand in for perf"}}};
+  return {.tool = "libprof",
+          .summary = "count, sample and trace with Linux perf events",
+          .usage = {"[FLAG...] TOOL [ARGUMENT...]", "help [TOOL]", "version"},
+          .description = tools,
+          .examples = {{"libprof profile -- gzip -k big-file",
+                        "See what a command spends its time on."},
+                       {"PERF=libprof cargo flamegraph", "Stand in for perf."}},
+          .status = "Once a tool runs, the status is that tool's.",
+          .environment = {Setting::event_tables, Setting::build_id_cache, Setting::debug_servers,
+                          Setting::pager, Setting::color},
+          .see_also = pages};
 }
 
 [[noreturn]] void become(const Options& options, const Arguments& words) {
   const std::vector<std::string> tools = tool_names();
-  if (std::find(tools.begin(), tools.end(), words[0]) == tools.end()) {
-    std::string known;
-    for (const std::string& tool : tools) known += tool + ", ";
-    options.refuse(
-        fmt::format("'{}' is not a tool that libprof has; use {}help or version", words[0], known));
-  }
+  options.refuse_perf_command(words);  // after "help"
+  if (std::find(tools.begin(), tools.end(), words[0]) == tools.end())
+    options.refuse(fmt::format("'{}' is not a tool that libprof has; use {}, help or version",
+                               words[0], joined(tools, ", ")));
   become_tool(words[0], {words.begin() + 1, words.end()});
 }
 
@@ -64,15 +74,18 @@ int dispatch(const Arguments& given) {
     throw Finished{};
   };
   Options options{manual(arguments[0] == "-h" || arguments[0].starts_with("--help"))};
-  options.flag("version,v", "print the version", print_version);
-  options.flag("no-pager", "on a terminal, print without a pager",
-               [] { setenv("PERF_PAGER", "", 1); });
-  options.flag("list-cmds", "print the tools' names", [] {
-    for (const std::string& tool : tool_names()) std::cout << tool << ' ';
-    std::cout << "help version\n";
+  options.flag("version,v", "Print the version.", print_version);
+  bool paged = true;
+  add_pager_flag(options, paged);
+  std::optional<std::string> cache;
+  add_cache_flag(options, cache);
+  options.flag("list-cmds", "Print the tools' names.", [] {
+    std::cout << joined(tool_names(), " ") << " help version\n";
     throw Finished{};
   });
   const Arguments words = options.parse(arguments);
+  if (!paged) setenv("PERF_PAGER", "", 1);
+  if (cache) setenv("PERF_BUILDID_DIR", cache->c_str(), 1);
   if (words.empty()) options.refuse("name a tool");
   if (words == Arguments{"version"}) print_version();
   if (words[0] == "version") options.refuse("version takes no '" + words[1] + "'");

@@ -1,13 +1,9 @@
-#include <fmt/core.h>
-
-#include <cerrno>
-#include <cstdio>
 #include <map>
-#include <system_error>
 
 #include <libprof/listing.hpp>
 
 #include "cli/shared/options.hpp"
+#include "cli/shared/output.hpp"
 #include "cli/shared/tool.hpp"
 
 namespace libprof::cli {
@@ -16,13 +12,12 @@ namespace {
 Manual manual() {
   return {
       .tool = "libprof-list",
-      .summary = "List the events and metrics of a machine",
-      .usage = {"[OPTION]... [hw|sw|cache|tool|pmu|tracepoint|metric|metricgroup|GLOB]..."},
+      .summary = "list the events and metrics of a machine",
+      .usage = {"[FLAG...] [hw|sw|cache|tool|pmu|tracepoint|metric|metricgroup|GLOB...]"},
       .description =
           "Lists what can follow -e and -M in the other tools: the generic events, those that the "
           "PMUs name in sysfs, the vendor's, tracepoints and metrics. Each operand adds a kind, or "
-          "what matches a glob; a word that matches nothing is looked for inside the names. The "
-          "status is 1 if nothing is found.\n\n"
+          "what matches a glob; a word that matches nothing is looked for inside the names.\n\n"
           "The vendor's names come from tables in $LIBPROF_EVENT_PATH and in libprof/events under "
           "~/.local/share and /usr/share, or else from libpfm4. A table is Intel's perfmon "
           "repository, Linux's pmu-events folder, or the output of 'perf list -j' saved as "
@@ -34,10 +29,13 @@ Manual manual() {
                    {"libprof-list --details TopdownL1", "Show the formulas of a group of metrics."},
                    {"libprof-list -j --sysfs copy --cpu-id GenuineIntel-6-8F",
                     "List another machine's events as JSON."}},
+      .status = "It is also 1 if nothing is found.",
+      .environment = {Setting::event_tables},
+      .see_also = {"libprof-check", "libprof-probe", "libprof-record", "libprof-stat", "perf-list"},
   };
 }
 
-void add_operand(ListOptions& selection, const std::string& word, const Options& options) {
+void add_operand(ListOptions& selection, const std::string& word) {
   using Kind = ListedKind;
   const std::map<std::string, std::vector<Kind>> kinds = {
       {"hw", {Kind::hardware}},
@@ -53,18 +51,10 @@ void add_operand(ListOptions& selection, const std::string& word, const Options&
       {"metrics", {Kind::metric}},
       {"metricgroup", {Kind::metric_group}},
       {"metricgroups", {Kind::metric_group}}};
-  if (word == "sdt") options.refuse("listing 'sdt' markers is not supported");
   if (const auto found = kinds.find(word); found != kinds.end())
     selection.kinds.insert(found->second.begin(), found->second.end());
   else
     selection.patterns.push_back(word);
-}
-
-void save(const std::string& path, const std::string& text) {
-  FILE* file = std::fopen(path.c_str(), "we");
-  const bool written = file && std::fwrite(text.data(), 1, text.size(), file) == text.size();
-  if (!file || std::fclose(file) != 0 || !written)
-    throw std::system_error{errno, std::generic_category(), "cannot write " + path};
 }
 
 int list(const Arguments& arguments) {
@@ -73,7 +63,7 @@ int list(const Arguments& arguments) {
   ListingStyle style;
   CatalogOptions catalog;
   std::string sysfs = "/sys";
-  std::string output;
+  std::string output = "-";
   bool json = false;
   bool names_only = false;
   options.flag("desc,d", "Print descriptions, as is the default.", style.descriptions);
@@ -87,27 +77,20 @@ int list(const Arguments& arguments) {
   options.flag("json,j", "Print JSON, as perf does.", json);
   options.flag("raw-dump", "Print only the names, on one line.", names_only);
   options.value("output,o", "FILE", "Write to this file.", output);
-  options.value("sysfs", "DIR", "Read the PMUs from a copy of /sys.", sysfs);
-  options.value("tracefs", "DIR", "Read the tracepoints from this tracefs, or a copy.",
+  options.value("sysfs", "FOLDER", "Read the PMUs from a copy of /sys.", sysfs);
+  options.value("tracefs", "FOLDER", "Read the tracepoints from this tracefs, or a copy.",
                 selection.tracefs);
   options.value("cpu-id", "ID", "Choose the tables of this CPU, such as GenuineIntel-6-8F.",
                 catalog.cpu_id);
 
-  // As in perf, flags may also follow operands.
-  for (Arguments rest = options.parse(arguments); !rest.empty();
-       rest = options.parse({rest.begin() + 1, rest.end()}))
-    add_operand(selection, rest[0], options);
+  for (const std::string& word : options.parse_anywhere(arguments)) add_operand(selection, word);
   if (json && names_only) options.refuse("-j cannot be combined with --raw-dump");
 
   const Listing listing = list_events(PmuCatalog::from_sysfs(sysfs, catalog), selection);
   const std::string text = json         ? to_json(listing)
                            : names_only ? listing_names(listing)
                                         : to_string(listing, style);
-  if (output.empty() || output == "-")
-    fmt::print("{}", text);
-  else
-    save(output, text);
-  std::fflush(stdout);
+  Output{output}.write(text);
   if (!names_only)
     for (const std::string& warning : listing.warnings) warn(warning);
   return listing.events.empty() && listing.metrics.empty() && listing.metric_groups.empty() ? 1 : 0;

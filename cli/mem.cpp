@@ -26,18 +26,22 @@ Manual manual() {
       .description =
           "record samples loads and stores with Intel's precise events or AMD's IBS. On a machine "
           "with neither, such as most virtual ones, it says so and samples a timer, which is "
-          "enough "
-          "for libprof-annotate --data-type. It takes libprof-record's flags too; write --pid and "
-          "--tid in full.\n\n"
+          "enough for libprof-annotate --data-type. It takes libprof-record's flags too; write "
+          "--pid and --tid in full.\n\n"
           "report shows each access's latency, level, snoop, TLB outcome and data symbol, weighted "
           "by latency; for a timer's samples, their types and fields. It takes libprof-report's "
-          "flags too.",
-      .examples = {
-          {"libprof-mem record -- ./app && libprof-annotate --data-type",
-           "show which fields cost the time"},
-          {"libprof-mem record -t load --ldlat 100 --pid 1234 -- sleep 5",
-           "sample a process's slow loads"},
-          {"libprof-mem report --sort mem,typeoff", "show which fields miss which cache"}}};
+          "flags too; write --field-separator in full.",
+      .examples = {{"libprof-mem record -- ./app && libprof-annotate --data-type",
+                    "Show which fields cost the time."},
+                   {"libprof-mem record -t load --ldlat 100 --pid 1234 -- sleep 5",
+                    "Sample a process's slow loads."},
+                   {"libprof-mem report --sort mem,typeoff",
+                    "Show which fields miss which cache."}},
+      .status =
+          "Once its own flags are read, it is the status of libprof-record or libprof-report.",
+      .environment = {Setting::event_tables, Setting::build_id_cache, Setting::debug_servers,
+                      Setting::pager, Setting::color},
+      .see_also = {"libprof-annotate", "libprof-record", "libprof-report", "perf-mem"}};
 }
 
 bool is_program(const std::string& word) {
@@ -57,46 +61,48 @@ bool is_program(const std::string& word) {
 struct MemFlags {
   MemoryEventOptions sampling;
   std::string events;
-  bool physical = false;
-  bool page_size = false;
-  bool types = false;
   /// For the tool that does the work.
   Arguments passed;
 
   void set_type(const std::string& list) {
-    const std::vector<std::string> items = to_list(list);
-    sampling.loads = std::count(items.begin(), items.end(), "load");
-    sampling.stores = std::count(items.begin(), items.end(), "store");
-    if (items.empty() || items.size() != size_t{sampling.loads} + sampling.stores)
-      refuse_value("write load, store or load,store");
+    sampling.loads = sampling.stores = false;
+    for (const std::string& item : to_filled_list(list))
+      (to_choice(item, "load|store") == "load" ? sampling.loads : sampling.stores) = true;
   }
 
   void declare(Options& options) {
     const auto pass = [this](const char* flag) {
       return [this, flag] { passed.emplace_back(flag); };
     };
-    options.value("type,t", "load|store", "record: sample only these (load,store)",
+    options.value("type,t", "load|store",
+                  "With record, sample only these. The default is load,store.",
                   [this](const std::string& list) { set_type(list); });
-    options.value("ldlat", "CYCLES",
-                  "record: sample only the loads that take this long (30 on Intel)",
-                  sampling.min_latency);
     options.value(
-        "event,e", "EVENT,...",
-        "record: sample these in place of the machine's own, which 'list' prints",
-        [this](const std::string& list) { events += (events.empty() ? "" : ",") + list; });
-    options.flag("all-user,U", "record: sample only user space", pass("--all-user"));
-    options.flag("all-kernel,K", "record: sample only the kernel", pass("--all-kernel"));
-    options.flag("phys-data,p", "record, or show, physical addresses", physical);
-    options.flag("data-page-size", "record, or show, the sizes of the data's pages", page_size);
-    options.flag("type-profile,T", "report: show types in place of symbols", types);
-    options.flag("force,f", "report: read a file of another user's", pass("--force"));
+        "ldlat", "CYCLES",
+        "With record, sample only the loads that take this long. The default is 30 on Intel.",
+        sampling.min_latency);
+    options.value("event,e", "EVENT,...",
+                  "With record, sample these in place of the machine's own, which 'list' prints.",
+                  [this](const std::string& list) { append_list(events, list); });
+    options.flag("all-user,U", "With record, sample only user space.", pass("--all-user"));
+    options.flag("all-kernel,K", "With record, sample only the kernel.", pass("--all-kernel"));
+    options.value(
+        "cpu,C", "CPU,...", "Record, or show, only these CPUs, such as 0-3,8.",
+        [this](const std::string& list) { passed.insert(passed.end(), {"--cpu", list}); });
+    options.flag("phys-data,p", "Record, or show, physical addresses.", pass("--phys-data"));
+    options.flag("data-page-size", "Record, or show, the sizes of the data's pages.",
+                 pass("--data-page-size"));
+    options.flag("type-profile,T", "With report, show types in place of symbols.",
+                 pass("--type-profile"));
+    options.flag("force,f", "With report, read a recording that belongs to another user.",
+                 pass("--force"));
   }
 };
 
 /// Moves this tool's flags out of a subcommand's words.
 Arguments take_own_flags(Arguments& words, bool records) {
   const Arguments with_value =
-      records ? Arguments{"-t", "--type", "--ldlat", "-e", "--event"} : Arguments{};
+      records ? Arguments{"-t", "--type", "--ldlat", "-e", "--event"} : Arguments{"-t", "--type"};
   Arguments alone = {"-p", "--phys-data", "--data-page-size", "-h", "--help"};
   for (const char* flag : records ? std::array{"-U", "-K"} : std::array{"-T", "--type-profile"})
     alone.emplace_back(flag);
@@ -126,8 +132,6 @@ void add_record_flags(MemFlags& flags, bool quiet) {
     fmt::print("{}\n", own.value_or("cpu-clock"));
     throw Finished{};
   }
-  if (flags.physical) flags.passed.emplace_back("--phys-data");
-  if (flags.page_size) flags.passed.emplace_back("--data-page-size");
   const bool one_type = !flags.sampling.loads || !flags.sampling.stores;
   const bool filters = one_type || flags.sampling.min_latency;
   if (own || !flags.events.empty()) {
@@ -152,9 +156,6 @@ void add_report_flags(MemFlags& flags) {
       !flags.events.empty())
     warn("--type, --ldlat and --event apply only to record; the report has every event");
   flags.passed.insert(flags.passed.end(), {"--mem-mode", "-n"});
-  if (flags.types) flags.passed.emplace_back("--type-profile");
-  if (flags.physical) flags.passed.emplace_back("--phys-data");
-  if (flags.page_size) flags.passed.emplace_back("--data-page-size");
 }
 
 int mem(const Arguments& arguments) {
@@ -168,6 +169,10 @@ int mem(const Arguments& arguments) {
     options.refuse("'" + tool + "' is neither record nor report");
   words.erase(words.begin());
   options.parse_flags_only(take_own_flags(words, tool == "record"));
+  if (tool == "record")
+    options.refuse_any_of({"type-profile", "force"}, "is for report");
+  else
+    options.refuse_any_of({"all-user", "all-kernel"}, "is for record");
 
   const auto flags_end = std::find(words.begin(), words.end(), "--");
   if (tool == "record")

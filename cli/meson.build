@@ -5,9 +5,13 @@ cli_shared = static_library('cli',
   'shared/analysis_flags.cpp',
   'shared/control.cpp',
   'shared/event_flags.cpp',
+  'shared/filter_flags.cpp',
   'shared/help.cpp',
   'shared/input.cpp',
+  'shared/manual_page.cpp',
   'shared/options.cpp',
+  'shared/output.cpp',
+  'shared/perf_gaps.cpp',
   'shared/profiler_flags.cpp',
   'shared/sampling_flags.cpp',
   'shared/siblings.cpp',
@@ -42,8 +46,13 @@ tool_names = [
   'trace',
   'type',
 ]
-more_sources = {'stat': files('stat/comparison.cpp', 'stat/output.cpp', 'stat/settings.cpp')}
-more_sources += {'top': files('top/screen.cpp', 'top/view.cpp', 'top/view_text.cpp')}
+more_sources = {
+  'probe': files('probe/settings.cpp'),
+  'profile': files('profile/summary.cpp'),
+  'record': files('record/settings.cpp'),
+  'stat': files('stat/comparison.cpp', 'stat/output.cpp', 'stat/settings.cpp'),
+  'top': files('top/screen.cpp', 'top/view.cpp', 'top/view_text.cpp'),
+}
 foreach name : tool_names
   tools += executable('libprof-' + name, name.underscorify() + '.cpp', more_sources.get(name, []),
     include_directories: project_root,

@@ -6,6 +6,7 @@
 #include <libprof/report.hpp>
 
 #include "cli/shared/analysis_flags.hpp"
+#include "cli/shared/filter_flags.hpp"
 #include "cli/shared/terminal.hpp"
 #include "cli/shared/tool.hpp"
 
@@ -16,26 +17,30 @@ Manual manual() {
   return {
       .tool = "libprof-report",
       .summary = "show where a recording's samples fell",
-      .usage = {"[FLAGS]"},
+      .usage = {"[FLAG...]"},
       .description =
           "Sums the samples by the sort keys, with a section for each event or group, and with "
           "each row's call graph if stacks were recorded. What could not be named or unwound is "
           "summed up on standard error.\n\n"
           "The keys are comm, pid (a thread, as in perf), tid, tgid (a process), dso, sym, "
           "srcline, srcfile, cpu and time; for branch stacks also dso_from, dso_to, symbol_from, "
-          "symbol_to, "
-          "mispredict, in_tx, abort and cycles; for tracepoints and probes also trace (the whole "
+          "symbol_to, mispredict, in_tx, abort and cycles; for tracepoints and probes also trace "
+          "(the whole "
           "payload, and their default), FIELD and EVENT.FIELD.\n\n"
-          "The keys type, typeoff and typecln are the type, "
-          "field and cache line that a sample touched, as in libprof-annotate --data-type, and "
+          "The keys type, typeoff and typecln are the type, field and cache line that a sample "
+          "touched, as in libprof-annotate --data-type, and "
           "symoff is its instruction. Memory samples have mem, snoop, tlb, locked, blocked, "
           "local_weight, local_ins_lat, local_p_stage_cyc, symbol_daddr, dso_daddr, symbol_iaddr, "
           "dcacheline, phys_daddr and data_page_size.",
-      .examples = {{"libprof-report --no-children -g none", "list the hottest functions"},
-                   {"libprof-report --sort srcline --percent-limit 1", "list the hottest lines"},
-                   {"libprof-report --no-children -g folded,0,caller,count", "print whole stacks"},
-                   {"libprof-report --sort typeoff", "list the hottest fields"},
-                   {"libprof-report -S parse -g callee", "show who calls parse"}}};
+      .examples = {{"libprof-report --no-children -g none", "List the hottest functions."},
+                   {"libprof-report --sort srcline --percent-limit 1", "List the hottest lines."},
+                   {"libprof-report --no-children -g folded,0,caller,count", "Print whole stacks."},
+                   {"libprof-report --sort typeoff", "List the hottest fields."},
+                   {"libprof-report -S parse -g callee", "Show who calls parse."}},
+      .environment = {Setting::build_id_cache, Setting::debug_servers, Setting::pager,
+                      Setting::color},
+      .see_also = {"libprof-annotate", "libprof-diff", "libprof-export", "libprof-record",
+                   "libprof-script", "perf-report"}};
 }
 
 std::chrono::nanoseconds to_duration(const std::string& text) {
@@ -46,11 +51,6 @@ std::chrono::nanoseconds to_duration(const std::string& text) {
   double number = 0;
   assign(number, text.substr(0, text.size() - unit.size()));
   return std::chrono::nanoseconds{static_cast<int64_t>(std::clamp(number * scale, 0.0, 1e18))};
-}
-
-bool is_one_of(const std::string& text, const std::string& yes, const std::string& no) {
-  if (text != yes && text != no) refuse_value("'" + text + "' is neither " + yes + " nor " + no);
-  return text == yes;
 }
 
 bool has_only_tracepoints(const Recording& recording) {
@@ -77,51 +77,58 @@ struct ReportFlags {
   bool memory = false;
   bool memory_types = false;
   Arguments memory_keys;
+  Arguments more_keys;
   bool stats = false;
   bool paged = true;
 
   void declare(Options& options) {
-    options.flag("stdio", "print text (the default)", [] {});
-    options.value("sort,s", "KEYS", "the columns that samples are summed by (comm,dso,sym)",
-                  [this](const std::string& list) { profile.keys = to_list(list); });
-    options.value("fields,F", "COLUMNS",
-                  "the columns, in order: overhead, overhead_children, sample, period, or any key. "
-                  "The first orders the rows",
-                  [this](const std::string& list) { report.columns = to_list(list); });
-    options.flag("children", "credit callers with their callees (the default)", report.children);
-    options.flag("no-children", "credit only the function that ran", report.children, false);
-    options.add("call-graph,g", Option::Value::next_if_any, "STYLE",
-                "a list of: graph, fractal, flat, folded or none; a threshold in percent, and then "
-                "a limit on chains; caller or callee; percent, period or count (graph,0.5)",
-                [this](const auto& list) { report.call_graph.apply(list.value_or("")); });
-    options.flag("inverted,G", "the same as -g caller",
-                 [this] { report.call_graph.top_down = true; });
-    options.flag("show-nr-samples,n", "add a column of samples", report.show_samples);
-    options.flag("show-total-period", "add a column of summed periods", report.show_period);
-    options.flag("group", "put all events side by side", [this] { report.group = true; });
-    options.flag("no-group", "give each event a section", [this] { report.group = false; });
-    options.value("percent-limit", "PERCENT", "hide what is below this", report.percent_limit);
-    options.value("percentage", "relative|absolute",
-                  "take percentages of the filtered samples, or of all (the default)",
-                  [this](const std::string& text) {
-                    report.relative = is_one_of(text, "relative", "absolute");
+    options.always("stdio", "Print text");
+    options.always("skip-empty", "Leave out events without samples");
+    options.value("sort,s", "[+]KEY,...",
+                  "Sum the samples by these keys, or with '+' by the usual ones and these. The "
+                  "default is comm,dso,sym.",
+                  [this](const std::string& list) {
+                    const bool adds = list.starts_with('+');
+                    (adds ? more_keys : profile.keys) = to_filled_list(list.substr(adds));
                   });
-    options.value("field-separator,t", "TEXT", "separate columns with this, unpadded",
+    options.value("fields,F", "COLUMN,...",
+                  "Show these columns: overhead, overhead_children, sample, period, or any key. "
+                  "The first orders the rows.",
+                  [this](const std::string& list) { report.columns = to_filled_list(list); });
+    options.flag("children", "Credit callers with their callees, as is the default.",
+                 report.children);
+    options.flag("no-children", "Credit only the function that ran.", report.children, false);
+    options.add("call-graph,g", Option::Value::next_if_any, "STYLE,...",
+                "Show stacks as a graph, fractal, flat, folded or none; with a threshold in "
+                "percent, and then "
+                "a limit on chains; from caller or callee; in percent, period or count. The "
+                "default is graph,0.5.",
+                [this](const auto& list) { report.call_graph.apply(list.value_or("")); });
+    options.flag("inverted,G", "The same as -g caller.",
+                 [this] { report.call_graph.top_down = true; });
+    options.flag("show-nr-samples,n", "Add a column of samples.", report.show_samples);
+    options.flag("show-total-period", "Add a column of summed periods.", report.show_period);
+    options.flag("group", "Put all events side by side.", [this] { report.group = true; });
+    options.flag("no-group", "Give each event a section.", [this] { report.group = false; });
+    options.value("percent-limit", "PERCENT", "Hide what is below this.", report.percent_limit);
+    add_percentage_flag(options, report.relative);
+    options.value("field-separator,t", "TEXT", "Separate columns with this, unpadded.",
                   report.separator);
-    options.value("time-quantum", "TIME", "the width of the key time (100ms)",
+    options.value("time-quantum", "TIME", "Give the key time this width. The default is 100ms.",
                   [this](const std::string& text) { profile.time_quantum = to_duration(text); });
-    options.flag("branch-stack,b", "count taken branches (the default, if they were recorded)",
+    options.flag("branch-stack,b", "Count taken branches, as is the default if they were recorded.",
                  [this] { branches = true; });
-    options.flag("no-branch-stack", "count samples", [this] { branches = false; });
-    options.flag("mem-mode", "weigh samples by their latency, and sort by what served them",
+    options.flag("no-branch-stack", "Count samples in place of branches.",
+                 [this] { branches = false; });
+    options.flag("mem-mode", "Weigh samples by their latency, and sort by what served them.",
                  memory);
-    options.flag("type-profile", "with --mem-mode, sort by mem,snoop,tlb,type", memory_types);
-    options.flag("phys-data", "with --mem-mode, add the key phys_daddr",
+    options.flag("type-profile", "With --mem-mode, sort by mem,snoop,tlb,type.", memory_types);
+    options.flag("phys-data", "With --mem-mode, add the key phys_daddr.",
                  [this] { memory_keys.emplace_back("phys_daddr"); });
-    options.flag("data-page-size", "with --mem-mode, add the key data_page_size",
+    options.flag("data-page-size", "With --mem-mode, add the key data_page_size.",
                  [this] { memory_keys.emplace_back("data_page_size"); });
-    options.flag("stats", "count the records of each type instead", stats);
-    options.flag("quiet,q", "print no comments and no warnings", report.comments, false);
+    options.flag("stats", "Count the records of each type instead.", stats);
+    options.flag("quiet,q", "Print no comments and no warnings.", report.comments, false);
     add_terminal_flags(options, report.color, paged);
     analysis.declare(options);
   }
@@ -157,8 +164,8 @@ int report(const Arguments& arguments) {
   Options options{manual()};
   flags.declare(options);
   options.parse_flags_only(arguments);
-  if (!flags.memory && (flags.memory_types || !flags.memory_keys.empty()))
-    options.refuse("--type-profile, --phys-data and --data-page-size need --mem-mode");
+  if (!flags.memory)
+    options.refuse_any_of({"type-profile", "phys-data", "data-page-size"}, "needs --mem-mode");
 
   Recording recording = flags.analysis.input.open();
   if (flags.analysis.header_only() || flags.stats) {
@@ -178,6 +185,10 @@ int report(const Arguments& arguments) {
     flags.report.keys = flags.profile.keys;
   else if (flags.profile.branches)
     flags.report.keys = {"comm", "dso_from", "symbol_from", "symbol_to", "cycles"};
+  for (const std::string& key : flags.more_keys) {
+    flags.report.keys.push_back(key);
+    flags.profile.keys.push_back(key);
+  }
   // Inlined calls show only among the children and in call graphs.
   if (!flags.report.children && flags.report.call_graph.layout == CallGraphStyle::Layout::none)
     flags.profile.inlined_calls = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <sstream>
 #include <utility>
 
 #include <libprof/counters.hpp>
@@ -26,6 +27,28 @@ bool needs_whole_cpus(const EventList& events) {
                      [&](const Event& event) { return event.tool() || uncore(event); });
 }
 
+/// The names stay, as in perf.
+EventList in_user_space(const EventList& events) {
+  EventList all;
+  for (EventGroup group : events.groups()) {
+    for (Event& event : group.events)
+      if (!event.tool()) event = event.user_only().renamed(event.name());
+    if (group.forced || group.events.size() > 1)
+      all.append_group(group.events, group.weak, group.name);
+    else
+      all.append(group.events[0]);
+  }
+  return all;
+}
+
+/// With a first column that says so, where the intervals have their times.
+std::string marked_as_summary(const std::string& csv, const std::string& separator) {
+  std::string out;
+  std::istringstream lines{csv};
+  for (std::string line; std::getline(lines, line);) out += "summary" + separator + line + '\n';
+  return out;
+}
+
 Parts mean_of(const std::vector<Parts>& runs) {
   Parts parts = runs.front();
   for (CountsPart& part : parts) {
@@ -47,14 +70,14 @@ class Stat {
     std::vector<Parts> runs;
     int status = 0;
     for (uint32_t done = 0; (repeat == 0 || done < repeat) && !supervisor_.interrupted(); done++) {
-      StatSettings::run_hook(settings_.pre, supervisor_.command_options());
+      settings_.before_run(supervisor_.command_options());
       Parts parts = run_once(status);
       // A run that was cut short would spoil the mean.
       if (repeat == 0)
         print(parts);
       else if (runs.empty() || !supervisor_.interrupted())
         runs.push_back(std::move(parts));
-      StatSettings::run_hook(settings_.post, supervisor_.command_options());
+      settings_.after_run(supervisor_.command_options());
     }
     if (!runs.empty() && (!settings_.interval_ms || settings_.summary)) print(mean_of(runs));
     return status;
@@ -77,6 +100,7 @@ class Stat {
       tell("-d adds nothing: this machine has no hardware PMU");
     plan_ = settings_.metrics.empty() ? MetricPlan{.events = options.events}
                                       : plan_metrics(settings_.metrics, pmus, options);
+    if (settings_.user_only) plan_->events = in_user_space(plan_->events);
     if (settings_.verbose)
       for (const Event& event : plan_->events)
         for (const Encoding& encoding : event.encodings())
@@ -95,6 +119,8 @@ class Stat {
     for (const std::string& warning : counters.warnings()) tell(warning);
     breakdown_ = settings_.breakdown;
     if (target.kind() == Target::Kind::cgroups && !breakdown_) breakdown_ = Breakdown::cgroup;
+    if (target.kind() == Target::Kind::cpus && !settings_.merge && !breakdown_)
+      breakdown_ = Breakdown::cpu;
     if (breakdown_) counters.read_by(*breakdown_);  // refuses parts that the target lacks
     return counters;
   }
@@ -113,9 +139,7 @@ class Stat {
     Counters counters = open(target);
     output_.open();
 
-    title_ = target.kind() == Target::Kind::command ? "" : target.description();
-    for (size_t i = 0; target.kind() == Target::Kind::command && i < settings_.command.size(); i++)
-      title_ += (i ? " " : "") + settings_.command[i];
+    title_ = subject_of(target, settings_.command);
     supervisor_.watch(command, target);
     if (!settings_.delay_ms) counters.start();
     if (command) command->start();
@@ -167,7 +191,9 @@ class Stat {
   }
 
   void print_interval(const Parts& earlier, Parts parts, std::chrono::nanoseconds time) {
-    if (earlier.empty() && settings_.style.format == CountsStyle::Format::table)
+    if (settings_.clears) output_.write("\x1b[H\x1b[2J");
+    if ((earlier.empty() || settings_.clears) &&
+        settings_.style.format == CountsStyle::Format::table)
       output_.write(
           fmt::format("#{:>15} {:<{}}{:>18} unit events\n", "time", "", label_width(), "counts"));
     for (size_t i = 0; i < earlier.size(); i++)
@@ -185,7 +211,11 @@ class Stat {
     style.title = "'" + title_ + "'";
     style.time = time;
     style.reasons = false;
-    output_.write(breakdown_ ? to_string(parts, style) : to_string(parts[0].counts, style));
+    const std::string text =
+        breakdown_ ? to_string(parts, style) : to_string(parts[0].counts, style);
+    const bool marked = settings_.summary && settings_.summary_column && !time &&
+                        style.format == CountsStyle::Format::csv;
+    output_.write(marked ? marked_as_summary(text, style.separator) : text);
     for (const CountsPart& part : parts)
       for (const Count& count : part.counts) {
         if (!count.has_value() && !(time && settings_.delay_ms < 0)) tell(count.reason());

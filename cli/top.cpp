@@ -7,7 +7,7 @@
 
 #include <libprof/report.hpp>
 
-#include "cli/shared/analysis_flags.hpp"
+#include "cli/shared/filter_flags.hpp"
 #include "cli/shared/profiler_flags.hpp"
 #include "cli/shared/terminal.hpp"
 #include "cli/shared/tool.hpp"
@@ -27,8 +27,8 @@ Manual manual() {
   return {
       .tool = "libprof-top",
       .summary = "watch the hottest functions of a program or of the machine",
-      .usage = {"[FLAGS] -- COMMAND [ARGUMENTS]", "[FLAGS] -p PID",
-                "[FLAGS] [-a]   (all CPUs, the default)"},
+      .usage = {"[FLAG...] [--] COMMAND [ARGUMENT...]", "[FLAG...] -p PID",
+                "[FLAG...] [-a]   (all CPUs, the default)"},
       .description =
           "Shows a table that is refreshed every two seconds, and in which older samples fade by "
           "an eighth each time. Without a target or a command it watches all CPUs. If its input or "
@@ -39,10 +39,14 @@ Manual manual() {
           "earlier intervals off and on; Space freezes; w shows the warnings; q ends it.\n\n"
           "While the table is shown, a command gets no input, and the last 64 KiB of its output "
           "are printed at the end.",
-      .examples = {{"libprof-top -p 1234", "watch a process"},
-                   {"sudo libprof-top", "watch the whole machine"},
-                   {"libprof-top --wall -- ./server", "see what it runs, and what it waits for"},
-                   {"libprof-top -p 1234 -z -d 10 -E 5 >top.log", "log five rows every 10 s"}}};
+      .examples = {{"libprof-top -p 1234", "Watch a process."},
+                   {"sudo libprof-top", "Watch the whole machine."},
+                   {"libprof-top --wall -- ./server", "See what it runs, and what it waits for."},
+                   {"libprof-top -p 1234 -z -d 10 -E 5 >top.log", "Log five rows every 10 s."}},
+      .status = status_of_command,
+      .environment = {Setting::event_tables, Setting::build_id_cache, Setting::debug_servers,
+                      Setting::color},
+      .see_also = {"libprof-profile", "libprof-record", "libprof-report", "perf-top"}};
 }
 
 struct TopFlags {
@@ -69,11 +73,8 @@ struct TopFlags {
     options.value("iterations", "N", "End after this many refreshes.",
                   [this](const std::string& text) { refreshes = to_integer(text, 1, INT64_MAX); });
     options.value("entries,E", "N", "Show this many rows. Plain tables have 20.", report.max_rows);
-    options.value("sort,s", "KEYS", "Sum by these keys. The default is comm,dso,sym.",
-                  [this](const std::string& list) {
-                    report.keys = to_list(list);
-                    if (report.keys.empty()) refuse_value("the list is empty");
-                  });
+    options.value("sort,s", "KEY,...", "Sum by these keys. The default is comm,dso,sym.",
+                  [this](const std::string& list) { report.keys = to_filled_list(list); });
     options.flag("zero,z", "Show only the samples of the last interval.", zeroes);
     options.flag("children", "Order the rows by their own samples and their callees'.", [this] {
       report.children = true;
@@ -84,6 +85,7 @@ struct TopFlags {
       report.order_by_self = true;
     });
     options.flag("show-nr-samples,n", "Add a column of samples.", report.show_samples);
+    options.flag("show-total-period", "Add a column of summed periods.", report.show_period);
     options.value("percent-limit", "PERCENT", "Hide the rows below this.", report.percent_limit);
     options.flag("hide_kernel_symbols,K", "The same as --all-user.",
                  common.profiler.sampling.user_only);
@@ -91,6 +93,8 @@ struct TopFlags {
                  common.profiler.sampling.kernel_only);
     add_name_filter_flags(options, common.profiler.profile.filter, {"comms", "dsos", "symbols"});
     options.flag("stdio", "Print plain tables even on a terminal.", plain);
+    options.flag("tui", "On a terminal, take it over, as is the default.", plain, false);
+    options.always("no-bpf-event", "Leave out the code of BPF programs");
   }
 };
 

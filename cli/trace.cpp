@@ -1,15 +1,14 @@
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <chrono>
-#include <system_error>
 
 #include <libprof/tracer.hpp>
 
 #include "cli/shared/options.hpp"
+#include "cli/shared/output.hpp"
+#include "cli/shared/own_flags.hpp"
 #include "cli/shared/sampling_flags.hpp"
 #include "cli/shared/supervisor.hpp"
 #include "cli/shared/target_flags.hpp"
@@ -33,31 +32,42 @@ struct Settings {
 
 Manual manual() {
   return {
-      "libprof-trace",
-      "show system calls with their arguments",
-      {"[OPTIONS] [--] COMMAND [ARGUMENT...]", "[OPTIONS] -p PID,... | -t TID,... | -a"},
-      "Prints each system call as it returns: when it began and how long it took, in milliseconds, "
-      "its thread, its arguments and its result. Paths, buffers, flags, descriptors and structs "
-      "are "
-      "decoded. A call that stays blocked for a second is also shown then, ending in '...'; one "
-      "that never returns ends in '= ?'.\n\n"
-      "It needs root, or CAP_BPF, CAP_PERFMON and a readable tracefs. The traced threads are never "
-      "stopped, so calls that come faster than they can be written are lost, and counted.",
-      {{"libprof-trace ls -l", "Every call of a command, its threads and its children."},
-       {"libprof-trace -e 'open*' --failure make", "The files that it looks for in vain."},
-       {"libprof-trace -p 1234 --duration 10", "The calls of a process that take over 10 ms."},
-       {"libprof-trace -s -a sleep 5", "Which calls each thread makes in five seconds."},
-       {"libprof-trace -e '!read,write' --json -o calls.json ./app", "The other calls, as JSON."}}};
+      .tool = "libprof-trace",
+      .summary = "show system calls with their arguments",
+      .usage = {"[FLAG...] [--] COMMAND [ARGUMENT...]", "[FLAG...] -p PID,... | -t TID,... | -a"},
+      .description =
+          "Prints each system call as it returns: when it began and how long it took, in "
+          "milliseconds, "
+          "its thread, its arguments and its result. Paths, buffers, flags, descriptors and "
+          "structs are decoded. A call that stays blocked for a second is also shown then, ending "
+          "in '...'; one "
+          "that never returns ends in '= ?'.\n\n"
+          "It needs root, or CAP_BPF, CAP_PERFMON and a readable tracefs. The traced threads are "
+          "never "
+          "stopped, so calls that come faster than they can be written are lost, and counted.",
+      .examples = {{"libprof-trace ls -l",
+                    "Show every call of a command, its threads and its children."},
+                   {"libprof-trace -e 'open*' --failure make",
+                    "Show the files that it looks for in vain."},
+                   {"libprof-trace -p 1234 --duration 10",
+                    "Show the calls of a process that take over 10 ms."},
+                   {"libprof-trace -s -a sleep 5",
+                    "Count the calls that each thread makes in five seconds."},
+                   {"libprof-trace -e '!read,write' --json -o calls.json ./app",
+                    "Save the other calls as JSON."}},
+      .status = status_of_command,
+      .see_also = {"libprof-check", "libprof-latency", "libprof-record", "perf-trace", "strace"}};
 }
 
 void declare_selection(Options& options, Settings& settings) {
   TracerOptions& tracer = settings.tracer;
   const auto add_calls = [&](const std::string& text) { tracer.calls.push_back(text); };
   options.value("event,e", "CALL,...",
-                "Only these calls, by name or glob. Those after a '!' are left out.", add_calls);
+                "Trace only these calls, by name or glob. Those after a '!' are left out.",
+                add_calls);
   options.value("expr", "CALL,...", "The same as --event.", add_calls);
-  options.flag("failure", "Only the calls that fail.", tracer.only_failures);
-  options.value("duration", "MS", "Only the calls that take longer than this.",
+  options.flag("failure", "Show only the calls that fail.", tracer.only_failures);
+  options.value("duration", "MS", "Show only the calls that take longer than this.",
                 [&](const std::string& text) {
                   double milliseconds = 0;
                   assign(milliseconds, text);
@@ -70,10 +80,8 @@ void declare_selection(Options& options, Settings& settings) {
       "max-events", "N", "Stop after this many lines, and end the command.",
       [&](const std::string& text) { settings.most_events = to_integer(text, 1, INT64_MAX); });
   options.value("delay,D", "MS", "Start tracing this long after the command.", settings.delay_ms);
-  options.value("mmap-pages,m", "PAGES|SIZE",
-                "The room for calls that wait to be printed, in pages or as in 64M (16M).",
-                [&](const std::string& text) { tracer.ring_size = to_ring_size(text); });
-  options.flag("syscalls", "Trace system calls, as is the default.", [] {});
+  add_ring_flag(options, tracer.ring_size, "The room for calls that wait to be printed");
+  options.always("syscalls", "Trace system calls");
   options.flag("bpf-summary", "Add up in the kernel, as is the default.", [] {});
   options.flag("force-btf", "Print structs from BTF, as is the default.", [] {});
   options.flag("no-bpf", "Use tracepoints, which cannot read strings and structs.", tracer.use_bpf,
@@ -82,26 +90,27 @@ void declare_selection(Options& options, Settings& settings) {
 
 void declare_output(Options& options, Settings& settings) {
   TracerOptions& tracer = settings.tracer;
-  options.value("output,o", "FILE", "Write here and not to standard error; - is standard output.",
+  options.value("output,o", "FILE", "Write here and not to standard error; '-' is standard output.",
                 settings.output);
   options.flag("time,T", "Print times on the monotonic clock, not since the first call.",
                settings.format.absolute_time);
   options.flag("comm", "Print the names of threads, as is the default.", settings.format.comm);
   options.flag("no-comm", "Print only the ids of threads.", settings.format.comm, false);
-  options.value("buffer-size", "BYTES", "How much of a buffer is shown (32), at most 4096.",
+  options.value("buffer-size", "BYTES",
+                "Show this much of a buffer, at most 4096. The default is 32.",
                 tracer.max_buffer_bytes);
-  options.flag("json", "Print one JSON object per line.", settings.format.json);
+  add_json_flag(options, settings.format.json, "call");
   options.flag("summary,s", "Print only a table of each thread's calls, added up in the kernel.",
                tracer.summarize);
   options.flag("with-summary,S", "Print the calls, and then that table.", settings.with_summary);
   options.flag("errno-summary", "List each call's errors in the table. Alone, it implies -s.",
                settings.summary.errors);
-  options.value("summary-mode", "thread|total", "A table per thread, or one for all.",
-                [&](const std::string& text) {
-                  if (text != "thread" && text != "total") refuse_value("give thread or total");
-                  settings.summary.by_thread = text == "thread";
-                });
-  options.value("max-summary", "N", "At most this many rows per table.", settings.summary.max_rows);
+  options.choice(
+      "summary-mode", "thread|total",
+      "Print a table for each thread, or one for all. The default is thread.",
+      [&](const std::string& choice) { settings.summary.by_thread = choice == "thread"; });
+  options.value("max-summary", "N", "Show at most this many rows in each table.",
+                settings.summary.max_rows);
 }
 
 void complete(const Options& options, Settings& settings, const Arguments& command) {
@@ -109,6 +118,8 @@ void complete(const Options& options, Settings& settings, const Arguments& comma
   if (command.empty() && !settings.target.given())
     options.refuse("name a command, or a target with -p, -t or -a");
   TracerOptions& tracer = settings.tracer;
+  if (!tracer.use_bpf)
+    options.refuse_any_of({"bpf-summary", "force-btf", "buffer-size"}, "needs BPF; drop --no-bpf");
   tracer.summarize |= settings.with_summary || settings.summary.errors;
   tracer.report = settings.with_summary || !tracer.summarize;
   if (!tracer.summarize && (!settings.summary.by_thread || settings.summary.max_rows))
@@ -120,38 +131,6 @@ void complete(const Options& options, Settings& settings, const Arguments& comma
   if (!settings.format.json) tracer.blocked_after = 1s;
 }
 
-class Output {
- public:
-  explicit Output(const std::string& path) : name_(path.empty() ? "standard error" : path) {
-    if (path.empty()) return;
-    fd_ = path == "-" ? STDOUT_FILENO
-                      : open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    if (fd_ < 0) refuse();
-  }
-
-  std::string text;
-
-  void flush_if_full() {
-    if (text.size() >= size_t{64} << 10) flush();
-  }
-  void flush() {
-    for (std::string_view rest = text; !rest.empty();) {
-      const ssize_t written = write(fd_, rest.data(), rest.size());
-      if (written < 0 && errno != EINTR) refuse();
-      rest.remove_prefix(std::max<ssize_t>(written, 0));
-    }
-    text.clear();
-  }
-
- private:
-  [[noreturn]] void refuse() const {
-    throw std::system_error{errno, std::generic_category(), "cannot write to " + name_};
-  }
-
-  std::string name_;
-  int fd_ = STDERR_FILENO;
-};
-
 /// False if there is nothing left to trace.
 bool wait_out_delay(Supervisor& supervisor, uint32_t milliseconds) {
   const auto deadline = Supervisor::Clock::now() + std::chrono::milliseconds{milliseconds};
@@ -160,20 +139,27 @@ bool wait_out_delay(Supervisor& supervisor, uint32_t milliseconds) {
   return true;
 }
 
-void print_calls(Tracer& tracer, Supervisor& supervisor, const Settings& settings, Output& output) {
+void print_calls(Tracer& tracer, Supervisor& supervisor, const Settings& settings,
+                 const Output& output) {
+  std::string text;
+  const auto flush = [&] {
+    output.write(text);
+    text.clear();
+  };
   uint64_t left = settings.most_events.value_or(UINT64_MAX);
   const Tracer::Visitor print = [&](const SystemCall& call) {
     if (left == 0) return;
     --left;
-    call.append_to(output.text, settings.format);
-    output.flush_if_full();
+    call.append_to(text, settings.format);
+    if (text.size() >= size_t{64} << 10) flush();
   };
   const auto interval = settings.tracer.report ? 10ms : 1000ms;
   while (left && !supervisor.wait({tracer.fd()}, Supervisor::Clock::now() + interval).finished) {
     tracer.drain(print);
-    output.flush();
+    flush();
   }
   tracer.finish(print);
+  flush();
 }
 
 int run(const Arguments& arguments) {
@@ -202,7 +188,8 @@ int run(const Arguments& arguments) {
       target = Target::process(command->pid()).inheriting(target.inherit());
   }
   Tracer tracer{target, settings.tracer};
-  Output output{settings.output};
+  const Output output =
+      settings.output.empty() ? Output{STDERR_FILENO} : Output{settings.output, {.mode = 0600}};
   const std::vector<std::string> known = tracer.summary().warnings;
   for (const std::string& warning : known) warn(warning);
   if (command) command->start();
@@ -210,12 +197,11 @@ int run(const Arguments& arguments) {
 
   const TraceSummary summary = tracer.summary();
   if (settings.tracer.summarize)
-    output.text += to_string(summary, settings.summary);
+    output.write(to_string(summary, settings.summary));
   else if (summary.lost && settings.format.json)
-    output.text += fmt::format("{{\"lost\":{}}}\n", summary.lost);
+    output.write(fmt::format("{{\"lost\":{}}}\n", summary.lost));
   if (summary.lost && !settings.format.json && !settings.output.empty())
-    output.text += fmt::format("LOST {} calls\n", summary.lost);
-  output.flush();
+    output.write(fmt::format("LOST {} calls\n", summary.lost));
   for (const std::string& warning : summary.warnings)
     if (std::count(known.begin(), known.end(), warning) == 0) warn(warning);
   return supervisor.finish();

@@ -8,6 +8,8 @@
 #include <libprof/types.hpp>
 
 #include "cli/shared/options.hpp"
+#include "cli/shared/own_flags.hpp"
+#include "cli/shared/symbol_flags.hpp"
 #include "cli/shared/tool.hpp"
 
 namespace libprof::cli {
@@ -25,40 +27,45 @@ struct Settings {
 };
 
 Manual manual() {
-  return {
-      "libprof-type",
-      "show the layout of a C or C++ type",
-      {"[OPTIONS] NAME...", "[OPTIONS] --list"},
-      "Prints a type's members with their offsets and sizes, its holes and its cache lines. The "
-      "types are the running kernel's, from its BTF, or those of a file's DWARF or BTF.\n\n"
-      "NAME is spelled as in the source, with or without 'struct'. For the name of a function, its "
-      "prototype is printed; for that of a global variable, its declaration and its type.",
-      {{"libprof-type task_struct", "The kernel's struct task_struct."},
-       {"libprof-type -x ./app -E shop::Order", "A class, with its bases and members expanded."},
-       {"libprof-type --offset 0x48 'struct page'", "Which members are at that offset."},
-       {"libprof-type -x ./app --value header.bin header", "A file's first bytes as a struct."}}};
+  return {.tool = "libprof-type",
+          .summary = "show the layout of a C or C++ type",
+          .usage = {"[FLAG...] NAME...", "[FLAG...] --list"},
+          .description =
+              "Prints a type's members with their offsets and sizes, its holes and its cache "
+              "lines. The "
+              "types are the running kernel's, from its BTF, or those of a file's DWARF or BTF.\n\n"
+              "NAME is spelled as in the source, with or without 'struct'. For the name of a "
+              "function, its "
+              "prototype is printed; for that of a global variable, its declaration and its type.",
+          .examples = {{"libprof-type task_struct", "Show the kernel's struct task_struct."},
+                       {"libprof-type -x ./app -E shop::Order",
+                        "Show a class, with its bases and members expanded."},
+                       {"libprof-type --offset 0x48 'struct page'",
+                        "Show which members are at that offset."},
+                       {"libprof-type -x ./app --value header.bin header",
+                        "Print a file's first bytes as a struct."}},
+          .status = "It is 1 if a type is not found.",
+          .environment = {Setting::build_id_cache, Setting::debug_servers},
+          .see_also = {"libprof-annotate", "libprof-probe", "pahole"}};
 }
 
 void declare(Options& options, Settings& settings) {
   options.value("exec,x", "FILE", "Read this ELF file, its debug file, or raw BTF.", settings.file);
   options.value("module,m", "NAME", "Read a loaded kernel module.", settings.module);
-  options.value("format,F", "dwarf|btf", "Read only this from the file. By default DWARF wins.",
-                [&](const std::string& text) {
-                  if (text != "dwarf" && text != "btf") refuse_value("give dwarf or btf");
-                  settings.source.format =
-                      text == "btf" ? TypeOptions::Format::btf : TypeOptions::Format::dwarf;
-                });
-  options.value("btf-base", "FILE", "The kernel BTF that a module's file builds on.",
+  options.choice("debug-format,F", "dwarf|btf",
+                 "Read only this from the file. By default DWARF wins.",
+                 [&](const std::string& choice) {
+                   settings.source.format =
+                       choice == "btf" ? TypeOptions::Format::btf : TypeOptions::Format::dwarf;
+                 });
+  options.value("btf-base", "FILE", "Take this as the kernel BTF that a module's file builds on.",
                 settings.source.base_btf);
-  options.value("symfs", "FOLDER", "Look for debug files as if this folder were /.",
-                settings.source.symbols.symfs);
-  options.flag("expand,E", "Show the members of members and of base classes.",
-               settings.layout.expand);
-  options.value("cacheline,c", "BYTES", "The size of a cache line (64); 0 shows none.",
-                settings.layout.cache_line);
+  add_symfs_flag(options, settings.source.symbols);
+  add_expand_flag(options, settings.layout.expand);
+  add_cache_line_flag(options, settings.layout.cache_line);
   options.value("offset", "BYTES", "Print the members at this offset, such as 72 or 0x48.",
                 settings.offset);
-  options.value("value", "FILE", "Print the file's first bytes as a value; - is standard input.",
+  options.value("value", "FILE", "Print the file's first bytes as a value; '-' is standard input.",
                 settings.value_file);
   options.flag("skip-zeros", "With --value, leave out the members that are zero.",
                settings.value.skip_zeros);
@@ -69,13 +76,18 @@ void declare(Options& options, Settings& settings) {
 void check(const Options& options, const Settings& settings, const Arguments& names) {
   if (!settings.file.empty() && !settings.module.empty())
     options.refuse("--exec and --module name different sources; give one of them");
-  if (settings.file.empty() &&
-      (settings.source.format == TypeOptions::Format::dwarf || !settings.source.base_btf.empty()))
-    options.refuse("--format dwarf and --btf-base need a file; name it with -x");
+  if (settings.file.empty()) {
+    if (settings.source.format == TypeOptions::Format::dwarf)
+      options.refuse("--debug-format dwarf needs a file; name it with -x");
+    options.refuse_any_of({"btf-base", "symfs"}, "needs a file; name it with -x");
+  }
   if (settings.list + settings.offset.has_value() + !settings.value_file.empty() > 1)
     options.refuse("give only one of --list, --offset and --value");
-  if (settings.value_file.empty() && (settings.value.skip_zeros || !settings.value.indent))
-    options.refuse("--skip-zeros and --compact need --value");
+  if (settings.value_file.empty())
+    options.refuse_any_of({"skip-zeros", "compact"}, "needs --value");
+  if (settings.list || settings.offset || !settings.value_file.empty())
+    options.refuse_any_of({"expand", "cache-lines"},
+                          "is for layouts, not for --list, --offset or --value");
   if (settings.list != names.empty())
     options.refuse(settings.list ? "--list takes no names" : "name a type, or give --list");
 }
@@ -154,7 +166,7 @@ int run(const Arguments& arguments) {
   Settings settings;
   Options options{manual()};
   declare(options, settings);
-  const Arguments names = options.parse(arguments);
+  const Arguments names = options.parse_anywhere(arguments);
   check(options, settings, names);
   const Types types = !settings.file.empty()     ? Types::of(settings.file, settings.source)
                       : !settings.module.empty() ? Types::kernel_module(settings.module)

@@ -1,6 +1,8 @@
 #pragma once
 
-#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
 
 #include <libprof/recording_text.hpp>
 #include <libprof/sample_filter.hpp>
@@ -10,15 +12,15 @@
 
 namespace libprof::cli {
 
-/// The filters for threads, binaries and functions. perf's tools spell their flags differently.
-void add_name_filter_flags(Options& options, SampleFilter& filter,
-                           const std::array<std::string_view, 3>& flags);
-
 /// What the tools that resolve a recording's samples have in common: the input, its header, where
 /// symbols are, how stacks are made, and the filters. It must stay where it is until the flags are
 /// parsed.
 class AnalysisFlags {
  public:
+  AnalysisFlags() = default;
+  /// For a tool in which perf gives -d another meaning.
+  explicit AnalysisFlags(std::string_view dsos_names) : dsos_names_(dsos_names) {}
+
   void declare(Options& options);
   /// Without the flags for the input and its header.
   void declare_resolving(Options& options);
@@ -47,6 +49,7 @@ class AnalysisFlags {
   Input input;
 
  private:
+  std::string_view dsos_names_ = "dsos,d";
   SymbolOptions symbols_;
   SampleFilter filter_;
   std::optional<std::string> times_;

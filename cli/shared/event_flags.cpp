@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <libprof/error.hpp>
 #include <libprof/probe.hpp>
 
 #include "cli/shared/tool.hpp"
@@ -13,10 +14,8 @@ namespace libprof::cli {
 std::vector<EventResolver> tool_resolvers() { return probe_resolvers({.on_warning = warn}); }
 
 void EventFlags::declare(Options& options, const std::string& help) {
-  options.value("event,e", "EVENT,...", help, [this](const std::string& text) {
-    if (to_list(text).empty()) refuse_value("the list is empty");
-    lists_.push_back({text});
-  });
+  options.value("event,e", "EVENT,...", help,
+                [this](const std::string& text) { append_list(lists_.emplace_back().text, text); });
   options.value("filter", "EXPRESSION",
                 "Of the tracepoints and probes of the -e before it, take only the hits that match, "
                 "such as 'fd == 1 && count > 100'.",
@@ -37,11 +36,11 @@ bool EventFlags::has_filters() const {
 
 std::string EventFlags::text() const {
   std::string all;
-  for (const List& list : lists_) all += (all.empty() ? "" : ",") + list.text;
+  for (const List& list : lists_) append_list(all, list.text);
   return all;
 }
 
-EventList EventFlags::parse(const PmuCatalog& pmus, ParseOptions options) const {
+EventList EventFlags::parse(const PmuCatalog& pmus, ParseOptions options) const try {
   if (empty()) return {};
   options.resolvers = tool_resolvers();
   // Top-down events find their leader only within one string.
@@ -53,6 +52,10 @@ EventList EventFlags::parse(const PmuCatalog& pmus, ParseOptions options) const 
     all.append(events);
   }
   return all;
+} catch (const Error& error) {
+  // What the command line cannot mend, such as a lack of permission, is no mistake in it.
+  if (error.code() != std::errc::invalid_argument) throw;
+  throw UsageError{std::string{"--event: "} + error.what()};
 }
 
 }  // namespace libprof::cli

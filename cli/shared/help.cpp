@@ -2,13 +2,30 @@
 
 #include <fmt/core.h>
 
-#include <libprof/version.hpp>
+#include <algorithm>
 
 namespace libprof::cli {
 namespace {
 
 constexpr size_t help_width = 100;
 constexpr size_t help_column = 32;
+
+/// Breaks text that starts at column `indent` into lines that do too.
+std::string wrap(std::string_view text, size_t indent) {
+  std::string out;
+  while (!text.empty()) {
+    size_t end = std::min(text.find('\n'), text.size());
+    if (const size_t space = text.rfind(' ', help_width - indent);
+        end > help_width - indent && space != text.npos)
+      end = space;
+    if (!out.empty() && end != 0) out.append(indent, ' ');
+    out.append(text.substr(0, end)) += '\n';
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return out;
+}
+
+}  // namespace
 
 std::string synopsis(const Option& option) {
   std::string text;
@@ -26,37 +43,6 @@ std::string synopsis(const Option& option) {
   }
   return text;
 }
-
-/// Breaks text that starts at column `indent` into lines that do too.
-std::string wrap(std::string_view text, size_t indent) {
-  std::string out;
-  while (!text.empty()) {
-    size_t end = std::min(text.find('\n'), text.size());
-    if (const size_t space = text.rfind(' ', help_width - indent);
-        end > help_width - indent && space != text.npos)
-      end = space;
-    if (!out.empty() && end != 0) out.append(indent, ' ');
-    out.append(text.substr(0, end)) += '\n';
-    text.remove_prefix(std::min(end + 1, text.size()));
-  }
-  return out;
-}
-
-std::string roff(std::string_view text) {
-  std::string out;
-  for (const char c : text) {
-    if ((c == '.' || c == '\'') && (out.empty() || out.back() == '\n')) out += "\\&";
-    if (c == '\\')
-      out += "\\e";
-    else if (c == '-')
-      out += "\\-";
-    else
-      out += c;
-  }
-  return out;
-}
-
-}  // namespace
 
 std::string help_text(const Manual& manual, const std::vector<Option>& options) {
   std::string out = fmt::format("{}: {}\n\n", manual.tool, manual.summary);
@@ -76,24 +62,6 @@ std::string help_text(const Manual& manual, const std::vector<Option>& options) 
   for (const auto& [command, effect] : manual.examples)
     out += fmt::format("  {}\n      {}", command, wrap(effect, 6));
   return out;
-}
-
-std::string manual_page(const Manual& manual, const std::vector<Option>& options) {
-  std::string out =
-      fmt::format(".TH {0} 1 \"\" \"libprof {1}\"\n.SH NAME\n{0} \\- {2}\n.SH SYNOPSIS\n",
-                  roff(manual.tool), version(), roff(manual.summary));
-  for (const std::string& usage : manual.usage)
-    out += fmt::format(".B {}\n{}\n.br\n", roff(manual.tool), roff(usage));
-  if (!manual.description.empty())
-    out += fmt::format(".SH DESCRIPTION\n{}\n", roff(manual.description));
-  out += ".SH OPTIONS\n";
-  for (const Option& option : options)
-    if (!option.help.empty())
-      out += fmt::format(".TP\n\\fB{}\\fR\n{}\n", roff(synopsis(option)), roff(option.help));
-  out += ".SH EXAMPLES\n";
-  for (const auto& [command, effect] : manual.examples)
-    out += fmt::format(".TP\n\\fB{}\\fR\n{}\n", roff(command), roff(effect));
-  return out + ".SH SEE ALSO\n.BR libprof (1),\n.BR perf_event_open (2)\n";
 }
 
 std::string flag_list(const Manual& /*manual*/, const std::vector<Option>& options) {

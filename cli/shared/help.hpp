@@ -6,12 +6,15 @@
 
 namespace libprof::cli {
 
+/// Such as "-o, --output FILE".
+std::string synopsis(const Option& option);
+
 std::string help_text(const Manual& manual, const std::vector<Option>& options);
 
 /// In roff, for man.
 std::string manual_page(const Manual& manual, const std::vector<Option>& options);
 
-/// The long flags on one line, for completion.
+/// The long flags on one line, as perf's --list-opts prints them.
 std::string flag_list(const Manual& manual, const std::vector<Option>& options);
 
 }  // namespace libprof::cli

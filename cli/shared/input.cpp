@@ -16,7 +16,16 @@ void Input::add_flags(Options& options) {
                 "Read this recording, or standard input for '-'. The default is standard input if "
                 "it is a pipe, and else perf.data.",
                 path);
+  add_force_flag(options, force);
+}
+
+void add_force_flag(Options& options, bool& force) {
   options.flag("force,f", "Read a recording that belongs to another user.", force);
+}
+
+void add_single_thread_flag(Options& options, bool& background_threads) {
+  options.flag("single-thread", "Start no other threads. The output is the same.",
+               background_threads, false);
 }
 
 bool Input::is_standard_input() const {
@@ -58,8 +67,8 @@ Recording Input::open(const RecordingOptions& options) const {
 }
 
 Profile read_profile(Recording& recording, ProfileOptions options) {
-  Progress progress{"Reading samples"};
-  options.progress = [&](double done) { progress.update(done); };
+  Progress progress;
+  options.progress = [&](double done) { progress.show_reading(done); };
   return Profile{recording, options};
 }
 

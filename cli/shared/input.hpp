@@ -24,6 +24,11 @@ struct Input {
   Recording open(const RecordingOptions& options = {}) const;
 };
 
+/// --force, for a tool that names its recordings in another way.
+void add_force_flag(Options& options, bool& force);
+/// --single-thread.
+void add_single_thread_flag(Options& options, bool& background_threads);
+
 /// Shows its progress on a terminal.
 Profile read_profile(Recording& recording, ProfileOptions options);
 

@@ -1,6 +1,7 @@
 #include "cli/shared/options.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <climits>
 #include <iostream>
 
@@ -9,6 +10,7 @@
 #include <libprof/error.hpp>
 
 #include "cli/shared/help.hpp"
+#include "cli/shared/perf_gaps.hpp"
 #include "cli/shared/tool.hpp"
 
 namespace libprof::cli {
@@ -87,13 +89,32 @@ void Options::flag(std::string_view names, std::string help, bool& target, bool 
   flag(names, std::move(help), [&target, value] { target = value; });
 }
 
+void Options::always(std::string_view names, const std::string& what) {
+  flag(names, what + ", as is always the case.", [] {});
+}
+
 void Options::value(std::string_view names, std::string placeholder, std::string help,
                     std::function<void(const std::string&)> apply) {
   add(names, Option::Value::required, std::move(placeholder), std::move(help),
       [set = std::move(apply)](const auto& text) { set(*text); });
 }
 
-Words Options::parse(const Words& arguments) const {
+void Options::choice(std::string_view names, const std::string& choices, std::string help,
+                     std::function<void(const std::string&)> apply) {
+  value(names, choices, std::move(help),
+        [choices, set = std::move(apply)](const std::string& text) {
+          set(to_choice(text, choices));
+        });
+}
+
+void Options::abbreviate(const std::string& name) {
+  for (const Option& option : options_)
+    if (option.long_name == name) return;
+  const Option whole = options_.back();
+  add(name, whole.value, whole.placeholder, "", whole.apply);
+}
+
+Words Options::parse(const Words& arguments) {
   Options all = *this;
   const auto print_and_finish = [&all](auto describe_tool) {
     return [&all, describe_tool] {
@@ -101,7 +122,7 @@ Words Options::parse(const Words& arguments) const {
       throw Finished{};
     };
   };
-  all.flag("help,h", "show this help", print_and_finish(help_text));
+  all.flag("help,h", "Show this help.", print_and_finish(help_text));
   all.flag("help-man", "", print_and_finish(manual_page));
   all.flag("list-opts", "", print_and_finish(flag_list));
 
@@ -118,13 +139,18 @@ Words Options::parse(const Words& arguments) const {
             .run()
             .options;
   } catch (const po::unknown_option& error) {
-    refuse("unknown flag '" + error.get_option_name() + "'");
+    all.refuse_unknown(error.get_option_name());
   } catch (const po::error& error) {
     refuse(error.what());
   }
 
   for (po::option& given : parsed) {
-    if (given.string_key.empty()) return given.value;
+    if (given.string_key.empty()) {
+      // After "--", a word such as "record" is a program or a file.
+      if (given.value.size() == arguments.size() || arguments.rbegin()[given.value.size()] != "--")
+        refuse_perf_command(given.value);
+      return given.value;
+    }
     const Option& option =
         *std::find_if(all.options_.begin(), all.options_.end(),
                       [&](const Option& o) { return key_of(o) == given.string_key; });
@@ -134,6 +160,7 @@ Words Options::parse(const Words& arguments) const {
     if (text == end_of_words) refuse(name + " needs a value: " + option.placeholder);
     if (option.value == Option::Value::attached && text && text->starts_with('='))
       text->erase(0, 1);
+    given_.insert(option.long_name);
     try {
       option.apply(text);
     } catch (const Error& error) {
@@ -143,20 +170,55 @@ Words Options::parse(const Words& arguments) const {
   return {};
 }
 
-Words Options::parse_anywhere(const Words& arguments) const {
+Words Options::parse_anywhere(const Words& arguments) {
+  const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
   Words operands;
-  for (Words rest = parse(arguments); !rest.empty(); rest = parse({rest.begin() + 1, rest.end()}))
+  for (Words rest = parse({arguments.begin(), dashes}); !rest.empty();
+       rest = parse({rest.begin() + 1, rest.end()}))
     operands.push_back(rest[0]);
+  if (dashes != arguments.end()) operands.insert(operands.end(), dashes + 1, arguments.end());
   return operands;
 }
 
-void Options::parse_flags_only(const Words& arguments) const {
-  if (const Words operands = parse(arguments); !operands.empty())
-    refuse("unexpected argument '" + operands[0] + "'");
+void Options::parse_flags_only(const Words& arguments) {
+  const Words operands = parse(arguments);
+  if (!operands.empty()) refuse("unexpected argument '" + operands[0] + "'");
 }
 
 void Options::refuse(const std::string& message) const {
   throw UsageError{message + "\nRun '" + manual_.tool + " --help' for the flags that it takes."};
+}
+
+void Options::refuse_any_of(std::initializer_list<const char*> names,
+                            const std::string& reason) const {
+  for (const char* name : names)
+    if (given_.contains(name)) refuse("--" + std::string{name} + " " + reason);
+}
+
+void Options::refuse_perf_command(const Words& operands) const {
+  if (operands.empty() || is_flag(operands[0])) return;
+  if (const auto instead = way_out(manual_.tool, operands[0]))
+    throw UsageError{"libprof lacks perf's '" + operands[0] + "'; " + std::string{*instead}};
+}
+
+void Options::refuse_unknown(const std::string& word) const {
+  std::string flag = word.substr(0, word.find('='));
+  if (!word.starts_with("--")) {
+    const auto letter = std::find_if(word.begin() + 1, word.end(), [this](char c) {
+      return std::none_of(options_.begin(), options_.end(),
+                          [c](const Option& option) { return option.short_name == c; });
+    });
+    if (letter != word.end() && std::isalnum(static_cast<unsigned char>(*letter)))
+      flag = {'-', *letter};
+  }
+  if (const auto instead = way_out(manual_.tool, flag))
+    refuse("libprof lacks perf's flag '" + flag + "'; " + std::string{*instead});
+  Words longer;
+  for (const Option& option : options_)
+    if (!option.help.empty() && ("--" + option.long_name).starts_with(flag))
+      longer.push_back("--" + option.long_name);
+  refuse("unknown flag '" + flag + "'" +
+         (longer.empty() ? "" : "; flags are written in full, as " + joined(longer, " or ")));
 }
 
 }  // namespace libprof::cli

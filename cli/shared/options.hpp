@@ -1,28 +1,17 @@
 #pragma once
 
 #include <functional>
+#include <initializer_list>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "cli/shared/manual.hpp"
 #include "cli/shared/values.hpp"
 
 namespace libprof::cli {
-
-/// What `--help` and the manual page say besides the flags.
-struct Manual {
-  struct Example {
-    std::string command;
-    std::string effect;
-  };
-
-  std::string tool;                // such as "libprof-stat"
-  std::string summary;             // one line, without a full stop
-  std::vector<std::string> usage;  // each without the tool's name
-  std::string description;         // paragraphs, separated by a blank line
-  std::vector<Example> examples;
-};
 
 struct Option {
   enum class Value {
@@ -35,7 +24,9 @@ struct Option {
   std::string long_name;
   char short_name = 0;
   Value value = Value::none;
+  /// Such as FILE, "PID,..." for a list, or "att|intel" for a choice. Completion goes by it.
   std::string placeholder;
+  /// Whole sentences, the last perhaps "The default is 20.". Empty for a flag that is not listed.
   std::string help;
   std::function<void(const std::optional<std::string>&)> apply;
 };
@@ -51,6 +42,8 @@ class Options {
 
   void flag(std::string_view names, std::string help, std::function<void()> apply);
   void flag(std::string_view names, std::string help, bool& target, bool value = true);
+  /// One of perf's that asks for what the tool does anyway. `what` has no full stop.
+  void always(std::string_view names, const std::string& what);
 
   /// What `apply` throws is reported with the flag's name.
   void value(std::string_view names, std::string placeholder, std::string help,
@@ -63,22 +56,38 @@ class Options {
           [&target](const std::string& text) { assign(target, text); });
   }
 
+  /// `apply` gets one of `choices`, which are written as for `to_choice`.
+  void choice(std::string_view names, const std::string& choices, std::string help,
+              std::function<void(const std::string&)> apply);
+
   void add(std::string_view names, Option::Value value, std::string placeholder, std::string help,
            std::function<void(const std::optional<std::string>&)> apply);
 
+  /// perf takes any abbreviation. This adds one that people type, for the flag declared last,
+  /// unless a flag has that name.
+  void abbreviate(const std::string& name);
+
   /// Applies the flags, and returns the operands.
-  std::vector<std::string> parse(const std::vector<std::string>& arguments) const;
+  std::vector<std::string> parse(const std::vector<std::string>& arguments);
   /// The same, where flags may also stand among the operands.
-  std::vector<std::string> parse_anywhere(const std::vector<std::string>& arguments) const;
+  std::vector<std::string> parse_anywhere(const std::vector<std::string>& arguments);
   /// The same, for a tool that takes no operands.
-  void parse_flags_only(const std::vector<std::string>& arguments) const;
+  void parse_flags_only(const std::vector<std::string>& arguments);
 
   /// Throws a mistake in the command line, with a pointer to `--help`.
   [[noreturn]] void refuse(const std::string& message) const;
+  /// For flags that would have no effect: refuses the first of these long ones that was given, as
+  /// "--NAME REASON".
+  void refuse_any_of(std::initializer_list<const char*> names, const std::string& reason) const;
+  /// Refuses the first operand if perf takes it for a subcommand that this tool lacks.
+  void refuse_perf_command(const std::vector<std::string>& operands) const;
 
  private:
+  [[noreturn]] void refuse_unknown(const std::string& word) const;
+
   Manual manual_;
   std::vector<Option> options_;
+  std::set<std::string> given_;
 };
 
 }  // namespace libprof::cli

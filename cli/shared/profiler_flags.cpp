@@ -7,6 +7,7 @@
 #include <libprof/text.hpp>
 
 #include "cli/shared/event_flags.hpp"
+#include "cli/shared/filter_flags.hpp"
 #include "cli/shared/sampling_flags.hpp"
 #include "cli/shared/symbol_flags.hpp"
 #include "cli/shared/tool.hpp"
@@ -15,11 +16,9 @@ namespace libprof::cli {
 
 void ProfilerFlags::declare(Options& options) {
   target.declare(options);
-  options.value("event,e", "EVENTS",
+  options.value("event,e", "EVENT,...",
                 "Sample these events. The default is cycles, or else cpu-clock.",
-                [this](const std::string& list) {
-                  profiler.events += (profiler.events.empty() ? "" : ",") + list;
-                });
+                [this](const std::string& list) { append_list(profiler.events, list); });
   options.flag("wall",
                "Sample wall-clock time: add the time that threads spend blocked or preempted.",
                profiler.wall_clock);
@@ -27,12 +26,11 @@ void ProfilerFlags::declare(Options& options) {
   options.value("memory-limit", "SIZE",
                 "Merge the lightest stacks once all take this much. The default is 1G.",
                 [this](const std::string& text) { profiler.memory_limit = to_size(text); });
+  add_max_stack_flag(options, profiler.profile.max_stack);
   add_symbol_flags(options, profiler.profile.symbols);
-  options.flag("demangle-parameters", "Show the parameter lists of C++ functions.",
-               profiler.profile.symbols.parameters);
 }
 
-std::vector<std::string> ProfilerFlags::parse(const Options& options,
+std::vector<std::string> ProfilerFlags::parse(Options& options,
                                               const std::vector<std::string>& arguments) {
   std::vector<std::string> words = options.parse(arguments);
   target.check(options);
@@ -46,12 +44,8 @@ ProfiledRun::ProfiledRun(const ProfilerFlags& flags, const std::vector<std::stri
     : supervisor_(supervisor),
       command_(words.empty() ? std::nullopt : std::optional{Command{words, command_options}}),
       target_(flags.target.target(command_ ? &*command_ : nullptr)),
-      profiler_(target_, flags.profiler) {
-  if (target_.kind() != Target::Kind::command)
-    subject_ = target_.description();
-  else
-    for (const std::string& word : words)
-      subject_ += (subject_.empty() ? "" : " ") + printable(word);
+      profiler_(target_, flags.profiler),
+      subject_(printable(subject_of(target_, words))) {
   supervisor.watch(command_ ? &*command_ : nullptr, target_);
   if (command_) command_->start();
 }

@@ -22,7 +22,7 @@ class ProfilerFlags {
 
   void declare(Options& options);
   /// Applies the flags, and returns the command's words.
-  std::vector<std::string> parse(const Options& options, const std::vector<std::string>& arguments);
+  std::vector<std::string> parse(Options& options, const std::vector<std::string>& arguments);
 
   TargetFlags target;
   ProfilerOptions profiler;

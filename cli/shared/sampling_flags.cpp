@@ -1,19 +1,12 @@
 #include "cli/shared/sampling_flags.hpp"
 
 #include <fmt/core.h>
-#include <strings.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cctype>
 #include <ctime>
 
 namespace libprof::cli {
 namespace {
-
-bool same_name(const std::string& a, const std::string& b) {
-  return strcasecmp(a.c_str(), b.c_str()) == 0;
-}
 
 /// By PERF_REG_* number, and empty for one that the kernel refuses to sample.
 std::vector<std::string> register_names() {
@@ -43,8 +36,7 @@ uint64_t to_registers(const std::optional<std::string>& text) {
   }
   uint64_t mask = 0;
   for (const std::string& name : to_list(text.value_or(""))) {
-    const auto found = std::find_if(names.begin(), names.end(),
-                                    [&name](const auto& known) { return same_name(name, known); });
+    const auto found = std::find(names.begin(), names.end(), lower_case(name));
     if (found == names.end())
       refuse_value(fmt::format("there is no register '{}'; choose from{}", name, available));
     mask |= uint64_t{1} << (found - names.begin());
@@ -62,9 +54,9 @@ int to_clock(const std::string& text) {
                                                     {"boottime", CLOCK_BOOTTIME},
                                                     {"boot", CLOCK_BOOTTIME},
                                                     {"tai", CLOCK_TAI}};
+  const std::string lower = lower_case(text);
   for (const auto& [name, clock] : clocks)
-    if (same_name(text, name) || same_name(text, std::string{"clock_"} + name) ||
-        text == std::to_string(clock))
+    if (lower == name || lower == std::string{"clock_"} + name || text == std::to_string(clock))
       return clock;
   refuse_value(fmt::format(
       "there is no clock '{}'; choose from monotonic, monotonic_raw, realtime, boottime and tai",
@@ -73,18 +65,9 @@ int to_clock(const std::string& text) {
 
 }  // namespace
 
-uint64_t to_size(const std::string& text) {
-  const size_t unit = text.empty() ? std::string::npos
-                                   : std::string_view{"BKMG"}.find(static_cast<char>(
-                                         std::toupper(static_cast<unsigned char>(text.back()))));
-  if (unit == std::string::npos)
-    refuse_value(fmt::format("'{}' is not a size such as 64M; end it with B, K, M or G", text));
-  return to_integer(text.substr(0, text.size() - 1), 1, INT64_MAX >> (10 * unit)) << (10 * unit);
-}
-
-uint64_t to_ring_size(const std::string& text) {
-  const bool pages = !text.empty() && text.back() >= '0' && text.back() <= '9';
-  return pages ? to_integer(text, 1, INT32_MAX) * getpagesize() : to_size(text);
+void add_ring_flag(Options& options, std::optional<size_t>& size, const std::string& what) {
+  options.value("mmap-pages,m", "PAGES|SIZE", what + ", in pages or as in 8M.",
+                [&size](const std::string& text) { size = to_ring_size(text); });
 }
 
 void add_sampling_flags(Options& options, SamplerOptions& sampling, int default_frequency) {
@@ -92,8 +75,8 @@ void add_sampling_flags(Options& options, SamplerOptions& sampling, int default_
       "freq,F", "HZ|max",
       fmt::format("Take this many samples a second. The default is {}.", default_frequency),
       [&sampling](const std::string& text) {
-        sampling.frequency = same_name(text, "max") ? SamplerOptions::highest_frequency
-                                                    : to_integer(text, 1, INT64_MAX);
+        sampling.frequency = lower_case(text) == "max" ? SamplerOptions::highest_frequency
+                                                       : to_integer(text, 1, INT64_MAX);
       });
   options.value(
       "count,c", "N", "Take a sample after every N events, in place of a frequency.",
@@ -111,10 +94,7 @@ void add_sampling_flags(Options& options, SamplerOptions& sampling, int default_
       "recording, without frame pointers), dwarf[,SIZE] (a copy of the stack, "
       "unwound when it is read) or lbr (the CPU's branch records).",
       [&sampling](const std::string& text) { sampling.call_graph = CallGraph::parse(text); });
-  options.value(
-      "mmap-pages,m", "PAGES|SIZE",
-      "The size of each CPU's ring, in pages or as in 8M. By default it suits the samples.",
-      [&sampling](const std::string& text) { sampling.ring_size = to_ring_size(text); });
+  add_ring_flag(options, sampling.ring_size, "The size of each CPU's ring");
   options.flag("all-user", "Sample only user space.", sampling.user_only);
   options.flag("all-kernel", "Sample only the kernel.", sampling.kernel_only);
 }
@@ -125,6 +105,8 @@ void add_sample_field_flags(Options& options, SamplerOptions& sampling) {
   };
   field("data,d", "Record data addresses and sources, and the mappings of data.",
         PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC);
+  field("sample-mem-info", "Record the sources of data, without its addresses.",
+        PERF_SAMPLE_DATA_SRC);
   field("phys-data", "Record physical data addresses.", PERF_SAMPLE_PHYS_ADDR);
   field("data-page-size", "Record the page size of the data address.", 1U << 22);
   field("code-page-size", "Record the page size of the instruction.", 1U << 23);

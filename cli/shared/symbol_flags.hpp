@@ -1,12 +1,18 @@
 #pragma once
 
+#include <optional>
+#include <string>
+
 #include <libprof/symbolizer.hpp>
 
 #include "cli/shared/options.hpp"
 
 namespace libprof::cli {
 
-/// --symfs, --kallsyms, --vmlinux (-k) and --buildid-dir.
+/// --buildid-dir.
+void add_cache_flag(Options& options, std::optional<std::string>& folder);
+void add_symfs_flag(Options& options, SymbolOptions& symbols);
+/// Both, --kallsyms and --vmlinux (-k).
 void add_search_flags(Options& options, SymbolOptions& symbols);
 /// Those, and the flags for demangling.
 void add_symbol_flags(Options& options, SymbolOptions& symbols);

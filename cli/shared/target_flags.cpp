@@ -1,34 +1,36 @@
 #include "cli/shared/target_flags.hpp"
 
+#include <algorithm>
+
 namespace libprof::cli {
-namespace {
-
-template <class T>
-auto non_empty(std::vector<T>& list) {
-  return [&list](const std::string& text) {
-    if (to_list(text).empty()) refuse_value("the list is empty");
-    assign(list, text);
-  };
-}
-
-}  // namespace
 
 void TargetFlags::declare(Options& options, std::string_view no_inherit_names) {
-  options.value("pid,p", "PID,...", "Observe running processes, with all their threads.",
-                non_empty(pids_));
-  options.value("tid,t", "TID,...", "Observe running threads.", non_empty(tids_));
+  options.value("pid,p", "PID,...", "Observe running processes, with all their threads.", pids_);
+  options.value("tid,t", "TID,...", "Observe running threads.", tids_);
   options.flag("all-cpus,a", "Observe everything that runs, on every CPU.", all_cpus_);
-  options.value("cpu,C", "CPUS",
+  options.value("cpu,C", "CPU,...",
                 "Observe everything on these CPUs, such as 0-3,8. With -p, -t, -u or -G, observe "
                 "that target only while it runs on them.",
                 cpus_);
   options.value("cgroup,G", "NAME,...",
                 "Observe cgroups, by their paths under the cgroup mount. Every event is opened for "
                 "each of them.",
-                non_empty(cgroups_));
+                [this](const std::string& list) { add_cgroups(list); });
   options.value("uid,u", "USER", "Observe the processes of a user, by name or number.", user_);
+  options.flag("inherit",
+               threads_inherit_
+                   ? "Include the threads and children that the target starts, as is the default."
+                   : "Include the threads and children that the target starts, even with -t.",
+               [this] { inherit_ = true; });
   options.flag(no_inherit_names, "Leave out the threads and children that the target starts.",
-               inherit_, false);
+               [this] { inherit_ = false; });
+}
+
+void TargetFlags::add_cgroups(const std::string& list) {
+  assign(cgroups_, list);
+  // To perf, an empty name means that the event in its place is counted everywhere.
+  if (to_list(list).size() <= static_cast<size_t>(std::count(list.begin(), list.end(), ',')))
+    refuse_value("a name is empty; every event is opened for each cgroup, and '/' is all of them");
 }
 
 bool TargetFlags::given() const {
@@ -59,7 +61,13 @@ Target TargetFlags::choose(const Command* command) const {
 Target TargetFlags::target(const Command* command) const {
   Target target = choose(command);
   if (cpus_) target = target.on_cpus(*cpus_);
-  return inherit_ ? target : target.inheriting(Inherit::none);
+  if (inherit_ == false) return target.inheriting(Inherit::none);
+  return !tids_.empty() && inherit_.value_or(threads_inherit_) ? target.inheriting(Inherit::all)
+                                                               : target;
+}
+
+std::string subject_of(const Target& target, const std::vector<std::string>& command) {
+  return target.kind() == Target::Kind::command ? joined(command, " ") : target.description();
 }
 
 }  // namespace libprof::cli

@@ -20,7 +20,7 @@
 namespace libprof::cli {
 namespace {
 
-using namespace std::chrono_literals;
+constexpr std::chrono::milliseconds progress_interval{300};
 
 std::string pager_command() {
   for (const char* name : {"PERF_PAGER", "PAGER"})
@@ -76,14 +76,18 @@ std::string clipped(std::string_view text, int fd) {
 }
 
 void add_terminal_flags(Options& options, bool& color, bool& paged) {
-  options.add("stdio-color", Option::Value::next_if_any, "always|never|auto",
-              "when to use colour (auto)", [&color](const auto& given) {
-                const std::string when = given.value_or("always");
-                if (when != "always" && when != "never" && when != "auto")
-                  refuse_value("'" + when + "' is neither always nor never nor auto");
+  constexpr const char* choices = "always|never|auto";
+  options.add("stdio-color", Option::Value::next_if_any, choices,
+              "Use colours, or do not. The default is auto: on a terminal.",
+              [&color](const auto& given) {
+                const std::string when = to_choice(given.value_or("always"), choices);
                 color = when == "auto" ? wants_color(STDOUT_FILENO) : when == "always";
               });
-  options.flag("no-pager", "on a terminal, print without a pager", paged, false);
+  add_pager_flag(options, paged);
+}
+
+void add_pager_flag(Options& options, bool& paged) {
+  options.flag("no-pager", "On a terminal, print without a pager.", paged, false);
 }
 
 Pager::Pager(bool wanted) {
@@ -118,20 +122,26 @@ Pager::~Pager() {
   }
 }
 
-Progress::Progress(std::string what)
-    : what_(std::move(what)),
-      next_(std::chrono::steady_clock::now() + 300ms),
-      on_terminal_(isatty(STDERR_FILENO)) {}
+Progress::Progress(bool wanted) {
+  if (wanted && isatty(STDERR_FILENO)) due_ = Clock::now() + progress_interval;
+}
 
 Progress::~Progress() {
   if (shown_) std::cerr << "\r\x1b[K";
 }
 
-void Progress::update(double done) {
-  if (!on_terminal_ || std::chrono::steady_clock::now() < next_) return;
-  next_ = std::chrono::steady_clock::now() + 100ms;
+void Progress::show(const std::function<std::string()>& text) {
+  if (due_ == Clock::time_point::max() || Clock::now() < due_) return;
+  due_ = Clock::now() + progress_interval;
+  if (const pid_t foreground = tcgetpgrp(STDERR_FILENO); foreground > 0 && foreground != getpgrp())
+    return;
+  // The cursor goes back to the start, so that what a command prints replaces the line.
+  std::cerr << "\r" + text() + "\x1b[K\r";
   shown_ = true;
-  std::cerr << fmt::format("\r{}: {:3.0f}%", what_, done * 100);
+}
+
+void Progress::show_reading(double done) {
+  show([done] { return fmt::format("Reading samples: {:3.0f}%", done * 100); });
 }
 
 }  // namespace libprof::cli

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,6 +14,7 @@ class Options;
 
 /// --stdio-color and --no-pager.
 void add_terminal_flags(Options& options, bool& color, bool& paged);
+void add_pager_flag(Options& options, bool& paged);
 
 /// Untrusted text in at most this many columns of a terminal, and with `padded` in exactly as many.
 /// What the locale cannot print becomes '?'.
@@ -39,19 +41,22 @@ class Pager {
 /// A line on standard error, if that is a terminal, for work that turns out to be long.
 class Progress {
  public:
-  explicit Progress(std::string what);
+  using Clock = std::chrono::steady_clock;
+
+  explicit Progress(bool wanted = true);
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   /// Erases the line.
   ~Progress();
 
-  /// `done` is from 0 to 1.
-  void update(double done);
+  /// Before this, `show` does nothing.
+  Clock::time_point due() const { return due_; }
+  void show(const std::function<std::string()>& text);
+  /// Of a recording. `done` is from 0 to 1.
+  void show_reading(double done);
 
  private:
-  std::string what_;
-  std::chrono::steady_clock::time_point next_;
-  bool on_terminal_;
+  Clock::time_point due_ = Clock::time_point::max();
   bool shown_ = false;
 };
 

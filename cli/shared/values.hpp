@@ -19,8 +19,23 @@ namespace libprof::cli {
 
 int64_t to_integer(std::string_view text, int64_t least, int64_t most);
 
+/// A number of bytes with a unit, B, K, M or G, in either case.
+uint64_t to_size(const std::string& text);
+/// The same, or a number of pages.
+uint64_t to_ring_size(const std::string& text);
+
+/// The one of `choices`, such as "att|intel", that the text is in either case.
+std::string to_choice(const std::string& text, std::string choices);
+
 /// The trimmed items of a comma-separated list, without the empty ones.
 std::vector<std::string> to_list(std::string_view text);
+/// The same, unless there is none.
+std::vector<std::string> to_filled_list(std::string_view text);
+/// Adds to a list that the library splits itself, such as one of events.
+void append_list(std::string& list, const std::string& text);
+
+std::string joined(const std::vector<std::string>& words, std::string_view separator);
+std::string lower_case(const std::string& text);
 
 inline void assign(std::string& target, const std::string& text) { target = text; }
 inline void assign(CpuList& target, const std::string& text) { target = CpuList::parse(text); }
@@ -41,7 +56,7 @@ void assign(std::optional<T>& target, const std::string& text) {
 /// A comma-separated list, to which a repeated flag adds.
 template <class T>
 void assign(std::vector<T>& target, const std::string& text) {
-  for (const std::string& item : to_list(text)) assign(target.emplace_back(), item);
+  for (const std::string& item : to_filled_list(text)) assign(target.emplace_back(), item);
 }
 
 template <class T>

@@ -9,6 +9,7 @@
 #include <libprof/compare.hpp>
 #include <libprof/event.hpp>
 
+#include "cli/shared/terminal.hpp"
 #include "cli/stat/settings.hpp"
 
 namespace libprof::cli {
@@ -56,19 +57,19 @@ int run_comparison(const StatSettings& settings) {
   options.runs = settings.repeat.value_or(options.runs);
   options.warm_up = settings.warm_up.value_or(options.warm_up);
 
-  const bool progress = isatty(STDERR_FILENO) && !settings.quiet && !settings.verbose;
+  std::optional<Progress> progress{std::in_place, !settings.quiet && !settings.verbose};
   const size_t total = (options.runs + options.warm_up) * settings.command.size();
-  options.before_run = [&](size_t) { StatSettings::run_hook(settings.pre, {}); };
+  options.before_run = [&](size_t) { settings.before_run({}); };
   options.after_run = [&, done = size_t{0}](size_t) mutable {
-    StatSettings::run_hook(settings.post, {});
-    if (progress)
-      fmt::print(stderr, "\033[K{}\r",
-                 ++done < total ? fmt::format(" run {} of {}", done, total) : "");
+    settings.after_run({});
+    done++;
+    progress->show([&] { return fmt::format(" run {} of {}", done, total); });
   };
   std::vector<Arguments> commands;
   for (const std::string& command : settings.command) commands.push_back(words_of(command));
   Comparison comparison = compare_commands(commands, options);
   comparison.candidates = settings.command;
+  progress.reset();
 
   StatOutput{settings}.write(to_string(comparison, settings.style));
   if (settings.style.format != CountsStyle::Format::table && !settings.quiet)

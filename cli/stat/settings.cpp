@@ -1,6 +1,7 @@
 #include "cli/stat/settings.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <libprof/counters.hpp>
 
@@ -10,9 +11,9 @@ namespace {
 Manual manual() {
   return {
       .tool = "libprof-stat",
-      .summary = "Count events while a command, a process or the machine runs",
-      .usage = {"[OPTION...] [--] COMMAND [ARGUMENT...]", "[OPTION...] -p PID | -a [COMMAND...]",
-                "[OPTION...] --compare 'COMMAND A' 'COMMAND B'..."},
+      .summary = "count events while a command, a process or the machine runs",
+      .usage = {"[FLAG...] [--] COMMAND [ARGUMENT...]", "[FLAG...] -p PID | -a [COMMAND...]",
+                "[FLAG...] --compare 'COMMAND A' 'COMMAND B'..."},
       .description =
           "Prints the counts on standard error, and ends with the command's status. Without -e it "
           "counts the best events that this machine and this user can have. An event that cannot "
@@ -25,13 +26,11 @@ Manual manual() {
                    {"libprof-stat -p 1234 -I 1000 -x,", "Print CSV for a process every second."},
                    {"libprof-stat --fail-above 2% --compare './old input' './new input'",
                     "Fail if the second command is surely more than 2% slower."}},
-  };
-}
-
-auto adding_to(std::string& list) {
-  return [&list](const std::string& text) {
-    if (to_list(text).empty()) refuse_value("the list is empty");
-    list += (list.empty() ? "" : ",") + text;
+      .status = status_of_command +
+                std::string{" With --compare it is 1 if a command or --fail-above fails."},
+      .environment = {Setting::event_tables},
+      .see_also = {"libprof-check", "libprof-list", "libprof-profile", "libprof-record",
+                   "perf-stat"},
   };
 }
 
@@ -43,16 +42,19 @@ void declare_events(Options& options, StatSettings& s) {
   s.events.declare(options,
                    "Count these events, which libprof-list names, or temporary probes such as "
                    "uprobe:./app:parse. May be repeated.");
-  options.value("metrics,M", "METRICS",
+  options.value("metrics,M", "METRIC,...",
                 "Count what these metrics, metric groups or NAME=FORMULA need, and show them.",
-                adding_to(s.metrics));
+                [&s](const std::string& list) { append_list(s.metrics, list); });
   options.flag("topdown", "Show level 1 of the top-down analysis.",
-               [&s] { adding_to(s.metrics)("TopdownL1"); });
+               [&s] { append_list(s.metrics, "TopdownL1"); });
   options.flag("metric-no-group", "Do not count the events of a metric as a group.",
                s.group_metrics, false);
+  options.always("metric-no-threshold", "Add no events for the thresholds of metrics");
   options.flag("detailed,d", "Add cache events; twice, TLB events; three times, prefetches.",
                [&s] { s.detail++; });
   options.flag("null,n", "Count nothing; only measure the time.", s.null);
+  options.flag("all-user", "Count only user space.", s.user_only);
+  options.always("scale", "Scale up the counts of events that shared a counter");
 }
 
 void declare_timing(Options& options, StatSettings& s) {
@@ -65,12 +67,16 @@ void declare_timing(Options& options, StatSettings& s) {
   options.value("interval-count", "N", "With -I, stop after N intervals.",
                 positive(s.interval_count));
   options.flag("summary", "With -I, also print the totals at the end.", s.summary);
+  options.flag("no-csv-summary", "With -x, do not start the lines of those totals with 'summary'.",
+               s.summary_column, false);
+  options.flag("interval-clear", "With -I, clear the screen before each interval.", s.clears);
   options.value("timeout", "MS", "Stop, and end the command, after MS milliseconds.",
                 positive(s.timeout_ms));
   options.value("delay,D", "MS", "Start counting after MS milliseconds; with -1, on --control.",
                 [&s](const std::string& text) { s.delay_ms = to_integer(text, -1, INT32_MAX); });
   s.control.declare(options, "enable, disable, stop");
   options.value("pre", "SCRIPT", "Run this with sh before each run.", s.pre);
+  options.flag("sync,S", "Write out the file systems' buffers before each run.", s.syncs);
   options.value("post", "SCRIPT", "Run this with sh after each run.", s.post);
 }
 
@@ -86,26 +92,29 @@ void declare_output(Options& options, StatSettings& s) {
   split_flag("per-die", "Add up the CPUs of each die.", Breakdown::die);
   split_flag("per-socket", "Add up the CPUs of each socket.", Breakdown::socket);
   split_flag("per-thread", "Show each thread of -p, -t or -u apart.", Breakdown::thread);
-  options.flag("no-merge", "Show each PMU of an event apart.", s.merge, false);
+  options.flag("no-merge", "Show each PMU of an event apart. On whole CPUs it is the same as -A.",
+               s.merge, false);
+  options.flag("hybrid-merge", "Add up the kinds of cores, as is the default.", s.merge);
 
   const auto choose = [&s](CountsStyle::Format format) {
     if (s.style.format != CountsStyle::Format::table && s.style.format != format)
       refuse_value("-x and -j are different formats");
     s.style.format = format;
   };
-  options.value("field-separator,x", "SEP", "Print CSV with this separator.",
+  options.value("field-separator,x", "TEXT", "Print CSV with this separator.",
                 [&s, choose](const std::string& text) {
                   if (text.empty()) refuse_value("the separator is empty");
                   choose(CountsStyle::Format::csv);
                   s.style.separator = text == "\\t" ? "\t" : text;
                 });
-  options.flag("json-output,j", "Print one JSON object per line.",
+  options.flag("json-output,j", "Print a line of JSON for each count.",
                [choose] { choose(CountsStyle::Format::json); });
-  options.flag("json", "", [choose] { choose(CountsStyle::Format::json); });
-  options.flag("big-num,B", "Separate thousands with commas, as by default.", s.style.group_digits);
+  options.abbreviate("json");
+  options.flag("big-num,B", "Separate thousands with commas, as is the default.",
+               s.style.group_digits);
   options.flag("no-big-num", "Do not separate thousands.", s.style.group_digits, false);
   options.value("output,o", "FILE", "Print to a file.", s.output);
-  options.flag("append", "Add to the file of -o.", s.append);
+  options.flag("append", "Add to the file of -o or --log-fd.", s.append);
   options.value("log-fd", "FD", "Print to an open descriptor.", s.log_fd);
   options.flag("quiet,q", "Print no warnings, and no counts but to -o or --log-fd.", s.quiet);
   options.flag("verbose,v", "Also show each event's attr, raw count and times.", s.verbose);
@@ -126,9 +135,10 @@ StatSettings::Gate to_gate(const std::string& text) {
 void declare_comparison(Options& options, StatSettings& s) {
   options.flag("compare",
                "Take each operand as a command, and compare them with the first in interleaved "
-               "runs (20, or -r). Their output is discarded, unless -v is given.",
+               "runs: 20, unless -r says otherwise. Their output is discarded, unless -v is given.",
                s.compare);
-  options.value("warmup", "N", "With --compare, run each command N times first (2).", s.warm_up);
+  options.value("warmup", "N", "With --compare, run each command N times first. The default is 2.",
+                s.warm_up);
   options.value("fail-above", "[NAME=]PERCENT",
                 "With --compare, end with status 1 if the whole 95% interval of a change is above "
                 "PERCENT. It applies to NAME, or else to wall-time and the events of -e. May be "
@@ -143,9 +153,13 @@ void check(const Options& options, const StatSettings& s) {
   s.target.check(options);
   refuse_if(!s.output.empty() && s.log_fd,
             "--output and --log-fd both say where to print; give one");
-  refuse_if(s.append && s.output.empty(), "--append needs -o");
-  refuse_if(s.interval_count && !s.interval_ms, "--interval-count needs -I");
-  refuse_if(s.summary && !s.interval_ms, "--summary needs -I");
+  refuse_if(s.append && s.output.empty() && !s.log_fd, "--append needs -o or --log-fd");
+  if (!s.interval_ms)
+    options.refuse_any_of({"interval-count", "interval-clear", "summary"}, "needs -I");
+  refuse_if(!s.summary_column && (!s.summary || s.style.format != CountsStyle::Format::csv),
+            "--no-csv-summary needs -x and --summary");
+  refuse_if(s.clears && s.style.format != CountsStyle::Format::table,
+            "--interval-clear is for tables; drop it, or -x and -j");
   refuse_if(s.timeout_ms && s.interval_ms, "--timeout does not go with -I; use --interval-count");
   refuse_if(s.repeat.value_or(1) != 1 && s.interval_ms, "--repeat does not go with -I; give one");
   refuse_if(s.repeat.value_or(1) != 1 && s.command.empty() && !s.timeout_ms,
@@ -162,7 +176,15 @@ void check(const Options& options, const StatSettings& s) {
             "--compare counts whole commands; drop the flags for targets, intervals and splitting");
   refuse_if(s.compare && s.events.has_filters(),
             "with --compare, write a filter as a term: EVENT/filter='EXPRESSION'/");
+  refuse_if(s.compare && s.user_only, "with --compare, add ':u' to each event for --all-user");
   refuse_if(s.compare && s.command.size() < 2, "--compare needs two commands, each in quotes");
+}
+
+void run_hook(const std::string& script, const CommandOptions& options) {
+  if (script.empty()) return;
+  if (const int status = Command{{"/bin/sh", "-c", script}, options}.wait().status)
+    throw Error{std::errc::operation_canceled,
+                fmt::format("'{}' ended with status {}; fix it, or add '|| true'", script, status)};
 }
 
 }  // namespace
@@ -171,17 +193,14 @@ StatSettings::StatSettings(const Arguments& arguments) {
   Options options{manual()};
   declare_events(options, *this);
   target.declare(options);
+  options.value("for-each-cgroup", "NAME,...", "The same as --cgroup.",
+                [this](const std::string& list) { target.add_cgroups(list); });
   declare_timing(options, *this);
   declare_output(options, *this);
   declare_comparison(options, *this);
   command = options.parse(arguments);
   // The commands of --compare are single words, so flags may stand among them.
-  for (size_t i = 0; compare && i < command.size(); i++) {
-    if (!command[i].starts_with('-')) continue;
-    const Arguments rest = options.parse({command.begin() + i, command.end()});
-    command.resize(i);
-    command.insert(command.end(), rest.begin(), rest.end());
-  }
+  if (compare) command = options.parse_anywhere(command);
   check(options, *this);
   if (breakdown == Breakdown::cpu) merge = false;
 }
@@ -194,11 +213,11 @@ std::string StatSettings::event_string() const {
   return events.empty() && !more.empty() ? more.substr(1) : events.text() + more;
 }
 
-void StatSettings::run_hook(const std::string& script, const CommandOptions& options) {
-  if (script.empty()) return;
-  if (const int status = Command{{"/bin/sh", "-c", script}, options}.wait().status)
-    throw Error{std::errc::operation_canceled,
-                fmt::format("'{}' ended with status {}; fix it, or add '|| true'", script, status)};
+void StatSettings::before_run(const CommandOptions& options) const {
+  run_hook(pre, options);
+  if (syncs) sync();
 }
+
+void StatSettings::after_run(const CommandOptions& options) const { run_hook(post, options); }
 
 }  // namespace libprof::cli

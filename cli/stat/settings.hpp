@@ -4,6 +4,7 @@
 
 #include "cli/shared/control.hpp"
 #include "cli/shared/event_flags.hpp"
+#include "cli/shared/output.hpp"
 #include "cli/shared/target_flags.hpp"
 #include "cli/shared/tool.hpp"
 
@@ -21,8 +22,9 @@ struct StatSettings {
 
   /// What to count, as an event string. Empty with only -M, or with -n.
   std::string event_string() const;
-  /// Runs --pre or --post, and throws if it fails.
-  static void run_hook(const std::string& script, const CommandOptions& options);
+  /// These run --pre and --sync, and --post. They throw if a script fails.
+  void before_run(const CommandOptions& options) const;
+  void after_run(const CommandOptions& options) const;
 
   Arguments command;
   TargetFlags target;
@@ -32,6 +34,7 @@ struct StatSettings {
   std::string metrics;
   unsigned detail = 0;
   bool null = false;
+  bool user_only = false;
   bool merge = true;
   bool group_metrics = true;
 
@@ -42,6 +45,7 @@ struct StatSettings {
   int32_t delay_ms = 0;
   std::string pre;
   std::string post;
+  bool syncs = false;
 
   std::optional<Breakdown> breakdown;
   CountsStyle style;
@@ -49,6 +53,8 @@ struct StatSettings {
   bool append = false;
   std::optional<int> log_fd;
   bool summary = false;
+  bool summary_column = true;
+  bool clears = false;
   bool quiet = false;
   bool verbose = false;
 
@@ -61,9 +67,6 @@ struct StatSettings {
 class StatOutput {
  public:
   explicit StatOutput(const StatSettings& settings) : settings_(settings) {}
-  StatOutput(const StatOutput&) = delete;
-  StatOutput& operator=(const StatOutput&) = delete;
-  ~StatOutput();
 
   /// Later calls do nothing.
   void open();
@@ -72,7 +75,7 @@ class StatOutput {
 
  private:
   const StatSettings& settings_;
-  int fd_ = -1;
+  std::optional<Output> output_;
 };
 
 /// --compare. Gives the exit status.

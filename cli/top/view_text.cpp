@@ -45,10 +45,12 @@ std::vector<std::string> TopView::table_lines(size_t first, size_t count, size_t
   if (has_stacks()) lines[0] = fmt::format("{:>9} ", marked(Order::children, "Children"));
   lines[0] += fmt::format("{:>9} ", marked(Order::self, "Self"));
   if (report_.show_samples) lines[0] += fmt::format("{:>9} ", "Samples");
+  if (report_.show_period) lines[0] += fmt::format("{:>13} ", "Period");
   for (const Line& line : shown) {
     const ProfileTable::Row& row = table_->rows()[line.row];
     lines.push_back((has_stacks() ? percent(row.total[0]) : "") + percent(row.self[0]));
     if (report_.show_samples) lines.back() += fmt::format("{:9} ", row.self[0].samples);
+    if (report_.show_period) lines.back() += fmt::format("{:13} ", row.self[0].period);
   }
 
   const std::vector<std::string>& keys = groupings_[0];

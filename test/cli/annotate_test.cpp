@@ -281,8 +281,10 @@ TEST(Mem, NamesTheDataOfPageFaults) {
   ASSERT_EQ(
       run_tool("mem", {"record", "-N", "-e", "page-faults:u", "-c1", "./zeros"}, options).status,
       0);
-  EXPECT_THAT(run_tool("mem", {"report", "-t;", "-s", "symbol_daddr,dso_daddr"}, options).out,
-              HasSubstr(";[.] zeros+0x54321;zeros\n"));
+  EXPECT_THAT(
+      run_tool("mem", {"report", "--field-separator=;", "-s", "symbol_daddr,dso_daddr"}, options)
+          .out,
+      HasSubstr(";[.] zeros+0x54321;zeros\n"));
 }
 
 TEST(Mem, ReportsAsPerfDoes) {
@@ -307,7 +309,7 @@ TEST(Mem, ReportsAsPerfDoes) {
   std::multiset<Words> expected = rows(run(perf));
   ASSERT_EQ(expected.size(), 15U);
   EXPECT_EQ(rows(run_tool("mem", flags)), expected);
-  EXPECT_THAT(run_tool("mem", {"report", "-f", "-t;", "-i", path}).out,
+  EXPECT_THAT(run_tool("mem", {"report", "-f", "--field-separator=;", "-i", path}).out,
               HasSubstr(";mmanager;[.] 0x0000448253ad3300;anon;None;L2 miss;No;N/A;0\n"));
 }
 

@@ -140,7 +140,7 @@ TEST_F(DiffTool, TakesTimesForEachRecordingAndFlagsAfterThem) {
 
 TEST_F(DiffTool, WritesADifferentialFlameGraph) {
   const Outcome outcome =
-      diff({"perf.data.old", "perf.data", "-o", "diff.html", "-o", "diff.folded"});
+      diff({"perf.data.old", "perf.data", "--output", "diff.html", "--output", "diff.folded"});
   ASSERT_EQ(outcome.status, 0) << outcome;
   EXPECT_THAT(outcome.out, HasSubstr("Delta Abs"));
   EXPECT_NE(contents_of(folder() / "diff.html").find("fresh"), std::string::npos);
@@ -153,8 +153,9 @@ TEST_F(DiffTool, SaysWhatIsWrong) {
   const std::pair<std::string, std::string> mistakes[] = {
       {"perf.data missing.data", "missing.data"},
       {"notes.txt", "notes.txt"},
-      {"-o diff.json", "holds no difference"},
-      {"-o diff.html a b c", "two recordings"},
+      {"--output diff.json", "holds no difference"},
+      {"-o diff.html", "name a file with --output"},
+      {"--output diff.html a b c", "two recordings"},
       {"-c cycles", "use delta-abs"},
       {"--stream", "--stream"},
       {"-s parent", "not a sort key"},

@@ -69,8 +69,8 @@ TEST_F(List, RefusesWhatItCannotDo) {
       {{"--unit", "gpu"}, "no PMU 'gpu'"},
       {{"tracepoint"}, "copy of tracefs"},
       {{"--colour"}, "--colour"},
-      {{"sdt"}, "not supported"},
-      {{"-o", "/dev/full"}, "cannot write /dev/full"}};
+      {{"sdt"}, "lacks perf's 'sdt'"},
+      {{"-o", "/dev/full"}, "cannot write to '/dev/full'"}};
   for (const auto& [arguments, message] : cases) {
     const Outcome outcome = list(arguments);
     EXPECT_NE(outcome.status, 0) << message;

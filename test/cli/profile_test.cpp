@@ -18,7 +18,7 @@ class ProfileTool : public testing::TestWithParam<bool> {
 
   /// Without a folder it writes no page, which spares it the debug information.
   static Outcome profile(Words arguments, const std::string& folder = "") {
-    if (folder.empty()) arguments.insert(arguments.begin(), "--no-page");
+    if (folder.empty()) arguments.insert(arguments.begin(), "--no-output");
     return run_tool("profile", arguments, {.folder = folder, .as_nobody = GetParam()});
   }
   static bool sees_kernel() {
@@ -60,7 +60,7 @@ TEST_P(ProfileTool, IncludesTheChildrenOfACompiler) {
   const ScratchFolder folder;
   for (const std::string name : {"libprof/base/stage.hpp", "libprof/base/thread.hpp"})
     folder.write(name, contents_of(source_path(name)));
-  const Outcome outcome = profile({"--top", "9999", "--", "/usr/bin/g++", "-std=c++20", "-I.", "-w",
+  const Outcome outcome = profile({"-E", "9999", "--", "/usr/bin/g++", "-std=c++20", "-I.", "-w",
                                    "-c", "-xc++", "libprof/base/stage.hpp"},
                                   folder.path());
   ASSERT_EQ(outcome.status, 0) << outcome;
@@ -101,7 +101,7 @@ TEST_P(ProfileTool, FollowsAProcessUntilInterrupted) {
   const Process target{busy("spin", 30'000), {.as_nobody = GetParam()}};
   ASSERT_TRUE(is_ready(target));
   const std::string pid = std::to_string(target.pid());
-  Process tool{{tool_path("profile"), "--no-page", "-p", pid}, {.as_nobody = GetParam()}};
+  Process tool{{tool_path("profile"), "--no-output", "-p", pid}, {.as_nobody = GetParam()}};
   const auto ticks = [&] { return std::stoi(words_of(contents_of("/proc/" + pid + "/stat"))[13]); };
   // Its ring is mapped just before sampling begins.
   ASSERT_TRUE(eventually([&] {
@@ -129,7 +129,7 @@ TEST_P(ProfileTool, WritesThePageOrWhatIsAskedFor) {
     flags.insert(flags.end(), app.begin(), app.end());
     return profile(flags, folder.path());
   };
-  EXPECT_EQ(with({"--no-page", "--all-user"}).status, 0);
+  EXPECT_EQ(with({"--no-output", "--all-user"}).status, 0);
   EXPECT_EQ(with({"--wall", "-o", "app.folded", "-o", "app.svg"}).status, 0);
   EXPECT_THAT(contents_of(folder / "app.folded"), ContainsRegex(";main;compute [0-9]+\n"));
   EXPECT_THAT(contents_of(folder / "app.svg"), HasSubstr("[blocked]"));
@@ -177,7 +177,8 @@ TEST_P(ProfileTool, RefusesMistakesBeforeItRunsOrWritesAnything) {
 TEST(GuestProfile, ObservesTheWholeMachine) {
   REQUIRE_GUEST();
   const Process spinner{{"sh", "-c", "while :; do :; done"}};
-  const Outcome outcome = run_tool("profile", {"--no-page", "-a", "-F", "49", "--", "sleep", "2"});
+  const Outcome outcome =
+      run_tool("profile", {"--no-output", "-a", "-F", "49", "--", "sleep", "2"});
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_THAT(outcome.err, ContainsRegex("% +sh +")) << outcome;
 }
@@ -203,7 +204,7 @@ TEST(ProfilingExamples, ProfileThemselves) {
 TEST(ProfilingExamples, HaveTheHotSpotOfTheCaseStudy) {
   REQUIRE(may_sample(), "this user may not sample");
   const Outcome outcome = run_tool(
-      "profile", {"--no-page", "--top", "1", "--", build_path("examples/median"), "100000"});
+      "profile", {"--no-output", "-E", "1", "--", build_path("examples/median"), "100000"});
   EXPECT_THAT(outcome.out, ContainsRegex("^(49|50)[0-9]\n"));
   EXPECT_THAT(outcome.err, ContainsRegex("% +median +libc.so.6 "));
 }

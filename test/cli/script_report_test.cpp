@@ -241,32 +241,5 @@ TEST(Tools, TellOfUnwindingAndOfTheDefaultTarget) {
   }
 }
 
-TEST(Dispatcher, KnowsEveryTool) {
-  const std::string libprof = build_path("cli/libprof");
-  EXPECT_THAT(run({libprof, "version"}).out, testing::MatchesRegex("libprof version [0-9.]+\n"));
-  const std::string help = run({libprof, "help"}).out;
-  for (const std::string& tool : words_of(run({libprof, "--list-cmds"}).out)) {
-    if (tool == "help" || tool == "version") continue;
-    EXPECT_THAT(help, HasSubstr("\n  " + tool + " "));
-    EXPECT_THAT(run({libprof, "help", tool}).out, HasSubstr("Examples:\n  "));
-    EXPECT_THAT(run({libprof, tool, "--help-man"}).out, testing::StartsWith(".TH libprof"));
-  }
-  const Outcome unknown = run({libprof, "stats"});
-  EXPECT_EQ(unknown.status, 129);
-  EXPECT_THAT(unknown.err, HasSubstr("'stats' is not a tool"));
-}
-
-TEST(Completion, OffersToolsFlagsAndEvents) {
-  const auto offers = [](const std::string& line, const std::string& word) {
-    return lines_of(run({"bash", "-c", R"(source "$0/libprof.bash"; COMP_LINE=$1 COMP_POINT=${#1}
-                                          _libprof "$0/libprof" "$2"; printf '%s\n' "${COMPREPLY[@]}")",
-                         build_path("cli"), line, word})
-                        .out);
-  };
-  EXPECT_EQ(offers("libprof repo", "repo"), Words{"report"});
-  EXPECT_EQ(offers("libprof report --percent-", "--percent-"), Words{"--percent-limit"});
-  EXPECT_EQ(offers("libprof stat -e cs,task-c", "cs,task-c"), Words{"cs,task-clock"});
-}
-
 }  // namespace
 }  // namespace libprof::test

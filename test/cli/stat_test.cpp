@@ -125,7 +125,8 @@ TEST(Stat, IntervalsAddUpAndLimitsEndTheCommand) {
   const Rows rows = rows_of(stat("-x; -e faults -I 1 --summary " + busy() + " faults 20000").err);
   double sum = 0;
   for (size_t row = 0; row + 1 < rows.size(); row++) sum += number(rows, row, 1);
-  EXPECT_EQ(sum, number(rows, rows.size() - 1, 0));
+  EXPECT_EQ(sum, number(rows, rows.size() - 1, 1));
+  EXPECT_EQ(rows.back()[0], "summary");
   EXPECT_NEAR(sum, 20'100, 100);
   EXPECT_EQ(rows_of(stat("-x; -e faults -I 5 --interval-count 3 sleep 500").err).size(), 3U);
   EXPECT_EQ(stat("--timeout 10 sleep 500").status, 0);

@@ -1,0 +1,138 @@
+#include "cli/record/settings.hpp"
+
+#include <fmt/core.h>
+
+#include "cli/shared/sampling_flags.hpp"
+#include "cli/shared/symbol_flags.hpp"
+
+namespace libprof::cli {
+namespace {
+
+Manual manual() {
+  return {
+      .tool = "libprof-record",
+      .summary = "sample a command, running processes or the whole machine into perf.data",
+      .usage = {"[FLAG...] [--] COMMAND [ARGUMENT...]", "[FLAG...] -p PID",
+                "[FLAG...] [-a]   (all CPUs, the default)"},
+      .description =
+          "Samples until the command or the processes end, or until it is interrupted. Without a "
+          "target or a command it samples all CPUs. Without -e it samples cycles or, where there "
+          "is no PMU, cpu-clock, and says which.\n\n"
+          "libprof and perf both read the file, also after the recorder was killed or the disk "
+          "filled up: it then lacks at most the last quarter of a second. Samples that were lost, "
+          "and CPU time that has none, are reported at the end. The exit status is the command's.",
+      .examples =
+          {{"libprof-record --call-graph unwind -- ./app",
+            "Sample a program and its children, with stacks that need no frame pointers."},
+           {"libprof-record -F 999 -p 1234 -- sleep 10",
+            "Sample a running process for 10 seconds."},
+           {"libprof-record -e page-faults -c 1 -d ./app",
+            "Record the address of each page fault."},
+           {"libprof-record -a -g --overwrite --switch-output",
+            "Keep the last moments in memory, and save them to a new file on each SIGUSR2."},
+           {"libprof-record -o - ./app | libprof-script -i -", "Print the samples as they come."}},
+      .status = status_of_command,
+      .environment = {Setting::event_tables, Setting::build_id_cache},
+      .see_also = {"libprof-export", "libprof-list", "libprof-profile", "libprof-report",
+                   "libprof-script", "perf-record"}};
+}
+
+void set_delay(RecordSettings& settings, const std::string& text) {
+  settings.toggles.clear();
+  settings.recorder.sampling.enabled = text == "0";
+  if (text == "-1" || text == "0") return;
+  const auto add = [&toggles = settings.toggles](std::string_view time) {
+    toggles.emplace_back(to_integer(time, toggles.empty() ? 0 : toggles.back().count(), INT32_MAX));
+  };
+  if (text.find('-') == std::string::npos) return add(text);
+  for (const std::string& range : to_list(text)) {
+    const size_t dash = range.find('-');
+    if (dash == 0 || dash == std::string::npos)
+      refuse_value(fmt::format("'{}' is not a range of milliseconds such as 10-20", range));
+    add(range.substr(0, dash));
+    add(range.substr(dash + 1));
+  }
+}
+
+void set_switch(RecordSettings& settings, const std::string& when) {
+  constexpr int seconds[] = {1, 60, 3600, 86400};
+  settings.recorder.timestamp_filename = true;
+  const size_t unit = std::string_view{"smhd"}.find(when.empty() ? '?' : when.back());
+  if (when == "signal")
+    settings.switch_on_signal = true;
+  else if (when.find_first_of("0123456789") != 0 ||
+           when.find_last_of("0123456789") + 2 != when.size())
+    refuse_value("write 'signal', a size such as 100M, or a time such as 30s, 5m, 1h or 1d");
+  else if (unit == std::string::npos)
+    settings.recorder.switch_size = to_size(when);
+  else
+    settings.recorder.switch_interval = std::chrono::seconds{
+        to_integer(when.substr(0, when.size() - 1), 1, 100'000) * seconds[unit]};
+}
+
+void add_output_flags(Options& options, RecordSettings& settings) {
+  RecorderOptions& recorder = settings.recorder;
+  options.value("output,o", "FILE",
+                "Write to FILE in place of perf.data, keeping an existing one as FILE.old. With "
+                "'-', write to standard output, and send the command's to standard error.",
+                recorder.output);
+  options.add("compression-level,z", Option::Value::attached, "LEVEL",
+              "Compress with zstd, at level 1 or up to 22.", [&recorder](const auto& text) {
+                recorder.compression_level =
+                    static_cast<int>(to_integer(text.value_or("1"), 0, 22));
+              });
+  add_cache_flag(options, recorder.cache_folder);
+  options.flag("no-buildid-cache,N", "Do not copy the binaries that were hit into that cache.",
+               [&recorder] { recorder.cache_folder = ""; });
+  options.flag("no-buildid,B", "Neither list nor copy the binaries that were hit.",
+               recorder.build_ids, false);
+  options.value("max-size", "SIZE", "End the recording, and the command, at a size such as 100M.",
+                [&recorder](const std::string& text) { recorder.max_size = to_size(text); });
+  options.flag("overwrite",
+               "Keep only the newest samples that fit in the rings (-m), and write them on SIGUSR2 "
+               "and at the end.",
+               recorder.sampling.overwrite);
+  options.add("switch-output", Option::Value::attached, "signal|SIZE|TIME",
+              "Finish the file as FILE.TIMESTAMP and start another: on SIGUSR2, at a size such as "
+              "100M, or after a time such as 30s, 5m, 1h or 1d.",
+              [&settings](const auto& text) { set_switch(settings, text.value_or("signal")); });
+  options.value("switch-max-files", "N", "Keep only the newest N of those files.",
+                recorder.max_files);
+  options.flag("timestamp-filename", "Finish the file as FILE.TIMESTAMP.",
+               recorder.timestamp_filename);
+}
+
+void add_flags(Options& options, RecordSettings& settings) {
+  settings.events.declare(options,
+                          "Sample these events, which libprof-list names, or temporary probes such "
+                          "as uprobe:./app:parse.");
+  settings.target.declare(options);
+  add_sampling_flags(options, settings.recorder.sampling);
+  add_sample_field_flags(options, settings.recorder.sampling);
+  add_output_flags(options, settings);
+  options.value("delay,D", "MS|FROM-TO,...",
+                "Start sampling after MS milliseconds, or sample only in these ranges. With -1, "
+                "wait for --control.",
+                [&settings](const std::string& text) { set_delay(settings, text); });
+  settings.control.declare(options, "enable [EVENT], disable [EVENT], snapshot, evlist, stop");
+  options.always("no-bpf-event", "Leave out the code of BPF programs");
+  options.always("timestamp-boundary", "Note the times of the first and the last sample");
+  options.flag("dry-run", "Check the flags, and record nothing.", settings.dry_run);
+  options.flag("quiet,q", "Print nothing but errors.", settings.quiet);
+  options.flag("verbose,v", "Print the attr of each event as it was opened.", settings.verbose);
+}
+
+}  // namespace
+
+RecordSettings::RecordSettings(const Arguments& arguments) {
+  Options options{manual()};
+  add_flags(options, *this);
+  command = options.parse(arguments);
+  target.check(options);
+  if (recorder.max_files && !recorder.timestamp_filename)
+    options.refuse("--switch-max-files needs --switch-output");
+  recorder.command_line = {"libprof", "record"};
+  recorder.command_line.insert(recorder.command_line.end(), arguments.begin(), arguments.end());
+}
+
+}  // namespace libprof::cli

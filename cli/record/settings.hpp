@@ -1,0 +1,33 @@
+#pragma once
+
+#include <chrono>
+#include <deque>
+
+#include <libprof/recorder.hpp>
+
+#include "cli/shared/control.hpp"
+#include "cli/shared/event_flags.hpp"
+#include "cli/shared/target_flags.hpp"
+#include "cli/shared/tool.hpp"
+
+namespace libprof::cli {
+
+/// libprof-record's command line.
+struct RecordSettings {
+  /// Throws for a mistake, and for flags that contradict each other.
+  explicit RecordSettings(const Arguments& arguments);
+
+  Arguments command;
+  EventFlags events;
+  RecorderOptions recorder;
+  TargetFlags target{/*threads_inherit=*/false};
+  Control control;
+  /// The times after the start at which sampling goes on, off, on and so on.
+  std::deque<std::chrono::milliseconds> toggles;
+  bool switch_on_signal = false;
+  bool quiet = false;
+  bool verbose = false;
+  bool dry_run = false;
+};
+
+}  // namespace libprof::cli

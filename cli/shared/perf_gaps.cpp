@@ -1,0 +1,119 @@
+#include "cli/shared/perf_gaps.hpp"
+
+#include <string>
+
+namespace libprof::cli {
+namespace {
+
+struct Gap {
+  /// Both are lists separated by spaces. "libprof" is the dispatcher.
+  std::string_view tools;
+  std::string_view words;
+  std::string_view way_out;
+};
+
+// docs/perf-flags.md has the same, and the tests hold the two together.
+constexpr Gap gaps[] = {
+    {"libprof", "bench", "to time commands against each other, use 'libprof stat --compare'"},
+    {"libprof", "c2c",
+     "use 'libprof mem record', and then 'libprof mem report --sort dcacheline,snoop,sym'"},
+    {"libprof", "config", "pass flags instead, since libprof reads no '.perfconfig'"},
+    {"libprof", "daemon", "run 'libprof record --switch-output' as a service"},
+    {"libprof", "data", "convert with 'libprof script --json' or 'libprof export'"},
+    {"libprof", "ftrace", "to time a function, use 'libprof latency'"},
+    {"libprof", "inject",
+     "leave it out for build ids and jitdump files, which are read without it"},
+    {"libprof", "iostat", "count the uncore PMUs' events with 'libprof stat -a -e'"},
+    {"libprof", "kallsyms", "search '/proc/kallsyms'"},
+    {"libprof", "kmem", "record the tracepoints 'kmem:*' with 'libprof record -g'"},
+    {"libprof", "kvm",
+     "count the tracepoints 'kvm:*' with 'libprof stat', or profile in the guest"},
+    {"libprof", "kwork", "record the tracepoints 'irq:*,workqueue:*' with 'libprof record'"},
+    {"libprof", "lock", "see where threads wait with 'libprof profile --wall'"},
+    {"libprof", "sched",
+     "see where threads wait with 'libprof profile --wall', or record the tracepoints 'sched:*'"},
+    {"libprof", "test", "see what works on this machine with 'libprof check'"},
+    {"libprof", "timechart", "the page of 'libprof export' has a timeline"},
+    {"libprof", "-p --paginate", "pipe the output into a pager"},
+
+    {"annotate report", "--tui --gtk", "'libprof export' makes a page to explore"},
+    {"annotate diff report", "-D --dump-raw-trace", "use 'libprof script -D'"},
+    {"annotate report script top", "--addr2line --addr2line-style --objdump --unwind-style",
+     "drop it, since libprof runs no other program and has one unwinder"},
+    {"report top", "-M --disassembler-style --asm-raw --source --prefix --prefix-strip",
+     "give it to 'libprof annotate'"},
+    {"report top", "-H --hierarchy", "sort by one key, and then filter by a row's value"},
+    {"record top trace", "--proc-map-timeout", "drop it, since mappings are read to their end"},
+
+    {"annotate", "--stdio2", "use '--stdio'"},
+    {"annotate", "-l --print-line", "list the hottest lines with 'libprof report --sort srcline'"},
+    {"buildid-cache", "--target-ns", "name the file under '/proc/PID/root'"},
+    {"buildid-list", "-m --kernel-maps", "'-k' prints the kernel's own"},
+    {"check", "feature", "'libprof check' without it shows what works on this machine"},
+    {"list", "--cputype", "name the PMU with '--unit'"},
+    {"list", "sdt", "list a file's markers with 'libprof probe -x FILE -F'"},
+    {"probe", "--filter", "give '-F' a glob"},
+
+    {"record", "--off-cpu --off-cpu-thresh --latency",
+     "see where threads wait with 'libprof profile --wall'"},
+    {"record", "-r --realtime --aio --affinity --threads --mmap-flush",
+     "if samples are lost, enlarge the rings with '-m'"},
+    {"record", "--no-buffering", "drop it, since the output is written every 80 ms"},
+    {"record", "--per-thread", "'-i' leaves out new threads and children"},
+    {"record", "--data-mmap", "'-d' records the mappings of data too"},
+    {"record", "-n --no-samples", "count with 'libprof stat'"},
+    {"record", "--tail-synthesize", "drop it, since '--overwrite' keeps threads and mappings"},
+
+    {"report", "--symbol-filter", "name whole functions with '-S'"},
+    {"report", "-p --parent -x --exclude-other",
+     "see who calls a function with '-S FUNCTION -g callee'"},
+    {"report", "--tasks --mmaps", "use 'libprof script --show-task-events --show-mmap-events'"},
+    {"report", "--socket-filter", "name the socket's CPUs with '-C'"},
+    {"report", "-w --column-widths", "separate the columns with '-t'"},
+    {"report", "--percent-type", "give it to 'libprof annotate'"},
+
+    {"script", "-s --script -g --gen-script -l --list --dlfilter --dlarg --list-dlfilters",
+     "pipe '--json' into your script"},
+    {"script", "record report", "pipe '--json' into your script"},
+    {"script", "--dump-unsorted-raw-trace", "'-D' prints the records in time order"},
+    {"script", "--stop-bt", "cut stacks with '--max-stack'"},
+
+    {"stat", "record report", "save the counts with '-x, -o FILE' or '-j -o FILE'"},
+    {"stat", "--all-kernel", "add ':k' to each event"},
+    {"stat", "--metric-only", "take 'metric-value' from the output of '-j'"},
+    {"stat", "--td-level", "name the level, as in '-M TopdownL2'"},
+    {"stat", "--per-node --per-cluster --per-cache",
+     "split the counts with '--per-socket', '--per-die', '--per-core' or '-A'"},
+    {"stat", "--cputype --pmu-filter", "name the PMU in the event, as in 'cpu_core/cycles/'"},
+    {"stat", "--no-scale", "'-v' shows the raw counts"},
+    {"stat", "--table", "'--compare' shows the spread of repeated runs"},
+    {"stat", "--percore-show-thread", "use '--per-core'"},
+
+    {"top", "-f --count-filter", "use '--percent-limit'"},
+    {"top", "--filter", "write it as a term, 'EVENT/filter=EXPRESSION/'"},
+    {"top", "--sym-annotate", "record, and use 'libprof annotate'"},
+
+    {"trace", "record -i --input",
+     "save the calls with '--json -o FILE', or record the tracepoints 'raw_syscalls:*'"},
+    {"trace", "-f --force", "drop it; unlike strace, it follows children anyway"},
+    {"trace", "-F --pf", "use 'libprof record -e page-faults -c 1 -d'"},
+    {"trace", "--call-graph --max-stack --min-stack --kernel-syscall-graph --filter",
+     "give 'libprof record' a tracepoint such as 'syscalls:sys_enter_read'"},
+    {"trace", "--sched", "see where threads wait with 'libprof profile --wall'"}};
+
+bool is_listed(std::string_view list, std::string_view word) {
+  return word.find(' ') == word.npos &&
+         (' ' + std::string{list} + ' ').find(' ' + std::string{word} + ' ') != std::string::npos;
+}
+
+}  // namespace
+
+std::optional<std::string_view> way_out(std::string_view tool, std::string_view word) {
+  // Without a hyphen, this leaves "libprof" whole.
+  tool.remove_prefix(tool.find('-') + 1);
+  for (const Gap& gap : gaps)
+    if (is_listed(gap.tools, tool) && is_listed(gap.words, word)) return gap.way_out;
+  return std::nullopt;
+}
+
+}  // namespace libprof::cli

@@ -1,0 +1,133 @@
+// What the smaller flags do, and the keys of libprof's own JSON.
+
+#include <gmock/gmock.h>
+
+#include <set>
+
+#include "test/support/process.hpp"
+#include "test/support/recorded.hpp"
+
+namespace libprof::test {
+namespace {
+
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+using testing::StartsWith;
+
+class SmallFlags : public testing::Test {
+ protected:
+  void SetUp() override { REQUIRE(may_sample(), "needs perf events"); }
+
+  /// Runs a line of sh, in which $BUSY is a workload.
+  Outcome shell(const std::string& line) const {
+    const Outcome outcome = run({"sh", "-ec", "PATH=$TOOLS:$PATH; " + line},
+                                {.folder = folder.path(),
+                                 .environment = {"TOOLS=" + build_path("cli"),
+                                                 "BUSY=" + workload("busy.c", "cc -O2 -pthread")}});
+    EXPECT_EQ(outcome.status, 0) << line << '\n' << outcome;
+    return outcome;
+  }
+
+  ScratchFolder folder;
+};
+
+TEST_F(SmallFlags, StatCountsOnlyUserSpaceUnderTheSameNames) {
+  const std::string text = shell(
+                               "libprof stat --all-user -v -x, -e '{faults,minor-faults},"
+                               "duration_time' $BUSY faults 3000")
+                               .err;
+  EXPECT_THAT(text, ContainsRegex("\n3[0-9]{3},,faults,[^\n]*\n3[0-9]{3},,minor-faults,"));
+  EXPECT_THAT(text, ContainsRegex("minor-faults: [^\n]*exclude_kernel: 1"));
+}
+
+TEST_F(SmallFlags, StatShapesItsIntervals) {
+  const std::string stat = "libprof stat -e faults:u -I 5 --interval-count 2 ";
+  EXPECT_THAT(lines_of(shell(stat + "-x, --summary sleep 500").err).at(2), StartsWith("summary,"));
+  EXPECT_THAT(lines_of(shell(stat + "-x, --summary --no-csv-summary sleep 500").err).at(2),
+              ContainsRegex("^[0-9]+,,faults"));
+  EXPECT_THAT(lines_of(shell(stat + "--interval-clear sleep 500").err),
+              testing::Contains(StartsWith("\x1b[H\x1b[2J#")).Times(2));
+}
+
+TEST_F(SmallFlags, StatAppendsToADescriptor) {
+  folder.write("log", "before\n");
+  shell("libprof stat -e faults:u -x, --log-fd 3 --append true 3<>log");
+  EXPECT_THAT(contents_of(folder / "log"), ContainsRegex("^before\n[0-9]+,,faults"));
+}
+
+TEST_F(SmallFlags, StatSyncsBeforeEachRun) {
+  REQUIRE(!find_program("strace").empty(), "strace is not installed");
+  // The call is only noted, since the real one waits for all the machine's disks.
+  const Outcome traced = run({"strace", "-e", "trace=sync", "-e", "inject=sync:retval=0", "-E",
+                              "ASAN_OPTIONS=detect_leaks=0", tool_path("stat"), "-nSr2", "true"});
+  EXPECT_THAT(lines_of(traced.err), testing::Contains(StartsWith("sync()")).Times(2)) << traced;
+}
+
+TEST_F(SmallFlags, ThreadsPassEventsOnToTheirChildrenExceptInRecord) {
+  // The shell is the thread, and its child starts only once it is being observed.
+  const auto observe = [&](const std::string& tool) {
+    return shell(
+               "rm -f go done; mkfifo go done; (read _ <go; $BUSY faults 3000; echo >done) & "
+               "libprof " +
+               tool + " -e faults:u -t $! sh -c 'echo >go; read _ <done'")
+        .err;
+  };
+  EXPECT_THAT(observe("stat -x,"), ContainsRegex("(^|\n)3[0-9]{3},,faults"));
+  EXPECT_THAT(observe("stat -x, -i"), ContainsRegex("(^|\n)[0-9]{1,3},,faults"));
+  EXPECT_THAT(observe("record -N -c1"), ContainsRegex("\\([0-9]{1,3} samples"));
+  EXPECT_THAT(observe("record -N -c1 --inherit"), ContainsRegex("\\(3[0-9]{3} samples"));
+}
+
+TEST_F(SmallFlags, RecordTakesACacheAndTheSourcesOfData) {
+  const std::string record = " -q -e faults:u -c1 --timestamp-boundary $BUSY faults 9; ";
+  shell("libprof record --buildid-dir own" + record +
+        "libprof --buildid-dir outer record "
+        "--sample-mem-info" +
+        record);
+  for (const std::string cache : {"own", "outer"})
+    EXPECT_THAT(shell("libprof buildid-cache -l --buildid-dir " + cache).out, HasSubstr("/busy"));
+  EXPECT_THAT(shell("libprof evlist -v").out,
+              testing::AllOf(HasSubstr("DATA_SRC"), Not(HasSubstr("ADDR"))));
+  EXPECT_THAT(shell("libprof report --header-only").out, ContainsRegex("last sample : [1-9]"));
+}
+
+TEST_F(SmallFlags, ReportsTakeMoreKeysAndMemTakesItsTypeAnywhere) {
+  shell("libprof record -qN -e faults:u -c1 --sample-cpu $BUSY faults 9");
+  EXPECT_THAT(shell("libprof report --sort +cpu").out,
+              ContainsRegex("Overhead +Command +Shared Object +Symbol +CPU"));
+  EXPECT_THAT(shell("libprof mem report -t load -s comm").out, ContainsRegex("Samples +Command"));
+  EXPECT_THAT(shell("libprof mem -C 4000 report -s comm").err, HasSubstr("no samples to show"));
+  EXPECT_EQ(shell("libprof script -j").out, shell("libprof script --json").out);
+}
+
+TEST_F(SmallFlags, TopShowsPeriodsAndCutsStacks) {
+  const std::string top = "libprof top -e faults:u -c 7 -d 1000 --show-total-period -E 99 ";
+  const auto has_callers = ContainsRegex("[1-9][0-9.]*% +0.00%");
+  EXPECT_THAT(shell(top + "$BUSY faults 700").out,
+              testing::AllOf(HasSubstr("Period"), has_callers));
+  EXPECT_THAT(shell(top + "--max-stack 1 $BUSY faults 700").out,
+              testing::AllOf(HasSubstr("busy"), Not(has_callers)));
+}
+
+TEST_F(SmallFlags, EvlistShowsTheFieldsOfTracepoints) {
+  REQUIRE(run_tool("record", {"-N", "-e", "sched:sched_process_exec", "true"}).status == 0,
+          "tracepoints cannot be recorded");
+  shell("libprof record -qN -e sched:sched_process_exec,cpu-clock true");
+  EXPECT_EQ(shell("libprof evlist --trace-fields").out,
+            "sched:sched_process_exec: trace_fields: filename,pid,old_pid\n"
+            "cpu-clock: (not a tracepoint)\n");
+  EXPECT_THAT(shell("libprof evlist -F --trace-fields").out,
+              StartsWith("sched:sched_process_exec: sample_period=1, trace_fields: filename,"));
+}
+
+TEST_F(SmallFlags, TypeTakesFlagsAfterItsNames) {
+  folder.write("pair.c", "struct pair { char a[32], b[32]; } pair; int main() {}");
+  shell("cc -g pair.c -o pair");
+  const std::string type = "libprof type 'struct pair' -x pair --debug-format DWARF ";
+  EXPECT_THAT(shell(type + "--cache-lines=32").out, HasSubstr("line 1"));
+  EXPECT_THAT(shell(type + "--cache-lines=0").out, Not(HasSubstr("line 1")));
+}
+
+}  // namespace
+}  // namespace libprof::test
