@@ -156,6 +156,20 @@ TEST(ManualCommands, InTheTextUseFlagsThatExist) {
     }
 }
 
+TEST(ManualCommands, LongFlagsOnTheirOwnAreSomeTools) {
+  // Of Docker, Node.js and perf.
+  std::set<std::string> known = {"--cap-add", "--kcore", "--perf-basic-prof"};
+  for (const std::string& tool : tool_names())
+    for (const std::string& flag : words_of(run_tool(tool, {"--list-opts"}).out))
+      known.insert(flag);
+  for (const ManualPage& page : manual_pages())
+    for (const auto& [text, line] : page.code_spans) {
+      if (!text.starts_with("--") || page.path == "docs/perf-flags.md") continue;
+      EXPECT_TRUE(known.contains(text.substr(0, text.find_first_of(" ="))))
+          << page.place(line) << ": " << text;
+    }
+}
+
 TEST(ManualCommands, InEachToolsHelpAreWellFormed) {
   Words tools = tool_names();
   tools.emplace_back();
