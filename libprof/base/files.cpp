@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -103,8 +104,15 @@ size_t read_at(int fd, uint64_t offset, std::span<std::byte> buffer, std::string
 void write_all(int fd, Bytes bytes, std::string_view name) {
   while (!bytes.empty()) {
     const ssize_t put = retry_interrupted([&] { return write(fd, bytes.data(), bytes.size()); });
-    if (const int error = errno; put < 0) fail_errno(error, "cannot write {}", printable(name));
-    bytes = bytes.subspan(static_cast<size_t>(put));
+    if (put >= 0) {
+      bytes = bytes.subspan(static_cast<size_t>(put));
+    } else if (const int error = errno; error == EAGAIN) {
+      // Any process that shares a pipe or a terminal can make it non-blocking for all.
+      pollfd writable{fd, POLLOUT, 0};
+      poll(&writable, 1, -1);
+    } else {
+      fail_errno(error, "cannot write {}", printable(name));
+    }
   }
 }
 

@@ -1,5 +1,6 @@
 sources += files(
   'attr.cpp',
+  'caller.cpp',
   'cpu_list.cpp',
   'descriptor.cpp',
   'error.cpp',

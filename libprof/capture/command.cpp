@@ -1,3 +1,4 @@
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -9,6 +10,7 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 
 #include <libprof/command.hpp>
 
@@ -61,6 +63,21 @@ std::string find_program(const std::string& name) {
                                              : "check its spelling, or give its path");
 }
 
+/// Does now what `exec` will do. Or else, for as long as it is held, the child would keep the
+/// host's pipes from ending, its locks taken and its probes in use.
+void close_what_exec_closes(int kept) {
+  const Descriptor folder{open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+  alignas(dirent64) char entries[4096];
+  for (ssize_t size = 0; (size = getdents64(folder.get(), entries, sizeof entries)) > 0;)
+    for (const char* next = entries; next < entries + size;) {
+      const int fd = parse_integer<int>(next + offsetof(dirent64, d_name)).value_or(kept);
+      if (fd != kept && fd != folder.get() && fcntl(fd, F_GETFD) == FD_CLOEXEC) close(fd);
+      uint16_t length = 0;
+      std::memcpy(&length, next + offsetof(dirent64, d_reclen), sizeof length);
+      next += length;
+    }
+}
+
 /// Between fork and exec only async-signal-safe calls are allowed: the host may have threads.
 [[noreturn]] void hold_then_exec(int channel, const char* path, char* const* arguments,
                                  const CommandOptions& options, sigset_t mask) {
@@ -77,6 +94,8 @@ std::string find_program(const std::string& name) {
   if (channel <= STDERR_FILENO) channel = fcntl(channel, F_DUPFD_CLOEXEC, streams.size());
   for (int stream = 0; stream <= STDERR_FILENO; stream++)
     if (streams[stream] >= 0) dup2(streams[stream], stream);
+  // The program may be named by such a descriptor, as one in a memfd is.
+  if (!std::strstr(path, "/fd/")) close_what_exec_closes(channel);
   if (rlimit limit{}; options.descriptor_limit && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
     limit.rlim_cur = std::min<rlim_t>(*options.descriptor_limit, limit.rlim_max);
     setrlimit(RLIMIT_NOFILE, &limit);
@@ -111,16 +130,25 @@ struct Command::State {
   bool reaped = false;
 
   ~State() {
-    if (pid < 0 || reaped || owner != getpid()) return;
-    kill(pid, SIGKILL);
-    retry_interrupted([&] { return waitpid(pid, nullptr, 0); });
+    if (pid >= 0 && owner == getpid() && send_signal(SIGKILL))
+      retry_interrupted([&] { return waitpid(pid, nullptr, 0); });
+  }
+
+  /// If the host has reaped the child, its pid may be another process's by now.
+  bool send_signal(int number) const {
+    if (reaped) return false;
+    if (pidfd && syscall(SYS_pidfd_send_signal, pidfd.get(), number, nullptr, 0) == 0) return true;
+    if (pidfd && errno == ESRCH) return false;
+    kill(pid, number);
+    return true;
   }
 
   void reap(int flags) {
     if (result) return;
     int status = 0;
     rusage usage{};
-    const pid_t found = retry_interrupted([&] { return wait4(pid, &status, flags, &usage); });
+    const pid_t found =
+        reaped ? -1 : retry_interrupted([&] { return wait4(pid, &status, flags, &usage); });
     if (found == 0) return;
     reaped = true;
     if (found < 0)
@@ -147,6 +175,11 @@ Command::Command(std::vector<std::string> arguments, const CommandOptions& optio
     : state_(std::make_unique<State>()) {
   if (arguments.empty() || arguments.front().empty())
     fail(std::errc::invalid_argument, "the command is empty; name a program");
+  for (const int fd : {options.input, options.output, options.error})
+    if (fd >= 0 && fcntl(fd, F_GETFD) < 0)
+      fail(std::errc::bad_file_descriptor,
+           "descriptor {} cannot be a stream of '{}': it is not open; give an open one, or -1", fd,
+           printable(arguments.front()));
   State& state = *state_;
   state.path = find_program(arguments.front());
   state.arguments = std::move(arguments);
@@ -204,9 +237,7 @@ void Command::start() {
   refuse_program(error, path());
 }
 
-void Command::send_signal(int signal) noexcept {
-  if (!state_->reaped) kill(state_->pid, signal);
-}
+void Command::send_signal(int signal) noexcept { state_->send_signal(signal); }
 
 CommandResult Command::wait() {
   start();

@@ -2,7 +2,6 @@
 
 #include <sched.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -58,18 +57,6 @@ uint64_t time_between(uint64_t before, uint64_t after) {
 
 }  // namespace
 
-ForkDetector::ForkDetector()
-    : page_(page_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS), pid_(getpid()) {
-  if (page_ && madvise(page_.bytes().data(), page_size(), MADV_WIPEONFORK) == 0)
-    page_.bytes()[0] = std::byte{1};
-  else
-    page_ = {};
-}
-
-bool ForkDetector::in_child() const noexcept {
-  return page_ ? page_.bytes()[0] == std::byte{0} : getpid() != pid_;
-}
-
 CounterSet::~CounterSet() {
   if (!fork_.in_child()) return;
   for (Group& group : groups_)
@@ -110,8 +97,7 @@ void CounterSet::read_clocks(uint64_t* words) noexcept {
   for (Group& group : groups_) {
     if (pass != every_pass && group.pass != pass) continue;
     uint64_t* words = reading + group.offset;
-    if (!group.pages.empty() && pthread_equal(pthread_self(), opener_thread_) &&
-        read_pages(group, words))
+    if (!group.pages.empty() && calling_thread_id() == opener_thread_ && read_pages(group, words))
       continue;
     const int fd = group.members[0].get();
     const size_t size = group.word_count() * sizeof *words;

@@ -1,25 +1,13 @@
 #pragma once
 
-#include <pthread.h>
-
 #include <map>
 
 #include <libprof/counters.hpp>
 
+#include "libprof/base/caller.hpp"
 #include "libprof/capture/counter_plan.hpp"
 
 namespace libprof::inline v0 {
-
-/// Tells a forked child from the process that made this, without a system call.
-class ForkDetector {
- public:
-  ForkDetector();
-  bool in_child() const noexcept;
-
- private:
-  MemoryMap page_;  // which the kernel clears in a child
-  int pid_;
-};
 
 /// The kernel's side of Counters: open groups, and their readings as flat arrays of words. A
 /// reading has the three times of ToolEvent, and then what `read` gives for each group.
@@ -93,7 +81,7 @@ class CounterSet {
   bool reads_wall_time_ = false;
   bool reads_cpu_time_ = false;
   uint64_t last_cpu_time_[2] = {};
-  pthread_t opener_thread_ = pthread_self();
+  int opener_thread_ = calling_thread_id();
   ForkDetector fork_;
 };
 

@@ -1,4 +1,3 @@
-#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -67,10 +66,13 @@ EventList parse_leniently(std::string_view text, const CounterOptions& options,
   for (const std::string_view item : top_level_items(text)) {
     try {
       events.append(parse_events(item, {.resolvers = options.resolvers}));
+      continue;
     } catch (const Error& error) {
       failures.emplace(events.size(), error);
-      events.append(Event{Attr{}, std::string{item}});
+    } catch (const std::exception& error) {  // of the caller's own resolver
+      failures.try_emplace(events.size(), std::errc::invalid_argument, error.what());
     }
+    events.append(Event{Attr{}, std::string{item}});
   }
   return events;
 }
@@ -92,8 +94,12 @@ struct Counters::State {
         target.kind() == Target::Kind::command && options.start_on_exec;
     if (target.kind() == Target::Kind::threads && target.inherit() == Inherit::none &&
         target.ids() == std::vector<int>{gettid()})
-      only_thread = pthread_self();
+      only_thread = gettid();
   }
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  /// Closing does not end the events while a forked child has copies of their descriptors.
+  ~State() { enable(false); }
 
   void enable(bool on) {
     if (std::exchange(enabled, on) != on) set.set_enabled(on);
@@ -122,14 +128,14 @@ struct Counters::State {
 
   /// A region runs in the calling thread, of which another thread's counters see nothing.
   void disown_if_elsewhere(Counts& counts) const {
-    if (!only_thread || pthread_equal(pthread_self(), *only_thread)) [[likely]]
+    if (!only_thread || calling_thread_id() == only_thread) [[likely]]
       return;
     for (CountCell& cell : CountLayout::cells(counts))
       if (has_value(cell)) cell = {.state = cell_other_thread};
   }
 
   CounterSet set;
-  std::optional<pthread_t> only_thread;  // the opener, if nothing else is counted
+  std::optional<int> only_thread;  // the opener, if nothing else is counted
   std::vector<std::string> warnings;
   Words zero;
   Words total;  // up to the last stop

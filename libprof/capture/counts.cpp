@@ -53,7 +53,7 @@ CountCell CountLayout::cell(size_t index, uint64_t raw, uint64_t enabled,
 Counts CountLayout::make(const std::shared_ptr<const CountLayout>& layout) {
   Counts counts;
   counts.layout_ = layout;
-  if (layout->rows.size() > Counts::inline_size) counts.spilled_.resize(layout->rows.size());
+  if (layout->rows.size() > std::size(counts.inline_)) counts.spilled_.resize(layout->rows.size());
   return counts;
 }
 

@@ -4,6 +4,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <ctime>
+
 #include "libprof/base/files.hpp"
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
@@ -33,6 +35,14 @@ bool core_pmu_exists() {
 bool is_core_event(const Attr& attr) {
   return attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE ||
          attr->type == PERF_TYPE_RAW;
+}
+
+/// A hardware event's interrupt may come while the other clocks are being set.
+bool may_use_its_clock(const Attr& attr) {
+  const int clock = attr->clockid;
+  return !attr->use_clockid || clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_RAW ||
+         (!is_core_event(attr) &&
+          (clock == CLOCK_REALTIME || clock == CLOCK_BOOTTIME || clock == CLOCK_TAI));
 }
 
 std::string needs_level(std::string_view what, int level, const HostPolicy& host) {
@@ -72,6 +82,9 @@ std::string why_unsupported(const Attr& attr, const Place& place, int error,
            "run 'echo +pids | sudo tee /sys/fs/cgroup/cgroup.subtree_control'";
   if (error == ENOENT || error == ENODEV || error == ENXIO)
     return "this CPU or kernel does not have the event; see 'libprof-list' for those that it has";
+  if (!may_use_its_clock(attr))
+    return "the kernel cannot time its records by that clock; use CLOCK_MONOTONIC or "
+           "CLOCK_MONOTONIC_RAW";
   if (attr->freq && host.max_sample_rate && attr->sample_freq > host.max_sample_rate)
     return str_format(
         "{} Hz is above the kernel's limit of {} Hz; lower the frequency, or run 'sudo sysctl "
@@ -156,6 +169,9 @@ std::string open_failure_reason(const Attr& attr, const Place& place, int error,
       return str_format("thread {} has ended; choose one that runs", place.tid);
     case EBUSY:
       return "another program holds its PMU exclusively; stop that program";
+    case EINTR:
+      return "ftrace is using this probe, which cannot serve both; write 0 to its file 'enable' in "
+             "tracefs";
     case ENOSPC:
       return "every hardware breakpoint or counter is taken; use fewer at once";
     case EOVERFLOW:

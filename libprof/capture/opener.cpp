@@ -10,6 +10,7 @@
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/capture/diagnosis.hpp"
+#include "libprof/record/layout.hpp"
 #include "libprof/tracepoint/format.hpp"
 
 namespace libprof::inline v0 {
@@ -22,15 +23,13 @@ struct OptionalFeature {
   const char* consequence = nullptr;
 };
 
-constexpr uint64_t format_lost = 1U << 4;
-
 constexpr OptionalFeature optional_features[] = {
     {"defer_callchain",
      [](Attr& attr) {
        attr.set_flag(Attr::Flag::defer_callchain, false);
        attr.set_flag(Attr::Flag::defer_output, false);
      }},
-    {"PERF_FORMAT_LOST", [](Attr& attr) { attr->read_format &= ~format_lost; }},
+    {"PERF_FORMAT_LOST", [](Attr& attr) { attr->read_format &= ~read_format_lost; }},
     {"inherit_thread", [](Attr& attr) { attr.set_flag(Attr::Flag::inherit_thread, false); },
      "child processes are observed too: following only threads needs Linux 5.13"},
     {"build_id", [](Attr& attr) { attr.set_flag(Attr::Flag::build_id, false); }},
@@ -106,9 +105,14 @@ Descriptor open_perf_event(const Attr& attr, const Place& place, int group_fd) {
   Attr copy = attr;  // the kernel writes its own size into one that it refuses
   copy->size = copy.minimal_size();
   const bool cgroup = place.cgroup_fd >= 0;
-  return Descriptor{static_cast<int>(
-      syscall(SYS_perf_event_open, &*copy, cgroup ? place.cgroup_fd : place.tid, place.cpu,
-              group_fd, PERF_FLAG_FD_CLOEXEC | (cgroup ? PERF_FLAG_PID_CGROUP : 0)))};
+  // A signal interrupts the wait for a target's `exec`. But EINTR is also the lasting answer for a
+  // uprobe that ftrace uses.
+  for (int attempts = 100;;) {
+    const long fd =
+        syscall(SYS_perf_event_open, &*copy, cgroup ? place.cgroup_fd : place.tid, place.cpu,
+                group_fd, PERF_FLAG_FD_CLOEXEC | (cgroup ? PERF_FLAG_PID_CGROUP : 0));
+    if (fd >= 0 || errno != EINTR || --attempts == 0) return Descriptor{static_cast<int>(fd)};
+  }
 }
 
 bool happens_only_in_kernel(const Attr& attr) {

@@ -4,12 +4,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <utility>
 #include <vector>
 
 #include <libprof/ring_buffer.hpp>
 
+#include "libprof/base/caller.hpp"
 #include "libprof/base/cursor.hpp"
 #include "libprof/base/descriptor.hpp"
 #include "libprof/base/fail.hpp"
@@ -41,9 +43,7 @@ struct RingBuffer::State {
   }
 
   void check_owner() const {
-    if (getpid() != owner)
-      fail(std::errc::operation_not_permitted,
-           "a ring buffer cannot be used after a fork; open another in the child");
+    if (getpid() != owner) refuse_after_fork("a ring buffer");
   }
 
   perf_event_mmap_page& control() const {
@@ -111,6 +111,9 @@ void RingBuffer::State::copy_backward() {
     newest = head();
     const Bytes bytes = contiguous(newest, std::min<uint64_t>(position - newest, data.size()));
     if (bytes.data() != copy.data()) copy.assign(bytes.begin(), bytes.end());
+#ifndef __SANITIZE_THREAD__                               // which refuses fences
+    std::atomic_thread_fence(std::memory_order_acquire);  // the copy comes before the second look
+#endif
   } while (head() != newest);
   pause(false);
   position = newest;

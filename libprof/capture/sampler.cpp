@@ -9,6 +9,7 @@
 
 #include <libprof/sampler.hpp>
 
+#include "libprof/base/caller.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
@@ -25,7 +26,7 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 /// The longest that a record is taken to need from getting its time to being in its ring.
-constexpr std::chrono::nanoseconds settling_time = 20ms;
+constexpr std::chrono::milliseconds settling_time = 20ms;
 /// A flight recorder keeps this many bytes about past threads and mappings.
 constexpr size_t most_side_band = size_t{16} << 20;
 
@@ -106,9 +107,7 @@ Sampler::State::State(const EventList& list, const Target& target, const Sampler
 }
 
 void Sampler::State::check_owner() const {
-  if (getpid() != owner)
-    fail(std::errc::operation_not_permitted,
-         "a sampler cannot be used after a fork; open another in the child");
+  if (getpid() != owner) refuse_after_fork("a sampler");
 }
 
 void Sampler::State::describe_running() {
@@ -186,7 +185,7 @@ void Sampler::State::collect_and_settle() {
   const uint64_t newest = queue.newest_time();
   const Clock::time_point now = Clock::now();
   collect();
-  settled = std::max(settled, newest - std::min<uint64_t>(newest, settling_time.count()));
+  settled = std::max(settled, newest - std::min<uint64_t>(newest, settling_time / 1ns));
   for (; !marks.empty() && now - marks.front().at >= settling_time; marks.pop_front())
     settled = std::max(settled, marks.front().newest);
   if (newest > (marks.empty() ? settled : marks.back().newest)) marks.push_back({now, newest});

@@ -65,7 +65,7 @@ void switch_all(const std::vector<OpenedEvent>& opened, bool enabled) {
 
 SamplingEvents::SamplingEvents(const EventList& events, const Target& target,
                                const SamplerOptions& options)
-    : opener_(target), plan_(plan_sampling(events, options, opener_)) {
+    : opener_(target), plan_(plan_sampling(events, options, opener_)), owner_(getpid()) {
   try {
     attach();
   } catch (const Error&) {
@@ -76,6 +76,16 @@ SamplingEvents::SamplingEvents(const EventList& events, const Target& target,
     attach();
     opener_.note("a weak group does not fit the PMU, so its events are sampled apart");
   }
+}
+
+SamplingEvents::~SamplingEvents() {
+  if (getpid() != owner_) return;
+  const auto disable = [](const std::vector<OpenedEvent>& opened) {
+    for (const OpenedEvent& event : opened) ioctl(event.fd.get(), PERF_EVENT_IOC_DISABLE, 0);
+  };
+  for (size_t i = 0; i < opened_.size(); i++)
+    if (plan_.events[i].leader == i) disable(opened_[i]);
+  disable(trackers_);
 }
 
 void SamplingEvents::attach() {

@@ -17,6 +17,11 @@ class SamplingEvents {
  public:
   SamplingEvents(const EventList& events, const Target& target, const SamplerOptions& options);
 
+  SamplingEvents(const SamplingEvents&) = delete;
+  SamplingEvents& operator=(const SamplingEvents&) = delete;
+  /// Disables the events, which would live on in a forked child's copies of their descriptors.
+  ~SamplingEvents();
+
   Opener& opener() { return opener_; }
   const Opener& opener() const { return opener_; }
   /// With the attrs as they were opened.
@@ -52,6 +57,7 @@ class SamplingEvents {
   std::vector<std::vector<OpenedEvent>> opened_;
   std::vector<OpenedEvent> trackers_;
   bool unsettled_ = false;
+  int owner_;
 };
 
 }  // namespace libprof::inline v0

@@ -7,6 +7,8 @@
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/event/generic.hpp"
+#include "libprof/event/terms.hpp"
+#include "libprof/record/layout.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -16,7 +18,6 @@ constexpr uint64_t default_frequency = 4000;
 constexpr uint64_t profiler_frequency = 999;
 constexpr uint32_t default_dwarf_stack = 8192;
 constexpr uint32_t default_unwind_stack = 32768;
-constexpr uint64_t format_lost = 1U << 4;
 
 // Other readers expect every register that the kernel gives for a 64-bit task. On arm64 the link
 // register names the caller of a function that has no frame record.
@@ -123,8 +124,8 @@ void set_call_graph(Attr& attr, const Event& event, const SamplerOptions& option
     const bool dwarf = graph.mode == CallGraph::Mode::dwarf;
     attr->sample_type |= PERF_SAMPLE_STACK_USER;
     attr->sample_regs_user |= dwarf_registers;
-    attr->sample_stack_user =
-        graph.stack_size.value_or(dwarf ? default_dwarf_stack : default_unwind_stack);
+    attr->sample_stack_user = checked_stack_size(
+        graph.stack_size.value_or(dwarf ? default_dwarf_stack : default_unwind_stack));
     // Other unwinders find a binary's base address by its first mapping, which holds no code.
     attr->mmap_data |= dwarf;
   }
@@ -161,7 +162,7 @@ PlannedEvent plan_event(const Event& event, bool leads, const SamplerOptions& op
   set_fields(attr, event, options);
   if (opener.target().system_wide()) attr->sample_type |= PERF_SAMPLE_CPU;
   attr->sample_id_all = true;
-  attr->read_format |= PERF_FORMAT_ID | format_lost;
+  attr->read_format |= PERF_FORMAT_ID | read_format_lost;
   if (options.thread_counts) {
     attr->inherit_stat = true;
     attr->read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
@@ -249,7 +250,7 @@ OpenRequest plan_tracker(SamplingPlan& plan, const SamplerOptions& options, Open
   attr->sample_type =
       first->sample_type & (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
                             PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER);
-  attr->read_format = PERF_FORMAT_TOTAL_TIME_RUNNING | format_lost;
+  attr->read_format = PERF_FORMAT_TOTAL_TIME_RUNNING | read_format_lost;
   attr->use_clockid = first->use_clockid;
   attr->clockid = first->clockid;
   attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = attr->ksymbol = true;

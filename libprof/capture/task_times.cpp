@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "libprof/base/clock.hpp"
 #include "libprof/base/descriptor.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/capture/command_progress.hpp"
@@ -46,8 +47,7 @@ uint64_t wall_time_of(const Target& target) noexcept {
   if (command && command->ended) return command->result.elapsed.count();
   const uint64_t start = command ? command->start_ns.load() : 0;
   if (command && start == 0) return 0;
-  const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
-  return now.count() - start;
+  return monotonic_now() - start;
 }
 
 void update_cpu_times(const Target& target, uint64_t (&times)[2]) noexcept {

@@ -3,13 +3,13 @@
 #include "libprof/config.hpp"
 
 #if LIBPROF_HAVE_LIBPFM
-#include <dlfcn.h>
 #include <perfmon/pfmlib.h>
 
 #include <climits>
 #include <mutex>
 
 #include "libprof/base/format.hpp"
+#include "libprof/base/shared_library.hpp"
 #include "libprof/base/text.hpp"
 
 namespace libprof::inline v0 {
@@ -83,20 +83,21 @@ class Libpfm {
 
  private:
   Libpfm() {
-    void* library = dlopen("libpfm.so.4", RTLD_NOW | RTLD_LOCAL);
-    if (!library) return;
-    decltype(&pfm_initialize) initialize = nullptr;
     pfm_err_t (*model_info)(int, pfm_pmu_info_t*) = nullptr;
-    const auto bind = [&](auto& function, const char* name) {
-      function =
-          reinterpret_cast<std::remove_reference_t<decltype(function)>>(dlsym(library, name));
-      return function != nullptr;
-    };
-    if (!bind(initialize, "pfm_initialize") || !bind(model_info, "pfm_get_pmu_info") ||
-        !bind(next_event_, "pfm_get_event_next") || !bind(event_info_, "pfm_get_event_info") ||
-        !bind(attribute_info_, "pfm_get_event_attr_info") ||
-        !bind(encode_, "pfm_get_os_event_encoding") || initialize() != PFM_SUCCESS)
+    try {
+      const SharedLibrary library{"libpfm.so.4", "knows the vendors' event names"};
+      const auto bind = [&]<class Function>(Function*& function, const char* name) {
+        function = library.function<Function>(name);
+      };
+      bind(model_info, "pfm_get_pmu_info");
+      bind(next_event_, "pfm_get_event_next");
+      bind(event_info_, "pfm_get_event_info");
+      bind(attribute_info_, "pfm_get_event_attr_info");
+      bind(encode_, "pfm_get_os_event_encoding");
+      if (library.function<decltype(pfm_initialize)>("pfm_initialize")() != PFM_SUCCESS) return;
+    } catch (const Error&) {
       return;
+    }
     // Past PFM_PMU_MAX too, as the library may be newer than its header was.
     for (int id = 0; id < 4 * PFM_PMU_MAX; id++) {
       pfm_pmu_info_t model{.size = sizeof model};

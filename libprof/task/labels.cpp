@@ -1,8 +1,8 @@
 #include "libprof/task/labels.hpp"
 
 #include <algorithm>
-#include <chrono>
 
+#include "libprof/base/clock.hpp"
 #include "libprof/base/format.hpp"
 
 namespace libprof::inline v0 {
@@ -14,10 +14,6 @@ constexpr size_t longest_label = 1024;
 constexpr size_t most_label_changes = size_t{1} << 20;
 
 }  // namespace
-
-uint64_t monotonic_now() {
-  return std::chrono::nanoseconds{std::chrono::steady_clock::now().time_since_epoch()}.count();
-}
 
 const std::string* LabelLog::intern(Shard& shard, std::string_view text) {
   if (const auto known = shard.known.find(text); known != shard.known.end()) return known->second;

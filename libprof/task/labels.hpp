@@ -9,12 +9,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "libprof/capture/counter_set.hpp"
+#include "libprof/base/caller.hpp"
 
 namespace libprof::inline v0 {
-
-/// CLOCK_MONOTONIC in nanoseconds, which is the clock of a profiler's records.
-uint64_t monotonic_now();
 
 struct LabelChange {
   uint64_t time;

@@ -7,6 +7,7 @@
 #include "libprof/analysis/accumulator.hpp"
 #include "libprof/analysis/builder_access.hpp"
 #include "libprof/analysis/waits.hpp"
+#include "libprof/capture/places.hpp"
 #include "libprof/task/labels.hpp"
 
 namespace libprof::inline v0 {

@@ -8,6 +8,7 @@
 #include <libprof/counters.hpp>
 #include <libprof/profiler.hpp>
 
+#include "libprof/base/clock.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/stage.hpp"
 #include "libprof/task/live_profile.hpp"
@@ -113,9 +114,7 @@ class Profiler::State {
   }
 
   std::unique_lock<std::mutex> locked() {
-    if (labels.in_forked_child())
-      fail(std::errc::operation_not_permitted,
-           "a profiler cannot be used after a fork; make another in the child");
+    if (labels.in_forked_child()) refuse_after_fork("a profiler");
     return std::unique_lock{mutex_};
   }
 
@@ -215,7 +214,7 @@ class Profiler::State {
 };
 
 Profiler::Label::Label(LabelLog& log, std::string_view text)
-    : log_(log), tid_(gettid()), text_(log.begin(tid_, text)) {}
+    : log_(log), tid_(calling_thread_id()), text_(log.begin(tid_, text)) {}
 
 Profiler::Label::~Label() { log_.end(tid_, text_); }
 

@@ -7,6 +7,7 @@
 
 #include <libprof/recorder.hpp>
 
+#include "libprof/base/caller.hpp"
 #include "libprof/base/descriptor.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
@@ -100,9 +101,7 @@ class Recorder::State {
 
  private:
   std::unique_lock<std::mutex> locked() const {
-    if (inherited())
-      fail(std::errc::operation_not_permitted,
-           "a recorder cannot be used after a fork; make another in the child");
+    if (inherited()) refuse_after_fork("a recorder");
     return std::unique_lock{mutex_};
   }
 

@@ -17,6 +17,8 @@ namespace libprof::inline v0 {
 namespace {
 
 alignas(8) constexpr char tracer_object[] =
+#include <mutex>
+
 #include "libprof/trace/tracer_object.inc"
     ;
 
@@ -57,6 +59,9 @@ std::string verifier_complaint(std::string_view log) {
 }  // namespace
 
 TracerProgram::TracerProgram(const TraceSettings& settings, std::initializer_list<MapSize> sizes) {
+  // libbpf keeps its print function, and what it has learnt of the kernel, in unguarded globals.
+  static std::mutex one_at_a_time;
+  const std::lock_guard lock{one_at_a_time};
   const LibbpfSilence silence;
   // Only a failure writes to it.
   constexpr size_t log_size = size_t{16} << 20;

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <bit>
 
+#include "libprof/base/caller.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/trace/bpf_program.hpp"
 #include "libprof/trace/source.hpp"
@@ -81,7 +82,7 @@ class BpfSource : public CallSource {
         wakeups_(epoll_create1(EPOLL_CLOEXEC)) {
     // The ring itself is readable whenever it holds anything.
     epoll_event event{.events = EPOLLIN | EPOLLET};
-    if (epoll_ctl(wakeups_.get(), EPOLL_CTL_ADD, program_.map("ring"), &event) != 0)
+    if (!wakeups_ || epoll_ctl(wakeups_.get(), EPOLL_CTL_ADD, program_.map("ring"), &event) != 0)
       fail_errno(errno, "cannot wait for BPF's ring");
     for (const auto& [id, choice] : choices_)
       if (!TracerProgram::store(program_.map("chosen"), &id, &choice))
@@ -92,6 +93,11 @@ class BpfSource : public CallSource {
           fail(std::errc::not_supported,
                "BPF follows only cgroups of version 2; boot with the unified hierarchy");
     program_.attach();
+  }
+
+  /// A forked child's copies of the descriptors keep the programs attached.
+  ~BpfSource() override {
+    if (getpid() == owner_) std::atomic_ref{shared().running} = 0;
   }
 
   void start(const Signatures& signatures) override {
@@ -112,7 +118,8 @@ class BpfSource : public CallSource {
   int fd() const override { return wakeups_.get(); }
 
   void set_quiet(bool quiet) override {
-    if (settings_.watches_self) std::atomic_ref{shared().quiet_tid} = quiet ? own_tid() : 0;
+    if (settings_.watches_self)
+      std::atomic_ref{shared().quiet_tid} = quiet ? calling_thread_id() : 0;
   }
 
   /// libbpf's reader would go on for as long as records come, and would share the cache line of its
@@ -173,12 +180,6 @@ class BpfSource : public CallSource {
   }
   TraceShared& shared() const { return word_at<TraceShared>(shared_.bytes(), 0); }
 
-  /// Asking each time would be a call to trace.
-  int own_tid() {
-    if (const pthread_t self = pthread_self(); self != caller_.first) caller_ = {self, gettid()};
-    return caller_.second;
-  }
-
   MemoryMap map_memory(const char* name, size_t size, int protection, uint64_t offset = 0) const {
     MemoryMap memory{size, PROT_READ | protection, MAP_SHARED, program_.map(name), offset};
     if (!memory) fail_errno(errno, "cannot map BPF's '{}'", name);
@@ -194,7 +195,7 @@ class BpfSource : public CallSource {
   MemoryMap producer_;
   Descriptor wakeups_;
   uint64_t position_ = 0;
-  std::pair<pthread_t, int> caller_{pthread_self(), gettid()};
+  pid_t owner_ = getpid();
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "libprof/base/clock.hpp"
 #include "libprof/base/files.hpp"
 #include "libprof/base/format.hpp"
 
@@ -112,8 +113,7 @@ void CallTracker::catch_up(const Tracer::Visitor& visit) {
   strangers_.clear();
   // Either filter needs the call's end.
   if (!options_.blocked_after || options_.only_failures || options_.longer_than) return;
-  const uint64_t now =
-      std::chrono::nanoseconds{std::chrono::steady_clock::now().time_since_epoch()}.count();
+  const uint64_t now = monotonic_now();
   const uint64_t patience = options_.blocked_after->count();
   if (now < next_look_) return;
   next_look_ = now + patience / 8;

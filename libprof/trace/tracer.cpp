@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <exception>
+#include <future>
 
 #include <libprof/tracer.hpp>
 
@@ -50,13 +50,31 @@ struct Tracer::State {
   bool uses_bpf = false;
   bool stopped = false;
 
+  /// Returns why it cannot be used, unless it can. Reading the prototypes takes about as long as
+  /// the
+  /// kernel's verifier does. That gives up whenever a signal comes, as from the host's timer, so it
+  /// runs on a thread that gets none.
+  std::string open_bpf_and_read_prototypes(const Places& places) {
+    std::packaged_task<std::string()> load{[&]() -> std::string {
+      try {
+        if (options.use_bpf) source = open_bpf_source(places, options);
+        return "it was not asked for";
+      } catch (const Error& error) {
+        return error.what();
+      }
+    }};
+    std::packaged_task<void()> read{[&] {
+      if (options.report) signatures.read_prototypes();
+    }};
+    std::thread loader = start_thread("libprof-bpf", std::ref(load));
+    read();
+    loader.join();
+    read.get_future().get();
+    return load.get_future().get();
+  }
+
   void open(const Places& places) {
-    std::string obstacle = "it was not asked for";
-    try {
-      if (options.use_bpf) source = open_bpf_source(places, options);
-    } catch (const Error& error) {
-      obstacle = error.what();
-    }
+    const std::string obstacle = open_bpf_and_read_prototypes(places);
     uses_bpf = source != nullptr;
     if (uses_bpf) return;
     try {
@@ -70,27 +88,6 @@ struct Tracer::State {
       warnings.push_back(
           "strings, structs and the paths of descriptors are missing, since they need BPF: " +
           obstacle);
-  }
-
-  /// Reading the prototypes takes about as long as the kernel's verifier does.
-  void open_and_read_prototypes(const Places& places) {
-    std::exception_ptr failures[2];
-    const auto attempt = [&](size_t index, auto&& step) {
-      try {
-        step();
-      } catch (...) {
-        failures[index] = std::current_exception();
-      }
-    };
-    std::thread reader = start_thread("libprof-protos", [&] {
-      attempt(1, [&] {
-        if (options.report) signatures.read_prototypes();
-      });
-    });
-    attempt(0, [&] { open(places); });
-    reader.join();
-    for (const std::exception_ptr& failure : failures)
-      if (failure) std::rethrow_exception(failure);
   }
 
   void add_blocked_calls(const Places& places) {
@@ -115,7 +112,7 @@ Tracer::Tracer(const Target& target, const TracerOptions& options)
     : state_(new State{completed(options, target)}) {
   const Places places{target};
   State& state = *state_;
-  state.open_and_read_prototypes(places);
+  state.open(places);
   const OwnCallsUnseen unseen{*state.source};
   state.source->start(state.signatures);
   if (options.report && target.kind() != Target::Kind::command) state.add_blocked_calls(places);

@@ -1,11 +1,15 @@
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <random>
+#include <thread>
 
 #include <libprof/attr.hpp>
 #include <libprof/cpu_list.hpp>
 
+#include "libprof/base/caller.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
@@ -104,6 +108,29 @@ TEST(Files, RefuseWhatIsPastTheLimit) {
   const std::string path = folder.write("file", std::string(5000, 'x'));
   EXPECT_EQ(read_file(path, 5000)->size(), 5000U);
   EXPECT_THAT(error_of([&] { read_file(path, 4999); }), HasSubstr("limit of 4999"));
+}
+
+TEST(Files, WaitForRoomInAPipeThatDoesNotBlock) {
+  int ends[2];
+  ASSERT_EQ(pipe(ends), 0);
+  const Descriptor out{ends[0]};
+  Descriptor in{ends[1]};
+  fcntl(in.get(), F_SETFL, O_NONBLOCK);
+  size_t taken = 0;
+  std::thread reader{[&] {
+    char piece[512];
+    for (ssize_t size = 0; (size = read(out.get(), piece, sizeof piece)) > 0;) taken += size;
+  }};
+  const std::string text(size_t{4} << 20, 'x');
+  EXPECT_NO_THROW(write_all(in.get(), bytes_of(text), "the pipe"));
+  in = {};
+  reader.join();
+  EXPECT_EQ(taken, text.size());
+}
+
+TEST(Caller, KnowsEachThreadsId) {
+  EXPECT_EQ(calling_thread_id(), gettid());
+  std::thread{[] { EXPECT_EQ(calling_thread_id(), gettid()); }}.join();
 }
 
 TEST(Error, NamesTheThingTheCauseAndTheWayOut) {

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -131,6 +132,37 @@ TEST(Counters, ARegionInAnotherThreadIsNotCounted) {
     EXPECT_TRUE(Counters("page-faults", Target::thread(opener)).measure(work)[0].has_value());
   }}.join();
   EXPECT_THAT(own.measure(work)[0].value(), faults(1000, 50));
+}
+
+TEST(Counters, ANewThreadIsNotTakenForTheEndedOneThatOpenedThem) {
+  std::optional<Counters> counters;
+  std::thread{[&] { counters.emplace("page-faults"); }}.join();
+  std::thread{[&] {
+    EXPECT_THAT(counters->measure([] {})[0].reason(), HasSubstr("another thread"));
+  }}.join();
+}
+
+// A forked child has such a copy.
+TEST(Counters, StopWithTheirOwnerAlthoughACopyOfTheirDescriptorLivesOn) {
+  std::optional<Counters> counters{"page-faults"};
+  counters->start();
+  const Descriptor copy{dup(counters->descriptors()[0][0])};
+  counters.reset();
+  FreshPages{1000}.touch();
+  uint64_t words[4] = {};
+  ASSERT_EQ(read(copy.get(), words, sizeof words), sizeof words);
+  EXPECT_LT(words[3], 500);
+}
+
+TEST(Counters, TryOpenSurvivesAResolverThatThrowsItsOwn) {
+  const auto refuse = [](std::string_view) -> std::vector<Event> {
+    throw std::range_error{"none left"};
+  };
+  const CounterOptions options{.resolvers = {{"uprobe", refuse}}};
+  const Counts counts =
+      Counters::try_open("uprobe:a:b,task-clock", Target::this_thread(), options).measure([] {});
+  EXPECT_THAT(counts[0].reason(), HasSubstr("none left"));
+  EXPECT_TRUE(counts[1].has_value());
 }
 
 TEST(Counters, AThreadHasItsOwnUnlessInheritingIsChosen) {
@@ -326,6 +358,37 @@ TEST(Command, ThatIsNeverStartedDoesNotRunAndOneThatRunsDiesWithItsOwner) {
     EXPECT_THAT(error_of([&] { Target::command(sleeper); }), HasSubstr("already running"));
   }
   EXPECT_EQ(kill(pid, 0), -1);
+}
+
+TEST(Command, ThatIsHeldKeepsOnlyTheDescriptorsThatItsProgramWillHave) {
+  int closing[2], inherited[2];
+  ASSERT_EQ(pipe2(closing, O_CLOEXEC) | pipe(inherited), 0);
+  const Command held{{"true"}};
+  close(closing[1]);
+  close(inherited[1]);
+  const Descriptor ended{closing[0]}, open{inherited[0]};
+  const auto has_ended = [](const Descriptor& pipe) {
+    pollfd watched{.fd = pipe.get()};
+    return poll(&watched, 1, 0) == 1;
+  };
+  EXPECT_TRUE(eventually([&] { return has_ended(ended); }));
+  EXPECT_FALSE(has_ended(open));
+}
+
+TEST(Command, RunsAProgramByItsDescriptorAndRefusesAClosedStream) {
+  Descriptor program = open_regular_file(find_program("sh"));
+  const int fd = program.get();
+  EXPECT_EQ((Command{{"/proc/self/fd/" + std::to_string(fd), "-c", "exit 3"}}.wait().status), 3);
+  program = {};
+  EXPECT_THAT(error_of([&] { Command({"true"}, {.output = fd}); }), HasSubstr("it is not open"));
+}
+
+TEST(Command, ThatTheHostHasReapedSaysSoEachTime) {
+  Command command{{"true"}};
+  command.start();
+  waitpid(command.pid(), nullptr, 0);
+  for (int attempt = 0; attempt < 2; attempt++)
+    EXPECT_THAT(error_of([&] { command.wait(); }), HasSubstr("something else has reaped it"));
 }
 
 TEST(Command, SaysWhyItCannotRun) {

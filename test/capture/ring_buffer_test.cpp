@@ -41,8 +41,10 @@ class Ring : public testing::Test {
     return Descriptor{static_cast<int>(syscall(SYS_perf_event_open, &*attr, 0, -1, -1, 0))};
   }
 
-  void touch(size_t from, size_t to) {
-    for (size_t page = from; page < to; page++) pages.bytes()[page * page_size()] = std::byte{1};
+  /// A sanitizer's shadow memory would fault too.
+  [[gnu::no_sanitize_address]] void touch(size_t from, size_t to) {
+    volatile std::byte* const start = pages.bytes().data();
+    for (size_t page = from; page < to; page++) start[page * page_size()] = std::byte{1};
   }
 
   RingBuffer::Visitor collect() {

@@ -17,6 +17,7 @@
 #include "libprof/capture/running.hpp"
 #include "libprof/capture/sampling_plan.hpp"
 #include "libprof/capture/task_ledger.hpp"
+#include "test/capture/known_work.hpp"
 #include "test/support/recorded.hpp"
 
 namespace libprof::test {
@@ -45,11 +46,7 @@ class Sampling : public testing::Test {
     summary = sampler.summary();
   }
 
-  static void touch_pages(size_t count) {
-    const MemoryMap pages{count * page_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS};
-    madvise(pages.bytes().data(), pages.bytes().size(), MADV_NOHUGEPAGE);
-    for (size_t page = 0; page < count; page++) pages.bytes()[page * page_size()] = std::byte{1};
-  }
+  static void touch_pages(size_t count) { FreshPages{count}.touch(); }
 
   Recorded seen;
   SamplingSummary summary;
@@ -230,8 +227,11 @@ TEST_F(Sampling, RefusesToInheritAnEventOfTheUprobePmu) {
 }
 
 TEST_F(Sampling, HonoursTheFixedPeriodOfASoftwareEvent) {
-  Sampler sampler{"page-faults:u", Target::this_thread(), {.period = 100}};
-  touch_pages(3000);
+  const FreshPages pages{3000};
+  Sampler sampler{"page-faults:u", Target::this_thread(), {.period = 100, .enabled = false}};
+  sampler.start();
+  pages.touch();
+  sampler.stop();
   sampler.flush(seen.collector());
   EXPECT_EQ(seen.samples().size(), 30);
 }
@@ -330,6 +330,33 @@ TEST_F(Sampling, AForkedChildCannotStopIt) {
   touch_pages(1000);
   sampler.flush(seen.collector());
   EXPECT_GE(seen.samples().size(), 1000);
+}
+
+// A forked child has such a copy.
+TEST_F(Sampling, StopsWithItsOwnerAlthoughACopyOfItsDescriptorLivesOn) {
+  std::optional<Sampler> sampler{std::in_place, "page-faults:u", Target::this_thread()};
+  const Descriptor copy{dup(sampler->descriptors(0)[0])};
+  sampler.reset();
+  uint64_t before[4] = {}, after[4] = {};
+  ASSERT_GT(read(copy.get(), before, sizeof before), 0);
+  touch_pages(1000);
+  ASSERT_GT(read(copy.get(), after, sizeof after), 0);
+  EXPECT_EQ(after[0], before[0]);
+}
+
+TEST_F(Sampling, TakesAnyTimeoutAndStackSizeAndNamesAClockThatItCannotHave) {
+  Command command{busy("spin", 5)};
+  Sampler sampler{"cpu-clock:u",
+                  Target::command(command),
+                  {.call_graph = {.mode = CallGraph::Mode::dwarf, .stack_size = 1001}}};
+  EXPECT_EQ(sampler.events()[0].attr->sample_stack_user, 1008);
+  command.start();
+  while (!sampler.ended()) sampler.poll(std::chrono::milliseconds::max(), seen.collector());
+  EXPECT_EQ(seen.count(RecordType::exit), 1);
+  EXPECT_THAT(error_of([] {
+                Sampler("cpu-clock:u", Target::this_thread(), {.clock = CLOCK_MONOTONIC_COARSE});
+              }),
+              HasSubstr("by that clock"));
 }
 
 TEST(SamplingPlan, GivesEachKindOfCoreAGroupOfItsOwn) {

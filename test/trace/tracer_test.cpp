@@ -1,7 +1,9 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 
 #include <cmath>
+#include <csignal>
 #include <fstream>
 
 #include "libprof/base/format.hpp"
@@ -178,6 +180,16 @@ TEST(Tracer, WatchesItsOwnThreadButNotItself) {
   });
   tracer.finish(seen.collect());
   EXPECT_THAT(seen.texts(), ElementsAre(StartsWith("getpgid(pid: 0)")));
+}
+
+TEST(Tracer, LoadsInAProcessThatATimerKeepsInterrupting) {
+  REQUIRE_TRACING();
+  const auto handler = std::signal(SIGALRM, [](int) {});
+  const itimerval often{{0, 1000}, {0, 1000}}, never{};
+  setitimer(ITIMER_REAL, &often, nullptr);
+  EXPECT_NO_THROW(EXPECT_TRUE(Tracer{Target::this_thread()}.uses_bpf()));
+  setitimer(ITIMER_REAL, &never, nullptr);
+  std::signal(SIGALRM, handler);
 }
 
 TEST(Tracer, TheExampleRuns) {
