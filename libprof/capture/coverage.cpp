@@ -1,14 +1,10 @@
 #include "libprof/capture/coverage.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <ctime>
-#include <set>
+#include <cmath>
 
-#include "libprof/base/files.hpp"
 #include "libprof/base/format.hpp"
-#include "libprof/base/text.hpp"
+#include "libprof/event/generic.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -53,154 +49,103 @@ void explain_loss(SamplingSummary& summary, const SamplingEvents& events, const 
         summary.throttled));
 }
 
-void explain_gap(SamplingSummary& summary, const SamplingEvents& events, double sample_time) {
-  const nanoseconds expected =
-      *summary.cpu_time - summary.unseen_kernel_time.value_or(nanoseconds{});
-  const nanoseconds explained =
-      *summary.sampled_time + scaled(nanoseconds{summary.lost()}, sample_time);
-  if (expected - explained < noticeable || explained > scaled(expected, 0.6) || summary.throttled)
+/// The kernel divides a task's time by the scheduler's ticks that fell in either mode. On a loaded
+/// machine a task may mostly run between them: a tenth of a second has been seen to get two, and so
+/// to be half wrong.
+nanoseconds error_of_ticks(nanoseconds cpu_time) {
+  constexpr double time_per_tick = 25e6;
+  return nanoseconds{
+      std::llround(std::sqrt(static_cast<double>(cpu_time.count()) * time_per_tick))};
+}
+
+void explain_gap(SamplingSummary& summary, const CoverageVerdict& verdict, bool attached,
+                 double sample_time) {
+  const nanoseconds expected = *summary.cpu_time - verdict.kernel;
+  const nanoseconds large = scaled(expected, 0.4);
+  std::string cause;
+  if (verdict.escaped >= std::max<nanoseconds>(large, noticeable))
+    cause = str_format(
+        "a thread that runs for less than the {:.3g} ms between samples gets none{}; sample more "
+        "often (-F), or whole CPUs (-a)",
+        sample_time / 1e6,
+        attached ? ", and one that started while attaching may have been missed" : "");
+  else if (verdict.unexplained >= std::max<nanoseconds>(large, 10 * noticeable))
+    cause =
+        "the event shared the PMU, or its interrupts came late; sample fewer events, or less often";
+  else
     return;
-  const bool attached = events.opener().target().kind() != Target::Kind::command;
-  summary.warnings.push_back(str_format(
-      "the samples cover {:.0f} ms of the {:.0f} ms of CPU time that was used{}: a thread that "
-      "runs for less than the {:.3g} ms between samples gets none{}; sample more often (-F), or "
-      "whole CPUs (-a)",
-      milliseconds_in(*summary.sampled_time), milliseconds_in(expected),
-      summary.unseen_kernel_time ? " outside the kernel" : "", sample_time / 1e6,
-      attached ? ", and one that started while attaching may have been missed" : ""));
+  summary.warnings.push_back(
+      str_format("the samples cover {:.0f} ms of the {:.0f} ms of CPU time that was used{}: {}",
+                 milliseconds_in(*summary.sampled_time), milliseconds_in(expected),
+                 summary.unseen_kernel_time ? " outside the kernel" : "", cause));
 }
 
 }  // namespace
 
-CpuTimeMeter::CpuTimeMeter(const SamplingEvents& events) : events_(events) {
-  const Target& target = events.opener().target();
-  const bool threads = target.kind() == Target::Kind::threads;
-  for (const int id : target.ids()) {
-    tasks_.push_back({id, threads});
-    by_own_threads_ |=
-        !threads && id == getpid() && events.plan().events[0].request.attr->exclude_kernel;
+CoverageVerdict judge_coverage(const CoverageEvidence& evidence) {
+  const CpuTime& cpu = evidence.cpu;
+  const nanoseconds none{};
+  const nanoseconds unsampled = std::max(cpu.total - evidence.sampled, none);
+  const nanoseconds escapable = evidence.remainders + cpu.missed;
+  nanoseconds error{};
+  CoverageVerdict verdict;
+  if (evidence.leaves_kernel_out) {
+    const nanoseconds by_ticks = scaled(cpu.total, cpu.kernel_share);
+    const nanoseconds room = evidence.is_clock ? unsampled : cpu.total;
+    nanoseconds by_samples{};
+    if (evidence.is_clock && evidence.is_complete)
+      by_samples = std::max(unsampled - cpu.stolen - escapable, none);
+    // A machine also stalls without saying so, but not for most of the time.
+    if (by_samples < (cpu.total - cpu.stolen) / 2) by_samples = std::min(by_samples, by_ticks);
+    error = error_of_ticks(cpu.total);
+    verdict.kernel = std::max(by_samples, std::min(by_ticks, room));
+    verdict.proven_kernel = std::max(by_samples, std::min(by_ticks - error, room - cpu.stolen));
   }
-}
-
-void CpuTimeMeter::list_own_threads() const {
-  std::set<int> known;
-  for (const Task& task : tasks_)
-    if (task.is_thread) known.insert(task.id);
-  const Places places{Target::this_process()};
-  for (const Place& thread : places.threads())
-    if (!known.contains(thread.tid)) tasks_.push_back({thread.tid, true});
-}
-
-std::optional<CpuTimeMeter::Usage> CpuTimeMeter::usage_of(const Task& task) const {
-  const int id = task.id;
-  const Target& target = events_.opener().target();
-  const std::optional<std::string> stat = read_file(
-      task.is_thread ? str_format("/proc/{0}/task/{0}/stat", id) : str_format("/proc/{}/stat", id));
-  if (!stat) return std::nullopt;
-  // The name before the fields may hold anything.
-  const auto fields = split(std::string_view{*stat}.substr(stat->rfind(')') + 1), ' ');
-  if (fields.size() < 15) return std::nullopt;
-  const auto time = [&fields](size_t index) {
-    return parse_integer<uint64_t>(fields[index]).value_or(0) *
-           (1'000'000'000 / sysconf(_SC_CLK_TCK));
-  };
-  const bool children = target.inherit() == Inherit::all && !(by_own_threads_ && task.is_thread);
-  const bool itself = task.is_thread || !by_own_threads_ || id != getpid();
-  Usage usage{.user = (itself ? time(11) : 0) + (children ? time(13) : 0),
-              .system = (itself ? time(12) : 0) + (children ? time(14) : 0)};
-
-  // This process's clock would include libprof's own threads.
-  const bool whole_process = target.kind() == Target::Kind::processes && !task.is_thread &&
-                             id != getpid() && target.inherit() != Inherit::none &&
-                             target.cpu_list().empty();
-  clockid_t clock{};
-  if (timespec now{};
-      whole_process && clock_getcpuclockid(id, &clock) == 0 && clock_gettime(clock, &now) == 0)
-    usage.clock = now.tv_sec * uint64_t{1'000'000'000} + now.tv_nsec;
-  return usage;
-}
-
-void CpuTimeMeter::update() const {
-  const auto began = std::chrono::steady_clock::now();
-  if (began < due_) return;
-  measure();
-  // However many threads there are, asking takes at most 0.5% of the time.
-  if (by_own_threads_) due_ = began + 200 * (std::chrono::steady_clock::now() - began);
-}
-
-void CpuTimeMeter::measure() const {
-  if (by_own_threads_) list_own_threads();
-  const auto advance = [this](uint64_t& total, uint64_t& last, uint64_t now) {
-    if (running_ && now > last) total += now - last;
-    last = std::max(last, now);
-  };
-  std::erase_if(tasks_, [&](Task& task) {
-    const std::optional<Usage> now = usage_of(task);
-    if (!now) return true;
-    advance(used_.clock, task.last.clock, now->clock);
-    advance(used_.user, task.last.user, now->user);
-    advance(used_.system, task.last.system, now->system);
-    return false;
-  });
-}
-
-void CpuTimeMeter::start() {
-  if (running_) return;
-  measure();
-  observed_at_start_ = events_.time_running();
-  running_ = true;
-}
-
-void CpuTimeMeter::stop() {
-  if (!running_) return;
-  measure();
-  observed_ += events_.time_running() - observed_at_start_;
-  running_ = false;
-}
-
-std::optional<nanoseconds> CpuTimeMeter::cpu_time() const {
-  if (events_.opener().target().system_wide()) return std::nullopt;
-  measure();
-  const uint64_t observed =
-      observed_ + (running_ ? events_.time_running() - observed_at_start_ : 0);
-  return nanoseconds{std::max(observed, used_.clock)};
-}
-
-std::optional<double> CpuTimeMeter::kernel_share() const {
-  if (used_.user + used_.system == 0) return std::nullopt;
-  return static_cast<double>(used_.system) / static_cast<double>(used_.user + used_.system);
+  if (evidence.is_complete) {
+    const nanoseconds rest = std::max(unsampled - cpu.stolen - verdict.kernel, none);
+    verdict.escaped = std::min(rest, escapable);
+    verdict.unexplained = std::max(rest - error, none);
+  }
+  return verdict;
 }
 
 void explain_coverage(SamplingSummary& summary, const SamplingEvents& events, const RingSet& rings,
-                      uint64_t primary_samples, std::optional<double> kernel_share) {
+                      const TakenRecords& taken, const std::optional<CpuTime>& cpu) {
   summary.warnings = events.opener().notes();
   if (events.unsettled())
     summary.warnings.emplace_back(
         "threads kept starting while libprof attached, and some may have been missed; sample whole "
         "CPUs (-a), or start the program under libprof");
   explain_loss(summary, events, rings);
+  if (cpu) summary.cpu_time = cpu->total;
 
   const OpenRequest& first = events.plan().events[0].request;
   const std::optional<double> sample_time = time_per_sample(first.attr);
   if (!sample_time) return;
-  summary.sampled_time = scaled(nanoseconds{primary_samples}, *sample_time);
-  if (!summary.cpu_time) return;
-  if (first.attr->exclude_kernel && kernel_share) {
-    summary.unseen_kernel_time = scaled(*summary.cpu_time, *kernel_share);
-    // The share comes from a few scheduler ticks, but what a clock has sampled was in user space.
-    // Other events adapt their period, and so reach their frequency whatever they leave out.
-    if (first.attr->type == PERF_TYPE_SOFTWARE && first.attr->config <= PERF_COUNT_SW_TASK_CLOCK)
-      summary.unseen_kernel_time = std::clamp(*summary.cpu_time - *summary.sampled_time,
-                                              nanoseconds{}, *summary.unseen_kernel_time);
-    const double unseen = milliseconds_in(*summary.unseen_kernel_time);
-    const double all = milliseconds_in(*summary.cpu_time);
-    if (first.fell_back_to_user && unseen >= 0.05 * all && summary.unseen_kernel_time >= noticeable)
-      summary.warnings.push_back(str_format(
-          "{:.0f}% of the CPU time ({:.0f} ms) was spent in the kernel, and has no samples",
-          100 * unseen / all, unseen));
-  }
-  if (!first.attr->exclude_user && !events.plan().overwrite)
-    explain_gap(summary, events, *sample_time);
+  const auto periods = [&](uint64_t count) {
+    return nanoseconds{std::llround(std::min(static_cast<double>(count) * *sample_time, 1e18))};
+  };
+  summary.sampled_time = periods(taken.samples);
+  if (!cpu) return;
+
+  const Places& places = events.opener().places();
+  const size_t timers_per_task = events.trackers()[0].cpu < 0 ? 1 : places.cpus().size();
+  const CoverageVerdict verdict = judge_coverage(
+      {.cpu = *cpu,
+       .sampled = periods(taken.samples + summary.lost()),
+       .remainders = periods((places.threads().size() + taken.forks) * timers_per_task),
+       .leaves_kernel_out = first.attr->exclude_kernel != 0,
+       .is_clock = is_clock(first.attr),
+       .is_complete = taken.is_current && !summary.throttled && !first.attr->exclude_user &&
+                      !events.plan().overwrite});
+  if (first.attr->exclude_kernel) summary.unseen_kernel_time = verdict.kernel;
+  if (first.fell_back_to_user && verdict.proven_kernel >= noticeable &&
+      verdict.kernel >= cpu->total / 20)
+    summary.warnings.push_back(str_format(
+        "{:.0f}% of the CPU time ({:.0f} ms) was spent in the kernel, and has no samples",
+        100 * milliseconds_in(verdict.kernel) / milliseconds_in(cpu->total),
+        milliseconds_in(verdict.kernel)));
+  explain_gap(summary, verdict, places.target().kind() != Target::Kind::command, *sample_time);
 }
 
 }  // namespace libprof::inline v0

@@ -24,6 +24,7 @@ sources += files(
 
 apart += {'sampling': files(
   'coverage.cpp',
+  'cpu_time_meter.cpp',
   'merge_queue.cpp',
   'ring_buffer.cpp',
   'ring_set.cpp',

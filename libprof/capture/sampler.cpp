@@ -30,6 +30,17 @@ constexpr std::chrono::milliseconds settling_time = 20ms;
 /// A flight recorder keeps this many bytes about past threads and mappings.
 constexpr size_t most_side_band = size_t{16} << 20;
 
+class RaisedFlag {
+ public:
+  explicit RaisedFlag(bool& flag) : flag_(flag) { flag_ = true; }
+  RaisedFlag(const RaisedFlag&) = delete;
+  RaisedFlag& operator=(const RaisedFlag&) = delete;
+  ~RaisedFlag() { flag_ = false; }
+
+ private:
+  bool& flag_;
+};
+
 void wait_for(int fd, int other_fd, std::chrono::milliseconds timeout) {
   pollfd fds[] = {{.fd = fd, .events = POLLIN}, {.fd = other_fd, .events = POLLIN}};
   ::poll(fds, 2, static_cast<int>(std::clamp<int64_t>(timeout.count(), 0, INT_MAX)));
@@ -51,7 +62,7 @@ struct Sampler::State {
   void queue_lost_samples();
   void give(const Record& record, const Visitor& visit);
   size_t give_until(uint64_t time, const Visitor& visit);
-  SamplingSummary summary(std::optional<double> kernel_share) const;
+  SamplingSummary summary(std::optional<double> kernel_share);
 
   pid_t owner = getpid();
   SamplingEvents opened;
@@ -82,7 +93,9 @@ struct Sampler::State {
   size_t given = 0;
 
   SamplingSummary counts;
-  uint64_t primary_samples = 0;
+  TakenRecords taken;
+  /// Whether a visitor is running, whose record lies in the queue.
+  bool visiting = false;
   std::vector<uint64_t> reported_loss = std::vector<uint64_t>(events.size());
 };
 
@@ -172,6 +185,9 @@ void Sampler::State::take(Bytes bytes) {
   if (record.type() == RecordType::lost) counts.lost_to_full_ring += record.lost()->count;
   if (record.type() == RecordType::lost_samples) counts.dropped_by_kernel += *record.lost_samples();
   counts.throttled += record.type() == RecordType::throttle;
+  taken.forks += record.type() == RecordType::fork;
+  if (record.type() == RecordType::sample)
+    taken.samples += opened.plan().events[record.event_index().value_or(0)].primary;
   queue.push(record);
 }
 
@@ -216,7 +232,7 @@ void Sampler::State::give(const Record& record, const Visitor& visit) {
   if (record.type() == RecordType::deferred_call_chain) return;
   if (record.type() == RecordType::sample) {
     counts.samples++;
-    primary_samples += opened.plan().events[record.event_index().value_or(0)].primary;
+
   } else if (opened.plan().overwrite) {
     ledger.note(record);
   }
@@ -227,6 +243,7 @@ void Sampler::State::give(const Record& record, const Visitor& visit) {
 
 size_t Sampler::State::give_until(uint64_t time, const Visitor& visit) {
   const size_t before = given;
+  const RaisedFlag raised{visiting};
   const auto give_completed = [&] {
     while (const auto* item = deferred->take()) give(decoder.decode(item->bytes), visit);
   };
@@ -241,17 +258,20 @@ size_t Sampler::State::give_until(uint64_t time, const Visitor& visit) {
   return given - before;
 }
 
-SamplingSummary Sampler::State::summary(std::optional<double> kernel_share) const {
+SamplingSummary Sampler::State::summary(std::optional<double> kernel_share) {
   check_owner();
+  std::optional<CpuTime> cpu = meter.read();
+  if (cpu && kernel_share) cpu->kernel_share = *kernel_share;
+  // The samples that are still in the rings are not missing.
+  taken.is_current = !visiting;
+  if (taken.is_current) collect();
   SamplingSummary result = counts;
   // The events' own totals include what the LOST records tell.
   uint64_t total = opened.lost_side_band();
   for (size_t i = 0; i < events.size(); i++) total += opened.lost_samples(i);
   (rings.may_have_unreported_loss() ? result.lost_to_full_ring : result.dropped_by_kernel) +=
       total - std::min(total, counts.lost_to_full_ring);
-  result.cpu_time = meter.cpu_time();
-  explain_coverage(result, opened, rings, primary_samples,
-                   kernel_share ? kernel_share : meter.kernel_share());
+  explain_coverage(result, opened, rings, taken, cpu);
   return result;
 }
 

@@ -4,11 +4,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
-#include <cstring>
 
 #include "libprof/base/clock.hpp"
-#include "libprof/base/descriptor.hpp"
+#include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/capture/command_progress.hpp"
 
@@ -22,25 +22,41 @@ void add_own(int who, uint64_t (&sum)[2]) {
   sum[1] += usage.ru_stime.tv_sec * 1'000'000'000 + usage.ru_stime.tv_usec * 1000;
 }
 
-/// With buffers on the stack, since reading counters does not allocate.
-void add_from_procfs(int id, bool thread, bool children, uint64_t (&sum)[2]) {
+uint64_t take_ticks(std::string_view& text) {
+  return parse_integer<uint64_t>(take_word(text)).value_or(0) *
+         (1'000'000'000 / sysconf(_SC_CLK_TCK));
+}
+
+}  // namespace
+
+// With buffers on the stack, since reading counters does not allocate.
+std::optional<TaskTimes> read_task_times(int id, bool thread) noexcept {
   char path[64], buffer[1024];
   std::snprintf(path, sizeof path, thread ? "/proc/%1$d/task/%1$d/stat" : "/proc/%d/stat", id);
   const Descriptor file{open(path, O_RDONLY | O_CLOEXEC)};
   const ssize_t size = read(file.get(), buffer, sizeof buffer);
-  if (size <= 0) return;
+  if (size <= 0) return std::nullopt;
   std::string_view text{buffer, static_cast<size_t>(size)};
   text.remove_prefix(text.rfind(')') + 1);  // the name, which is field 2, may hold anything
-  constexpr int utime = 14, cutime = 16;
-  const uint64_t tick_ns = 1'000'000'000 / sysconf(_SC_CLK_TCK);
-  for (int field = 3; field < (children ? cutime : utime) + 2 && !text.empty(); field++) {
-    const std::string_view word = text.substr(1, text.find(' ', 1) - 1);
-    if (field >= utime) sum[field % 2] += parse_integer<uint64_t>(word).value_or(0) * tick_ns;
-    text.remove_prefix(word.size() + 1);
-  }
+  constexpr int utime_field = 14;
+  for (int field = 3; field < utime_field; field++) take_word(text);
+  return TaskTimes{take_ticks(text), take_ticks(text), take_ticks(text), take_ticks(text)};
 }
 
-}  // namespace
+MachineTimes read_machine_times() {
+  const Descriptor file = open_regular_file("/proc/stat");
+  std::array<std::byte, 256> start{};
+  if (!file || read(file.get(), start.data(), start.size()) <= 0) return {};
+  std::string_view text = text_before_nul(start);
+  take_word(text);
+  enum Column { user, nice, system, idle, iowait, irq, softirq, steal };
+  MachineTimes times;
+  for (int column = user; column <= steal; column++) {
+    times.stolen = take_ticks(text);
+    if (column != idle && column != iowait) times.busy += times.stolen;
+  }
+  return times;
+}
 
 uint64_t wall_time_of(const Target& target) noexcept {
   const CommandProgress* command = CommandProgress::of(target);
@@ -60,10 +76,12 @@ void update_cpu_times(const Target& target, uint64_t (&times)[2]) noexcept {
     sum[1] = command->result.system_time.count();
   } else {
     for (const int id : target.ids()) {
-      if (!children && id == (threads ? gettid() : getpid()))
+      if (!children && id == (threads ? gettid() : getpid())) {
         add_own(threads ? RUSAGE_THREAD : RUSAGE_SELF, sum);
-      else
-        add_from_procfs(id, threads, children, sum);
+      } else if (const auto task = read_task_times(id, threads)) {
+        sum[0] += task->user + (children ? task->children_user : 0);
+        sum[1] += task->system + (children ? task->children_system : 0);
+      }
     }
   }
   for (const int mode : {0, 1}) times[mode] = std::max(times[mode], sum[mode]);

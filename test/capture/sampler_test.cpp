@@ -160,11 +160,27 @@ TEST_F(Sampling, ShowsKernelTimeThatItMayNotSee) {
   const Words words = busy("system", 200);
   as_nobody([&] {
     sample(words, may_sample_kernel() ? "cpu-clock:u" : "cpu-clock");
-    EXPECT_GT(*summary.unseen_kernel_time, 150ms);
+    EXPECT_GT(*summary.unseen_kernel_time, 120ms);
     EXPECT_THAT(summary.warnings, Not(Contains(HasSubstr("the samples cover"))));
     if (may_sample_kernel()) return;
     EXPECT_THAT(summary.warnings, Contains(HasSubstr("was spent in the kernel")));
   });
+}
+
+TEST_F(Sampling, DoesNotTakeSamplesThatWaitInTheRingsForMissing) {
+  Sampler sampler{"cpu-clock:u", Target::this_thread()};
+  volatile int sink = 0;
+  for (int i = 0; i < 100'000'000; i++) sink = sink ^ i;
+  summary = sampler.summary();
+  EXPECT_EQ(summary.samples, 0);
+  EXPECT_GT(*summary.sampled_time, 5ms);
+  EXPECT_THAT(summary.warnings, Not(Contains(HasSubstr("the samples cover"))));
+  sampler.flush([&](const Record& record) {
+    if (seen.records.size() % 100 == 0) summary = sampler.summary();
+    seen.add(record);
+  });
+  EXPECT_GE(seen.samples().size(), 20);
+  EXPECT_TRUE(seen.in_time_order());
 }
 
 TEST_F(Sampling, DescribesTheKernel) {
