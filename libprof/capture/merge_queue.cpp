@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "libprof/capture/record_bytes.hpp"
+
 namespace libprof::inline v0 {
 
 void MergeQueue::append(Bytes bytes) { bytes_.insert(bytes_.end(), bytes.begin(), bytes.end()); }
@@ -13,22 +15,8 @@ bool MergeQueue::append_without_unused_stack(const Record& record) {
     return false;
   const std::optional<Sample> sample = record.sample();
   const std::optional<UserStack> stack = sample ? sample->user_stack() : std::nullopt;
-  if (!stack) return false;
-  // A full dump tells readers that the stack was cut, so one that was not keeps a spare word.
-  const uint64_t capacity = stack->bytes.size() / 8 * 8 + 8;
-  if (capacity >= stack->capacity) return false;
-
-  const Bytes field = sample->bytes_of(PERF_SAMPLE_STACK_USER);
-  const Bytes whole = record.bytes();
-  const auto field_start = static_cast<size_t>(field.data() - whole.data());
-  const size_t start = bytes_.size();
-  append(whole.first(field_start));
-  append(std::as_bytes(std::span{&capacity, 1}));
-  append(stack->bytes);
-  bytes_.resize(bytes_.size() + capacity - stack->bytes.size());
-  append(whole.subspan(field_start + sizeof capacity + stack->capacity));
-  const auto size = static_cast<uint16_t>(bytes_.size() - start);
-  std::memcpy(&bytes_[start + offsetof(perf_event_header, size)], &size, sizeof size);
+  if (!stack || stack->bytes.size() + 8 >= stack->capacity) return false;
+  append_with_dump(bytes_, record, *sample, stack->bytes);
   return true;
 }
 

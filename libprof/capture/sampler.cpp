@@ -15,6 +15,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/capture/coverage.hpp"
 #include "libprof/capture/merge_queue.hpp"
+#include "libprof/capture/record_bytes.hpp"
 #include "libprof/capture/running.hpp"
 #include "libprof/capture/task_ledger.hpp"
 #include "libprof/file/deferred.hpp"
@@ -173,11 +174,7 @@ void Sampler::State::set_enabled(std::optional<std::string_view> name, bool on) 
 }
 
 void Sampler::State::enqueue(Bytes records) {
-  while (!records.empty()) {
-    const Record record = decoder.decode(records);
-    queue.push(record);
-    records = records.subspan(record.bytes().size());
-  }
+  for_each_record(decoder, records, [this](const Record& record) { queue.push(record); });
 }
 
 void Sampler::State::take(Bytes bytes) {

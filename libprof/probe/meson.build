@@ -10,10 +10,12 @@ sources += files(
   'lines.cpp',
   'location.cpp',
   'markers.cpp',
+  'member_path.cpp',
   'program.cpp',
   'registry.cpp',
   'request.cpp',
   'resolvers.cpp',
   'sites.cpp',
+  'source_code.cpp',
   'variables.cpp',
 )

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "libprof/base/format.hpp"
+#include "libprof/capture/record_bytes.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -77,11 +78,7 @@ void LiveProfile::add(const Record& record) {
 void LiveProfile::add(const Batch& batch) noexcept {
   attempt([&] {
     labels_.add(batch.labels);
-    for (Bytes rest = batch.records; !rest.empty();) {
-      const Record record = decoder_.decode(rest);
-      rest = rest.subspan(record.bytes().size());
-      add(record);
-    }
+    for_each_record(decoder_, batch.records, [this](const Record& record) { add(record); });
     labels_.forget_before(batch.settled);
     stay_within_limit();
   });

@@ -1,6 +1,7 @@
 #include "libprof/task/live_unwinder.hpp"
 
 #include "libprof/base/format.hpp"
+#include "libprof/capture/record_bytes.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -15,34 +16,7 @@ constexpr size_t batch_size = 512 << 10;
 // With the kernel's frames and the other fields, these fit in a record.
 constexpr uint16_t most_user_frames = 7500;
 
-/// The kernel gives every dump its full room, of which most stacks fill little.
-void append_with_dump(ByteBuffer& out, const Record& record, const Sample& sample, Bytes dump) {
-  const Bytes whole = record.bytes();
-  const Bytes field = sample.bytes_of(PERF_SAMPLE_STACK_USER);
-  const size_t before = field.data() - whole.data();
-  // Room that is left over says that the stack was not cut.
-  const uint64_t room = dump.size() / 8 * 8 + 8;
-  static constexpr std::byte padding[8] = {};
-  RecordBuilder{out, RecordType::sample, record.misc()}
-      .put_bytes(whole.first(before).subspan(sizeof(perf_event_header)))
-      .put(room)
-      .put_bytes(dump)
-      .put_bytes(Bytes{padding}.first(room - dump.size()))
-      .put(uint64_t{dump.size()})
-      .put_bytes(whole.subspan(before + field.size()))
-      .finish();
-}
-
 void append(ByteBuffer& out, Bytes bytes) { out.insert(out.end(), bytes.begin(), bytes.end()); }
-
-template <class Visit>
-void for_each_record(const Decoder& decoder, Bytes bytes, Visit&& visit) {
-  while (!bytes.empty()) {
-    const Record record = decoder.decode(bytes);
-    bytes = bytes.subspan(record.bytes().size());
-    visit(record);
-  }
-}
 
 }  // namespace
 
@@ -86,8 +60,7 @@ void LiveUnwinder::push(const Record& record) {
   if (dump && dump->capacity > 0 && filling_.lacks_dumps) {
     append_with_dump(filling_.records, record, *sample, {});
     skipped_++;
-  } else if (dump && dump->bytes.size() < dump->capacity) {
-    append_with_dump(filling_.records, record, *sample, dump->bytes);
+
   } else {
     append(filling_.records, record.bytes());
   }

@@ -1,5 +1,3 @@
-#include <poll.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +9,7 @@
 #include "libprof/base/clock.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/stage.hpp"
+#include "libprof/task/end_flag.hpp"
 #include "libprof/task/live_profile.hpp"
 #include "libprof/task/profiler_events.hpp"
 
@@ -33,7 +32,6 @@ constexpr uint64_t longest_hold = 100'000'000;
 class Profiler::State {
  public:
   State(const Target& target, const ProfilerOptions& options) : enabled_(options.sampling.enabled) {
-    if (!ended_flag_) fail_errno(errno, "cannot make a descriptor for the profiler");
     // The threads come first, so that they do not inherit events that are opened on this process.
     std::unique_lock lock{mutex_};
     summing_.emplace("libprof-profile", most_profiler_batches, [this](Batch& batch) {
@@ -121,11 +119,7 @@ class Profiler::State {
   void collect(int milliseconds) {
     std::unique_lock lock{mutex_};
     for (uint64_t marked = 0; !ended_;) {
-      pollfd fds[] = {{.fd = ended_flag_.get(), .events = POLLIN},
-                      {.fd = sampler_->ended() ? -1 : sampler_->fd(), .events = POLLIN}};
-      lock.unlock();
-      ::poll(fds, 2, milliseconds);
-      lock.lock();
+      ended_flag_.wait(*sampler_, lock, milliseconds);
       if (ended_) return;
       try {
         const uint64_t now = monotonic_now();
@@ -188,10 +182,10 @@ class Profiler::State {
   void end() noexcept {
     ended_ = true;
     labels.close();
-    eventfd_write(ended_flag_.get(), 1);
+    ended_flag_.raise();
   }
 
-  const Descriptor ended_flag_{eventfd(0, EFD_CLOEXEC)};
+  const EndFlag ended_flag_{"profiler"};
   std::optional<LiveProfile> profile_;  // the summing thread's
   std::thread collector_;
 

@@ -1,5 +1,3 @@
-#include <poll.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -8,10 +6,10 @@
 #include <libprof/recorder.hpp>
 
 #include "libprof/base/caller.hpp"
-#include "libprof/base/descriptor.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/base/thread.hpp"
+#include "libprof/task/end_flag.hpp"
 #include "libprof/task/live_unwinder.hpp"
 #include "libprof/task/recorder_output.hpp"
 
@@ -20,12 +18,6 @@ namespace {
 
 /// A record may wait for two rounds, and must be in the file within a quarter of a second.
 constexpr int round_milliseconds = 80;
-
-Descriptor make_flag() {
-  Descriptor flag{eventfd(0, EFD_CLOEXEC)};
-  if (!flag) fail_errno(errno, "cannot make a descriptor for the recorder");
-  return flag;
-}
 
 }  // namespace
 
@@ -52,7 +44,7 @@ class Recorder::State {
   const std::vector<RecordedEvent>& events() const {
     return unwinder_ ? unwinder_->events() : sampler_->events();
   }
-  int fd() const { return ended_flag_.get(); }
+  int fd() const { return ended_flag_.fd(); }
   bool ended() const { return ended_; }
 
   void control(const std::function<void(Sampler&)>& action) {
@@ -108,11 +100,7 @@ class Recorder::State {
   void run() {
     std::unique_lock lock{mutex_};
     while (!ended_) {
-      pollfd fds[] = {{.fd = fd(), .events = POLLIN},
-                      {.fd = sampler_->ended() ? -1 : sampler_->fd(), .events = POLLIN}};
-      lock.unlock();
-      ::poll(fds, 2, round_milliseconds);
-      lock.lock();
+      ended_flag_.wait(*sampler_, lock, round_milliseconds);
       attempt([this] {
         const bool switch_file = output_->switch_is_due();
         write_round(switch_file);
@@ -159,7 +147,7 @@ class Recorder::State {
       if (!failure_) failure_ = std::current_exception();
     }
     ended_ = true;
-    eventfd_write(fd(), 1);
+    ended_flag_.raise();
   }
 
   RecorderSummary summarise(const CommandResult* command) const {
@@ -170,7 +158,7 @@ class Recorder::State {
   }
 
   const pid_t owner_ = getpid();
-  const Descriptor ended_flag_ = make_flag();
+  const EndFlag ended_flag_{"recorder"};
   std::atomic<bool> ended_ = false;
   std::thread thread_;
   mutable std::mutex mutex_;  // for all below
