@@ -1,4 +1,6 @@
+#include <fcntl.h>
 #include <linux/bpf.h>
+#include <linux/capability.h>
 #include <linux/hw_breakpoint.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -12,6 +14,7 @@
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/capture/diagnosis.hpp"
+#include "libprof/tracepoint/tracefs.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -87,7 +90,7 @@ std::string kernel_symbols() {
     if (parse_integer<uint64_t>(line.substr(0, line.find(' ')), 16).value_or(0)) return {};
   lacks(
       "/proc/kallsyms hides its addresses; run 'sudo sysctl kernel.kptr_restrict=0 "
-      "kernel.perf_event_paranoid=1'");
+      "kernel.perf_event_paranoid=1', or run with CAP_SYSLOG");
 }
 
 std::string system_wide() {
@@ -107,16 +110,20 @@ std::string breakpoints() {
   return opens(str_format("mem:{}/8:w:u", static_cast<const void*>(&watched)));
 }
 
-/// The kernel checks the capability before it looks for the probe's name, which is missing here.
+/// Probes are defined in tracefs, whatever the PMUs of the same names would allow.
 std::string probes(std::string_view kind, std::string_view option) {
-  const auto pmu = PmuCatalog::from_sysfs().find(kind);
-  if (!pmu) lacks(str_format("this kernel has no {}s; use one built with {}", kind, option));
-  Attr attr;
-  attr->type = pmu->type();
-  attr->disabled = 1;
-  if (!open_perf_event(attr, {.tid = gettid()}) && (errno == EACCES || errno == EPERM))
-    lacks("creating probes needs CAP_SYS_ADMIN or CAP_PERFMON; run with sudo");
-  return {};
+  int error = 0;
+  try {
+    const Tracefs tracefs;
+    const std::string path = str_format("{}/{}_events", tracefs.root(), kind);
+    if (Descriptor{open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC)}) return {};
+    error = errno;
+  } catch (const Error& failure) {
+    if (failure.code() != std::errc::permission_denied) throw;
+  }
+  if (error == ENOENT || !PmuCatalog::from_sysfs().find(kind))
+    lacks(str_format("this kernel has no {}s; use one built with {}", kind, option));
+  lacks(probe_permission_problem());
 }
 
 std::string bpf_programs() {
@@ -156,7 +163,7 @@ std::string open_files() {
 }
 
 std::string locked_memory() {
-  if (geteuid() == 0 || HostPolicy::current().paranoid < 0) return "no limit";
+  if (holds_capability(CAP_IPC_LOCK) || HostPolicy::current().paranoid < 0) return "no limit";
   rlimit limit{};
   getrlimit(RLIMIT_MEMLOCK, &limit);
   if (limit.rlim_cur == RLIM_INFINITY) return "no limit";

@@ -171,6 +171,15 @@ std::shared_ptr<const CommandProgress> CommandProgress::of(const Command& comman
   return command.state_->progress;
 }
 
+void start_for(const Target& target, Command& command) {
+  if (const auto* observed = CommandProgress::of(target);
+      observed && observed != CommandProgress::of(command).get())
+    fail(std::errc::invalid_argument,
+         "cannot run '{}': another command is observed; pass the one that the target was made from",
+         printable(command.arguments().front()));
+  command.start();
+}
+
 Command::Command(std::vector<std::string> arguments, const CommandOptions& options)
     : state_(std::make_unique<State>()) {
   if (arguments.empty() || arguments.front().empty())

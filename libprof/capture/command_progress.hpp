@@ -19,4 +19,8 @@ struct CommandProgress {
   static const CommandProgress* of(const Target& target) { return target.command_.get(); }
 };
 
+/// Starts a command for those who observe `target`. Throws if that is another command, whose events
+/// would see nothing.
+void start_for(const Target& target, Command& command);
+
 }  // namespace libprof::inline v0

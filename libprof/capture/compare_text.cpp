@@ -45,7 +45,7 @@ std::string table_of(const Comparison& comparison) {
 }
 
 std::string records_of(const Comparison& comparison, const CountsStyle& style) {
-  FieldWriter writer{{"candidate", "quantity", "unit", "runs", "mean", "deviation", "min", "max",
+  FieldWriter writer{{"candidate", "quantity", "unit", "runs", "mean", "stddev", "min", "max",
                       "change", "low", "high", "significant"},
                      style};
   for (size_t candidate = 0; candidate < comparison.candidates.size(); candidate++)

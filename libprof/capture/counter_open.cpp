@@ -11,7 +11,6 @@
 #include "libprof/base/text.hpp"
 #include "libprof/capture/counter_set.hpp"
 #include "libprof/capture/user_read.hpp"
-#include "libprof/pmu/state.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -220,9 +219,6 @@ class CounterSet::Builder {
                          "that it did not run",
                          printable(row.event.name())));
         if (member.request.fell_back_to_user) row.label = row.event.user_only().name();
-        const auto& dropped = member.request.dropped_features;
-        if (std::count(dropped.begin(), dropped.end(), "exclude_guest"))
-          note_missing(member.encoding->pmu, PmuFeature::exclude_guest);
       }
   }
 

@@ -30,6 +30,7 @@ Member member_of(size_t row, const Event& event, const Encoding& encoding) {
   member.request.may_exclude_kernel = !event.modifiers().privilege_chosen;
   member.request.filter = event.terms().filter;
   member.request.tracepoint = event.tracepoint();
+  member.request.pmu = encoding.pmu;
   Attr& attr = member.request.attr;
   if (member.request.best_precision) attr->precise_ip = 3;
   if (encoding.pmu.lacks(PmuFeature::exclude_guest) && !event.modifiers().guest_chosen)

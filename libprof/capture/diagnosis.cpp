@@ -1,5 +1,6 @@
 #include "libprof/capture/diagnosis.hpp"
 
+#include <linux/capability.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -13,16 +14,16 @@
 namespace libprof::inline v0 {
 namespace {
 
+constexpr unsigned cap_perfmon = 38;  // which old headers lack
+
 std::optional<int> kernel_setting(const char* name) {
   return parse_integer<int>(read_value(std::string{"/proc/sys/kernel/"} + name).value_or(""));
 }
 
-bool holds_perf_capability() {
-  constexpr uint64_t sys_admin = uint64_t{1} << 21, perfmon = uint64_t{1} << 38;
-  const auto held = parse_integer<uint64_t>(task_status(gettid(), "CapEff"), 16).value_or(0);
-  // Only the first user namespace maps every uid, and only its capabilities count.
-  const std::string uids = read_value("/proc/self/uid_map").value_or("4294967295");
-  return (held & (sys_admin | perfmon)) && uids.ends_with("4294967295");
+/// Debian's level 3 is the one that CAP_PERFMON does not lift.
+std::string permission_remedy(int level, const HostPolicy& host) {
+  return str_format("run 'sudo sysctl kernel.perf_event_paranoid={}', or run with {}", level,
+                    host.paranoid > 2 ? "sudo (CAP_SYS_ADMIN)" : "CAP_PERFMON");
 }
 
 bool core_pmu_exists() {
@@ -47,10 +48,13 @@ bool may_use_its_clock(const Attr& attr) {
 
 std::string needs_level(std::string_view what, int level, const HostPolicy& host) {
   return str_format("{} is not allowed while kernel.perf_event_paranoid is {}; {}", what,
-                    *host.paranoid, permission_remedy(level));
+                    *host.paranoid, permission_remedy(level, host));
 }
 
 std::string why_forbidden(const Attr& attr, const Place& place, const HostPolicy& host) {
+  if (host.privileged && host.paranoid > 2 && !holds_capability(CAP_SYS_ADMIN) &&
+      !may_observe(gettid()))
+    return needs_level("opening any event, even with CAP_PERFMON,", 2, host);
   if (host.privileged || !host.paranoid)
     return "the kernel refuses it even to a privileged user, because of a security module, "
            "lockdown or the event's own rules; look for the denial in 'dmesg'";
@@ -117,7 +121,7 @@ std::string why_unsupported(const Attr& attr, const Place& place, int error,
 
 HostPolicy HostPolicy::current() {
   HostPolicy host{.paranoid = kernel_setting("perf_event_paranoid"),
-                  .privileged = holds_perf_capability(),
+                  .privileged = holds_capability(cap_perfmon) || holds_capability(CAP_SYS_ADMIN),
                   .has_core_pmu = core_pmu_exists()};
   host.max_sample_rate = kernel_setting("perf_event_max_sample_rate").value_or(0);
   host.max_stack = kernel_setting("perf_event_max_stack").value_or(0);
@@ -136,9 +140,17 @@ bool may_observe(int tid) {
   return !!open_perf_event(attr, {.tid = tid});
 }
 
-std::string permission_remedy(int level) {
-  return str_format("run 'sudo sysctl kernel.perf_event_paranoid={}', or run with CAP_PERFMON",
-                    level);
+bool holds_capability(unsigned capability) {
+  const auto held = parse_integer<uint64_t>(task_status(gettid(), "CapEff"), 16).value_or(0);
+  // Only the first user namespace maps every uid, and only its capabilities count.
+  const std::string uids = read_value("/proc/self/uid_map").value_or("4294967295");
+  return (held >> capability & 1) && uids.ends_with("4294967295");
+}
+
+std::string_view probe_permission_problem() {
+  if (geteuid() != 0) return "probes are defined in tracefs, which needs root; run with sudo";
+  return "probes are defined in tracefs, which root can neither write nor mount here; mount "
+         "/sys/kernel/tracing into the container, or give it CAP_SYS_ADMIN";
 }
 
 std::string open_failure_reason(const Attr& attr, const Place& place, int error,
@@ -197,7 +209,7 @@ std::string explain_user_only(const HostPolicy& host) {
   return str_format(
       "only user space is observed (:u), since kernel.perf_event_paranoid is {}; to include the "
       "kernel, {}",
-      host.paranoid.value_or(2), permission_remedy(1));
+      host.paranoid.value_or(2), permission_remedy(1, host));
 }
 
 }  // namespace libprof::inline v0

@@ -25,8 +25,11 @@ struct HostPolicy {
 /// Whether the most harmless event can be opened on a thread.
 bool may_observe(int tid);
 
-/// The commands that allow what needs a paranoid level of `level` or less.
-std::string permission_remedy(int level);
+/// Whether this thread has a CAP_* of <linux/capability.h>, outside any user namespace.
+bool holds_capability(unsigned capability);
+
+/// Why this user cannot define probes, as "cause; way out".
+std::string_view probe_permission_problem();
 
 /// "cause; way out"
 std::string open_failure_reason(const Attr& attr, const Place& place, int error,

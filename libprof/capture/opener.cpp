@@ -10,6 +10,7 @@
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/capture/diagnosis.hpp"
+#include "libprof/pmu/state.hpp"
 #include "libprof/record/layout.hpp"
 #include "libprof/tracepoint/format.hpp"
 
@@ -18,25 +19,26 @@ namespace {
 
 /// A part of an attr that events work without.
 struct OptionalFeature {
-  const char* name;
+  PmuFeature name;
   void (*drop)(Attr&);
   const char* consequence = nullptr;
 };
 
 constexpr OptionalFeature optional_features[] = {
-    {"defer_callchain",
+    {PmuFeature::defer_callchain,
      [](Attr& attr) {
        attr.set_flag(Attr::Flag::defer_callchain, false);
        attr.set_flag(Attr::Flag::defer_output, false);
      }},
-    {"PERF_FORMAT_LOST", [](Attr& attr) { attr->read_format &= ~read_format_lost; }},
-    {"inherit_thread", [](Attr& attr) { attr.set_flag(Attr::Flag::inherit_thread, false); },
+    {PmuFeature::read_lost, [](Attr& attr) { attr->read_format &= ~read_format_lost; }},
+    {PmuFeature::inherit_thread,
+     [](Attr& attr) { attr.set_flag(Attr::Flag::inherit_thread, false); },
      "child processes are observed too: following only threads needs Linux 5.13"},
-    {"build_id", [](Attr& attr) { attr.set_flag(Attr::Flag::build_id, false); }},
-    {"text_poke", [](Attr& attr) { attr->text_poke = 0; }},
-    {"cgroup", [](Attr& attr) { attr->cgroup = 0; }},
-    {"ksymbol", [](Attr& attr) { attr->ksymbol = attr->bpf_event = 0; }},
-    {"exclude_guest", [](Attr& attr) { attr->exclude_guest = 0; }},
+    {PmuFeature::build_id, [](Attr& attr) { attr.set_flag(Attr::Flag::build_id, false); }},
+    {PmuFeature::text_poke, [](Attr& attr) { attr->text_poke = 0; }},
+    {PmuFeature::cgroup, [](Attr& attr) { attr->cgroup = 0; }},
+    {PmuFeature::ksymbol, [](Attr& attr) { attr->ksymbol = attr->bpf_event = 0; }},
+    {PmuFeature::exclude_guest, [](Attr& attr) { attr->exclude_guest = 0; }},
 };
 
 bool unsupported(int error) { return error == EINVAL || error == EOPNOTSUPP || error == E2BIG; }
@@ -122,6 +124,12 @@ bool happens_only_in_kernel(const Attr& attr) {
           attr->config == PERF_COUNT_SW_CPU_MIGRATIONS || attr->config == cgroup_switches);
 }
 
+// Only these two kinds come with the registers of user space. The format of a kprobe is a uprobe's.
+bool happens_only_in_kernel(const Tracepoint& tracepoint) {
+  return tracepoint.system() != "syscalls" && !tracepoint.find_field("__probe_ip") &&
+         !tracepoint.find_field("__probe_func");
+}
+
 void Opener::prepare(Attr& attr, bool leader, bool on_exec) const {
   attr->inherit = target().inherit() != Inherit::none;
   attr.set_flag(Attr::Flag::inherit_thread, target().inherit() == Inherit::threads);
@@ -135,7 +143,8 @@ Descriptor Opener::try_open(OpenRequest& request, const Place& place, int group_
   const int first_error = errno;
   if (!fd && forbidden(first_error) && request.may_exclude_kernel && place.tid >= 0 &&
       !request.attr->exclude_kernel && !request.attr->exclude_user &&
-      !happens_only_in_kernel(request.attr)) {
+      !happens_only_in_kernel(request.attr) &&
+      !(request.tracepoint && happens_only_in_kernel(*request.tracepoint))) {
     trial = request;
     trial.attr->exclude_kernel = trial.attr->exclude_hv = 1;
     // Recent kernels refuse the kernel's part of a call chain even where it would be empty.
@@ -151,10 +160,12 @@ Descriptor Opener::try_open(OpenRequest& request, const Place& place, int group_
   request.filter_refused = !request.filter.empty() &&
                            ioctl(fd.get(), PERF_EVENT_IOC_SET_FILTER, request.filter.c_str()) != 0;
   if (request.filter_refused) return {};
-  for (const OptionalFeature& feature : optional_features)
-    if (feature.consequence &&
-        std::count(trial.dropped_features.begin(), trial.dropped_features.end(), feature.name))
-      note(feature.consequence);
+  for (const OptionalFeature& feature : optional_features) {
+    if (!std::count(trial.dropped_features.begin(), trial.dropped_features.end(), feature.name))
+      continue;
+    if (feature.consequence) note(feature.consequence);
+    if (request.pmu) note_missing(*request.pmu, feature.name);
+  }
   request = std::move(trial);
   if (request.attr->type == PERF_TYPE_TRACEPOINT && request.attr->inherit && place.tid >= 0 &&
       !anchors_.contains(place.tid))

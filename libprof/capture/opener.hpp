@@ -6,6 +6,7 @@
 
 #include <libprof/attr.hpp>
 #include <libprof/error.hpp>
+#include <libprof/pmu.hpp>
 #include <libprof/tracepoint.hpp>
 
 #include "libprof/capture/places.hpp"
@@ -22,10 +23,13 @@ struct OpenRequest {
   std::string filter;
   std::optional<Tracepoint> tracepoint;  // for messages about the filter
 
+  /// It is told of the features that it turns out to lack.
+  std::optional<Pmu> pmu;
+
   // Set by opening.
   bool fell_back_to_user = false;
   bool filter_refused = false;
-  std::vector<std::string> dropped_features;  // by their names in the attr
+  std::vector<PmuFeature> dropped_features;
 };
 
 /// The one place that calls perf_event_open. Descriptors are close-on-exec.
@@ -77,5 +81,6 @@ Descriptor open_perf_event(const Attr& attr, const Place& place, int group_fd = 
 
 /// Whether the event happens only inside the kernel, so that with `exclude_kernel` it reads 0.
 bool happens_only_in_kernel(const Attr& attr);
+bool happens_only_in_kernel(const Tracepoint& tracepoint);
 
 }  // namespace libprof::inline v0

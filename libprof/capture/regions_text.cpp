@@ -62,8 +62,8 @@ std::string table_of(const RegionTable& table, const CountsStyle& style) {
 }
 
 std::string records_of(const RegionTable& table, const CountsStyle& style) {
-  FieldWriter writer{{"region", "thread", "calls", "uncounted-calls", "event", "unit", "total",
-                      "self", "pcnt-running"},
+  FieldWriter writer{{"region", "tid", "calls", "uncounted_calls", "event", "unit", "total", "self",
+                      "running_percent"},
                      style};
   for (const RegionCounts& region : table.regions)
     for (size_t row = 0; row < region.total.size(); row++) {

@@ -13,6 +13,7 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/capture/command_progress.hpp"
 #include "libprof/capture/coverage.hpp"
 #include "libprof/capture/merge_queue.hpp"
 #include "libprof/capture/record_bytes.hpp"
@@ -132,7 +133,8 @@ void Sampler::State::describe_running() {
   if (std::any_of(events.begin(), events.end(), sees_kernel) && !describe_kernel(records, attr))
     opener.note(
         "the kernel hides its addresses from this user, so its functions will have no names; run "
-        "'sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1'");
+        "'sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1', or run with "
+        "CAP_SYSLOG");
 
   std::set<int> pids;
   for (const Place& thread : opener.places().threads()) pids.insert(thread.pid);
@@ -145,10 +147,10 @@ void Sampler::State::describe_running() {
   size_t hidden = 0;
   for (const int pid : pids) hidden += !describe_process(records, pid, options);
   if (hidden)
-    opener.note(str_format(
-        "the mappings of {} processes may not be read, so their samples will have no names; run "
-        "as root",
-        hidden));
+    opener.note(
+        str_format("the mappings of {} process{} may not be read, so those samples will have no "
+                   "names; run as root, with CAP_SYS_PTRACE",
+                   hidden, hidden == 1 ? "" : "es"));
   enqueue(records);
 }
 
@@ -364,7 +366,7 @@ size_t Sampler::flush(const Visitor& visit) {
 }
 
 CommandResult Sampler::run(Command& command, const Visitor& visit) {
-  command.start();
+  start_for(state_->opened.opener().target(), command);
   while (!command.try_wait()) {
     wait_for(ended() ? -1 : fd(), command.fd(), command.fd() < 0 ? 10ms : 100ms);
     drain(visit);

@@ -161,7 +161,8 @@ PlannedEvent plan_event(const Event& event, bool leads, const SamplerOptions& op
                       .best_precision = event.modifiers().max_precise,
                       .may_exclude_kernel = !event.modifiers().privilege_chosen,
                       .filter = event.terms().filter,
-                      .tracepoint = event.tracepoint()},
+                      .tracepoint = event.tracepoint(),
+                      .pmu = event.encodings()[0].pmu},
           .call_graph_mode = call_graph_of(event, options).mode};
 }
 

@@ -113,7 +113,8 @@ OpenRequest plan_tracker(SamplingPlan& plan, const SamplerOptions& options, Open
     own->mmap = own->mmap2 = own->mmap_data = own->comm = own->task = false;
   }
   return {.name = options.namespaces ? "namespace records" : "thread and mapping records",
-          .attr = attr};
+          .attr = attr,
+          .pmu = plan.events[0].request.pmu};
 }
 
 void size_rings(SamplingPlan& plan) {

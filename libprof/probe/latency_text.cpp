@@ -73,11 +73,14 @@ std::string to_json(const Latencies& latencies) {
     append_json_string(out += R"({"function":)", function);
     str_append(out, R"(,"calls":{},"unfinished":{})", calls.count(), unfinished);
     if (calls.count())
-      for (const auto& [name, value] : figures_of(calls))
-        str_append(out, R"(,"{}":{})", name, value.count());
+      for (const auto& [name, value] : figures_of(calls)) {
+        std::string key{name};
+        std::erase(key, '.');
+        str_append(out, R"(,"{}_ns":{})", key, value.count());
+      }
     out += R"(,"histogram":[)";
     for (const auto& [from, to, count] : calls.histogram())
-      str_append(out, R"({}{{"from":{},"to":{},"count":{}}})", out.ends_with('[') ? "" : ",",
+      str_append(out, R"({}{{"from_ns":{},"to_ns":{},"calls":{}}})", out.ends_with('[') ? "" : ",",
                  from.count(), to.count(), count);
     out += "]}\n";
   }

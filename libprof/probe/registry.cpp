@@ -9,6 +9,7 @@
 #include "libprof/base/files.hpp"
 #include "libprof/base/pattern.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/capture/diagnosis.hpp"
 #include "libprof/event/state.hpp"
 #include "libprof/probe/lines.hpp"
 #include "libprof/tracepoint/tracefs.hpp"
@@ -124,8 +125,7 @@ struct ProbeRegistry::State {
   }
 
   [[noreturn]] static void refuse_user() {
-    fail(std::errc::permission_denied,
-         "probes are defined in tracefs, which needs root; run with sudo");
+    fail(std::errc::permission_denied, "{}", probe_permission_problem());
   }
 
   std::string path(bool is_kernel) const {
@@ -141,7 +141,7 @@ struct ProbeRegistry::State {
     Descriptor file = try_open(is_kernel);
     if (file) return file;
     const int error = errno;
-    if (error == EACCES) refuse_user();
+    if (error == EACCES || error == EROFS) refuse_user();
     if (error == ENOENT)
       fail(std::errc::not_supported, "this kernel has no {}; use one built with {}{}",
            is_kernel ? "kprobes" : "uprobes",

@@ -8,6 +8,7 @@
 
 #include "libprof/base/fail.hpp"
 #include "libprof/base/thread.hpp"
+#include "libprof/capture/command_progress.hpp"
 #include "libprof/trace/call_tracker.hpp"
 #include "libprof/trace/source.hpp"
 
@@ -42,6 +43,7 @@ class OwnCallsUnseen {
 }  // namespace
 
 struct Tracer::State {
+  Target target;
   TracerOptions options;
   Signatures signatures{options};
   CallTracker tracker{signatures, options};
@@ -109,7 +111,7 @@ struct Tracer::State {
 };
 
 Tracer::Tracer(const Target& target, const TracerOptions& options)
-    : state_(new State{completed(options, target)}) {
+    : state_(new State{target, completed(options, target)}) {
   const Places places{target};
   State& state = *state_;
   state.open(places);
@@ -143,7 +145,7 @@ size_t Tracer::finish(const Visitor& visit) {
 }
 
 CommandResult Tracer::run(Command& command, const Visitor& visit) {
-  command.start();
+  start_for(state_->target, command);
   while (!command.try_wait()) {
     pollfd watched[] = {{.fd = fd(), .events = POLLIN}, {.fd = command.fd(), .events = POLLIN}};
     ::poll(watched, std::size(watched), drain_interval.count());

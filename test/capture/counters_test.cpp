@@ -302,6 +302,40 @@ TEST(Opening, NamesTheDescriptorLimit) {
   });
 }
 
+TEST(Opening, DoesNotOfferCapPerfmonAgainstDebiansLevel) {
+  Attr attr;
+  attr->type = PERF_TYPE_SOFTWARE;
+  const auto reason = [&](int paranoid) {
+    return open_failure_reason(attr, {.cpu = 0}, EACCES, {.paranoid = paranoid});
+  };
+  EXPECT_THAT(reason(2), AllOf(HasSubstr("paranoid=0"), HasSubstr("CAP_PERFMON")));
+  EXPECT_THAT(reason(3), AllOf(HasSubstr("paranoid=0"), HasSubstr("CAP_SYS_ADMIN"),
+                               Not(HasSubstr("CAP_PERFMON"))));
+}
+
+TEST(Opening, KnowsTheTracepointsThatUserSpaceAloneWouldNeverCount) {
+  const auto only_in_kernel = [](const char* system, const std::string& field) {
+    return happens_only_in_kernel(
+        Tracepoint::parse(system, "name: x\nID: 1\nformat:\n\tfield:unsigned long " + field +
+                                      ";\toffset:8;\tsize:8;\tsigned:0;\n"));
+  };
+  EXPECT_TRUE(only_in_kernel("sched", "pid"));
+  EXPECT_TRUE(only_in_kernel("raw_syscalls", "id"));
+  EXPECT_FALSE(only_in_kernel("syscalls", "fd"));
+  EXPECT_FALSE(only_in_kernel("probe_app", "__probe_ip"));
+}
+
+TEST(Opening, NotesWhatAPmuLacks) {
+  const auto msr = PmuCatalog::from_sysfs().find("msr");
+  REQUIRE(msr && HostPolicy::current().privileged, "needs root and the msr PMU");
+  OpenRequest request{.pmu = msr};
+  request.attr->type = msr->type();
+  request.attr->exclude_guest = true;
+  ASSERT_TRUE(Opener{Target::this_thread()}.try_open(request, {.tid = gettid()}));
+  EXPECT_TRUE(msr->lacks(PmuFeature::exclude_guest));
+  EXPECT_FALSE(msr->lacks(PmuFeature::build_id));
+}
+
 TEST(Opening, NamesASeccompFilter) {
   as_nobody([] {
     sock_filter code[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),

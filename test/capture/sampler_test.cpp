@@ -375,6 +375,14 @@ TEST_F(Sampling, TakesAnyTimeoutAndStackSizeAndNamesAClockThatItCannotHave) {
               HasSubstr("by that clock"));
 }
 
+TEST_F(Sampling, RunsNoOtherCommandThanItsOwn) {
+  Command own{{"true"}}, other{{"true"}};
+  Sampler sampler{"cpu-clock:u", Target::command(own)};
+  EXPECT_THAT(error_of([&] { sampler.run(other, seen.collector()); }),
+              HasSubstr("another command"));
+  EXPECT_FALSE(other.started());
+}
+
 TEST(SamplingPlan, GivesEachKindOfCoreAGroupOfItsOwn) {
   const ScratchFolder sysfs;
   for (const auto& [pmu, type, cpus] :

@@ -104,7 +104,7 @@ TEST(Latency, TheToolTimesACommandOrAProcess) {
                            "touch $0; until grep -q zombie /proc/$1/status; do sleep 0.02; done",
                            folder / "go", pid});
   EXPECT_THAT(attached.out,
-              testing::StartsWith(R"({"function":"counted","calls":1307,"unfinished":0,"min":)"))
+              testing::StartsWith(R"({"function":"counted","calls":1307,"unfinished":0,"min_ns":)"))
       << attached;
   EXPECT_THAT(probes_in(probed()), IsEmpty());
 }
