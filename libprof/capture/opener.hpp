@@ -23,7 +23,7 @@ struct OpenRequest {
   std::string filter;
   std::optional<Tracepoint> tracepoint;  // for messages about the filter
 
-  /// It is told of the features that it turns out to lack.
+  /// Opening notes in it the features that it turns out to lack.
   std::optional<Pmu> pmu;
 
   // Set by opening.

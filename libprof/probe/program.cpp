@@ -60,6 +60,8 @@ ProbedProgram::ProbedProgram(const std::string& path, ProbeOptions options)
          printable(found));
   path_ = absolute_path_of(found, file->status());
   open_file(path_);
+  if (const std::string damage = elf()->damage(); functions_.empty() && !damage.empty())
+    fail(std::errc::bad_message, "{}", damage);
 }
 
 ProbedProgram::ProbedProgram(const Kernel& kernel, ProbeOptions options)

@@ -16,6 +16,8 @@ namespace libprof::inline v0 {
 namespace {
 
 constexpr size_t most_archive_entries = 200'000;
+/// Programs and recordings shrink far less, but zeros and sparse files do.
+constexpr uint64_t most_bytes_per_archive_byte = 4096;
 
 /// No name from the archive becomes a path as it is: each file is handed to the cache, which makes
 /// its own folders and links.
@@ -28,6 +30,8 @@ class Unpacker {
     if (cache_.folder().empty())
       fail(std::errc::invalid_argument, "there is no build-id cache; set HOME or PERF_BUILDID_DIR");
     TarReader tar{archive_};
+    if (struct stat status{}; stat(archive_.c_str(), &status) == 0)
+      room_ += most_bytes_per_archive_byte * status.st_size;
     while (const auto entry = next_of(tar)) {
       if (!entry->name.ends_with("perf.symbols.tar.bz2")) {  // of `perf archive --all`
         take(tar, *entry);
@@ -57,6 +61,13 @@ class Unpacker {
       if (++entries_ > most_archive_entries)
         fail(std::errc::value_too_large, "{} is past the limit of {} entries", printable(archive_),
              most_archive_entries);
+      // Skipping an entry expands it too.
+      if (entry->size > room_)
+        fail(std::errc::value_too_large,
+             "{} expands past the limit of {} bytes for each of its own; pack it again as a plain "
+             ".tar",
+             printable(archive_), most_bytes_per_archive_byte);
+      room_ -= entry->size;
       if (entry->name.starts_with("./")) entry->name.erase(0, 2);
       if (entry->kind == Entry::Kind::file) return entry;
       const bool is_layout =
@@ -158,6 +169,7 @@ class Unpacker {
   const BuildIdCache cache_;
   ArchiveContents contents_;
   std::set<RecordedBinary> binaries_;
+  uint64_t room_ = uint64_t{128} << 20;
   size_t entries_ = 0;
   size_t skipped_ = 0;
   std::string first_skipped_;
