@@ -2,6 +2,8 @@
 
 #include <linux/hw_breakpoint.h>
 
+#include <algorithm>
+
 #include "libprof/base/fail.hpp"
 #include "libprof/base/pattern.hpp"
 #include "libprof/base/text.hpp"
@@ -123,8 +125,9 @@ const Tracefs& NameResolver::tracefs(std::string_view place) {
 }
 
 std::vector<Event::State> NameResolver::tracepoints(const EventSyntax& syntax) {
-  const std::string_view tail =
-      syntax.text.substr(syntax.second.data() + syntax.second.size() - syntax.text.data());
+  // The text is trimmed, so a part that is empty or blank may lie outside it.
+  const std::string_view tail = syntax.text.substr(std::min<size_t>(
+      syntax.second.data() + syntax.second.size() - syntax.text.data(), syntax.text.size()));
   std::vector<Event::State> events;
   for (const TracepointName& tracepoint : tracefs(syntax.text).list(syntax.head, syntax.second)) {
     Attr attr;
