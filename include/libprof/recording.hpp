@@ -146,7 +146,7 @@ class LIBPROF_API Recording {
   std::vector<RecordingWarning> warnings() const;
 
  private:
-  friend class RecordLookahead;
+  friend class RecordingAccess;
   struct State;
   std::unique_ptr<State> state_;
 };

@@ -61,10 +61,13 @@ bool is_cached(const BuildIdCache& cache, Bytes build_id, std::string_view file)
 void write_atomically(const std::string& path, const std::function<void(int)>& write) {
   make_folders_above(path);
   std::string draft = path + ".XXXXXX";
-  const Descriptor file{mkostemp(draft.data(), O_CLOEXEC)};
+  Descriptor file{mkostemp(draft.data(), O_CLOEXEC)};
   if (const int error = errno; !file) fail_errno(error, "cannot write {}", printable(path));
   try {
     write(file.get());
+    // NFS reports a full disk only now.
+    if (const int error = close(file.release()) == 0 ? 0 : errno; error && error != EINTR)
+      fail_errno(error, "cannot write {}", printable(path));
     if (const int error = std::rename(draft.c_str(), path.c_str()) == 0 ? 0 : errno)
       fail_errno(error, "cannot write {}", printable(path));
   } catch (...) {

@@ -14,8 +14,20 @@ std::string_view CodeHistory::keep(std::string_view text) {
 
 CodeHistory::Code& CodeHistory::add(uint64_t start, uint64_t size, std::string_view name,
                                     uint64_t time) {
-  Code& code = code_.emplace_back(
-      Code{.symbol = {start, size, {}, keep(name)}, .since = time, .serial = code_.size()});
+  return insert({start, size, {}, keep(name)}, time);
+}
+
+CodeHistory::Code& CodeHistory::add_moved(const Code& old, uint64_t start, uint64_t size,
+                                          uint64_t time) {
+  Code& code = insert({start, size, old.symbol.name, old.symbol.mangled_name}, time);
+  code.lines = old.lines;
+  return code;
+}
+
+CodeHistory::Code& CodeHistory::insert(const Symbol& symbol, uint64_t time) {
+  Code& code = code_.emplace_back(Code{.symbol = symbol, .since = time, .serial = code_.size()});
+  const uint64_t start = symbol.start;
+  const uint64_t size = symbol.size;
   if (size == 0) return code;
   const unsigned shift = std::clamp(static_cast<unsigned>(std::bit_width(size)) | 3U, 11U, 63U);
   block_shifts_ |= uint64_t{1} << shift;

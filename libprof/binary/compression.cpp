@@ -70,7 +70,8 @@ void inflate_zstd(Bytes, std::span<std::byte>) { fail_without("libzstd-dev"); }
 std::string inflate_xz(Bytes in, size_t limit) {
   lzma_stream stream = LZMA_STREAM_INIT;
   const std::unique_ptr<lzma_stream, void (*)(lzma_stream*)> owner{&stream, lzma_end};
-  lzma_ret result = lzma_stream_decoder(&stream, limit, 0);
+  constexpr uint64_t most_memory = 128 << 20;  // twice what xz -9 needs
+  lzma_ret result = lzma_stream_decoder(&stream, most_memory, 0);
   stream.next_in = reinterpret_cast<const uint8_t*>(in.data());
   stream.avail_in = in.size();
   std::string out;

@@ -2,6 +2,8 @@
 
 #include <elfutils/libdw.h>
 
+#include <new>
+
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 
@@ -17,6 +19,9 @@ constexpr std::string_view other_sections[] = {".debug_types", ".debug_loc", ".d
 
 /// With room for zeros after it, which end a damaged section's last string.
 uint64_t padded(uint64_t size) { return (size + 16) & ~uint64_t{7}; }
+
+/// libdw's own handler would print and exit. Its type has this spelling of the attribute.
+__attribute__((noreturn)) void throw_out_of_memory() { throw std::bad_alloc{}; }
 
 template <class T>
 void store(std::span<std::byte> image, uint64_t offset, const T& value) {
@@ -123,6 +128,7 @@ void DwarfFile::begin() {
   if (!dwarf_)
     fail(std::errc::bad_message, "the debug information of {} cannot be read: {}",
          printable(file_.path()), dwarf_errmsg(-1));
+  dwarf_new_oom_handler(dwarf_.get(), throw_out_of_memory);
 }
 
 }  // namespace libprof::inline v0

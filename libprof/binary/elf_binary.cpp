@@ -9,7 +9,7 @@ namespace libprof::inline v0 {
 namespace {
 
 constexpr size_t max_uses = 4;
-constexpr size_t max_mini_debug_info = size_t{256} << 20;
+constexpr uint64_t max_mini_debug_info = 256 << 20;
 
 bool lacks_something(const ElfFile* elf) {
   return !elf || !elf->find_section(".symtab") || !elf->find_section(".debug_info");
@@ -19,7 +19,8 @@ std::unique_ptr<ElfFile> read_mini_debug_info(const ElfFile& elf) {
   const Bytes packed = elf.section(".gnu_debugdata").bytes;
   if (packed.empty()) return nullptr;
   try {
-    return std::make_unique<ElfFile>(inflate_xz(packed, max_mini_debug_info), elf.path());
+    const uint64_t limit = std::min(max_mini_debug_info, elf.most_unpacked_size());
+    return std::make_unique<ElfFile>(inflate_xz(packed, limit), elf.path());
   } catch (const Error& error) {
     elf.note_damage(str_format("the MiniDebugInfo of {}: {}", printable(elf.path()), error.what()));
     return nullptr;

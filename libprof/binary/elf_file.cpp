@@ -11,9 +11,11 @@
 namespace libprof::inline v0 {
 namespace {
 
-constexpr uint32_t compressed_with_zstd = 2;      // ELFCOMPRESS_ZSTD, which older headers lack
-constexpr uint64_t max_compression_ratio = 1100;  // a little over what deflate can reach
+constexpr uint32_t compressed_with_zstd = 2;  // ELFCOMPRESS_ZSTD, which older headers lack
 constexpr uint64_t max_section_size = uint64_t{16} << 30;
+// Debug information shrinks 3 to 10 times, and no one section is all of its file.
+constexpr uint64_t free_unpacked_size = 64 << 20;
+constexpr uint64_t max_unpacked_ratio = 32;
 
 }  // namespace
 
@@ -59,7 +61,7 @@ SectionBytes ElfFile::section(std::string_view name) const {
 
 Bytes ElfFile::contents(const ElfSection& section) const {
   Loaded& loaded = loaded_[static_cast<size_t>(&section - sections_.data())];
-  std::call_once(loaded.once, [&] {
+  loaded.once.run([&] {
     try {
       MemoryMap bytes = allocate_pages(decompressed_size(section));
       read_section(section, bytes.bytes());
@@ -97,11 +99,18 @@ ElfFile::Packing ElfFile::packing_of(const ElfSection& section) const {
       fail(std::errc::bad_message, "the section {} of {} is compressed in an unknown way",
            printable(section.name), printable(path_));
   }
-  if (packing.size > max_section_size || packing.size / max_compression_ratio > section.size)
+  if (const uint64_t limit = packing.method ? most_unpacked_size() : max_section_size;
+      packing.size > limit)
     fail(std::errc::value_too_large,
-         "the section {} of {} claims {} bytes, past the limit of 16 GiB or {} times its size",
-         printable(section.name), printable(path_), packing.size, max_compression_ratio);
+         "the section {} of {} claims {} bytes, past the limit of {} for this file",
+         printable(section.name), printable(path_), packing.size, limit);
   return packing;
+}
+
+uint64_t ElfFile::most_unpacked_size() const {
+  // An image in memory may have been unpacked itself, and the ratios would multiply.
+  const uint64_t stored = file_ ? std::min(size_, max_section_size) : 0;
+  return std::min(free_unpacked_size + max_unpacked_ratio * stored, max_section_size);
 }
 
 uint64_t ElfFile::decompressed_size(const ElfSection& section) const {

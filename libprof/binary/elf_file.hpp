@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "libprof/base/descriptor.hpp"
+#include "libprof/base/once.hpp"
 #include "libprof/binary/build_id.hpp"
 
 struct Elf;
@@ -103,6 +104,8 @@ class ElfFile {
   void check_unchanged() const;
 
   uint64_t size() const { return size_; }
+  /// The most that anything in it may be decompressed to.
+  uint64_t most_unpacked_size() const;
   /// -1 for an image in memory.
   int fd() const { return file_.get(); }
   /// As it was when the file was opened.
@@ -114,7 +117,7 @@ class ElfFile {
 
  private:
   struct Loaded {
-    std::once_flag once;
+    Once once;
     MemoryMap bytes;
   };
 

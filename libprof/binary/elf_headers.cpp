@@ -6,9 +6,9 @@
 #include <algorithm>
 
 #include "libprof/base/fail.hpp"
-#include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/binary/elf_file.hpp"
+#include "libprof/binary/stored_file.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -44,14 +44,14 @@ ElfFile::ElfFile(std::string image, std::string path)
 }
 
 std::unique_ptr<ElfFile> ElfFile::open(const std::string& path) {
-  Descriptor file = open_regular_file(path);
+  Descriptor file = open_stored_file(path);
   if (const int error = errno; !file) fail_errno(error, "cannot open {}", printable(path));
   return std::make_unique<ElfFile>(std::move(file), path);
 }
 
 std::unique_ptr<ElfFile> ElfFile::try_open(const std::string& path) {
   try {
-    Descriptor file = open_regular_file(path);
+    Descriptor file = open_stored_file(path);
     return file ? std::make_unique<ElfFile>(std::move(file), path) : nullptr;
   } catch (const Error&) {
     return nullptr;

@@ -7,6 +7,7 @@
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/binary/cache_files.hpp"
+#include "libprof/binary/stored_file.hpp"
 #include "libprof/record/proc_maps.hpp"
 
 namespace libprof::inline v0 {
@@ -116,15 +117,18 @@ void JitBinary::open(File& file) {
   hold_folder(file);
   // A link that the process made could lead to any file of this machine's.
   if (file.folder)
-    if (const Descriptor entry{openat(file.folder.get(), &file.path[file.path.rfind('/') + 1],
-                                      O_PATH | O_NOFOLLOW | O_CLOEXEC)})
-      file.descriptor = open_regular_file(str_format("/proc/self/fd/{}", entry.get()));
+    file.descriptor =
+        open_stored_file(file.path.substr(file.path.rfind('/') + 1), file.folder.get(), O_NOFOLLOW);
   if (!file.descriptor) file.descriptor = open_copy(file);
   if (file.descriptor) return;
 
   // Some runtimes, such as the JVM's agents, write from outside the container.
   const std::string path = context_.options.symfs + (file.dump ? file.path : name());
-  file.descriptor = open_regular_file(path);
+  file.descriptor = open_unless_strangers_link(path);
+  if (!file.descriptor && errno == ELOOP)
+    map_problem_ = {UnnamedReason::unreadable,
+                    str_format("{} is another user's link; replace it with a copy of its file",
+                               printable(path))};
   if (!file.descriptor && errno == EACCES)
     map_problem_ = {UnnamedReason::unreadable,
                     str_format("{} may not be read; run as its owner", printable(path))};
@@ -248,7 +252,8 @@ bool JitBinary::keep_in(const BuildIdCache& cache) {
   bool kept = false;
   for (File& file : files_) {
     open(file);
-    if (!file.descriptor) continue;
+    if (!file.descriptor || lseek(file.descriptor.get(), 0, SEEK_END) > off_t{max_file_size})
+      continue;
     put_in_cache(cache, key_for(mapping_starts_[0]), name(), file.cached_name,
                  [&](int fd) { copy_contents(file.descriptor.get(), fd, file.path); });
     kept = true;

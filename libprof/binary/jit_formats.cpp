@@ -68,7 +68,7 @@ size_t JitDumpReader::read(Bytes bytes, CodeHistory& history) {
 void JitDumpReader::read_record(uint32_t type, uint64_t time, Cursor body, CodeHistory& history) {
   if (type == debug_info) {
     const uint64_t start = body.u64();
-    pending_lines_[start] = read_lines(body, start, history);
+    pending_lines_[start] = history.keep(read_lines(body, start, history));
     return;
   }
   body.skip(16);  // the process, the thread and the start of the mapping
@@ -80,12 +80,14 @@ void JitDumpReader::read_record(uint32_t type, uint64_t time, Cursor body, CodeH
     if (name.empty()) return;
     CodeHistory::Code& code = history.add(start, size, name, time);
     if (auto* lines = pending_lines_.find(start)) code.lines = std::exchange(*lines, {});
+    loaded_[start] = &code;
   } else if (type == code_move) {
-    const CodeHistory::Code* old = history.find(body.u64(), Binary::latest);
+    const auto* old = loaded_.find(body.u64());
     const uint64_t start = body.u64();
     const uint64_t size = body.u64();
-    if (old && body.ok())
-      history.add(start, size, old->symbol.mangled_name, time).lines = old->lines;
+    if (!old || !body.ok()) return;
+    const CodeHistory::Code& moved = history.add_moved(**old, start, size, time);
+    loaded_[start] = &moved;
   }
 }
 

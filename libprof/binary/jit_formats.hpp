@@ -23,7 +23,8 @@ class JitDumpReader {
   bool use_times_;
   bool has_header_ = false;
   // The lines of some code come before it.
-  FlatMap<uint64_t, std::vector<CodeHistory::Line>> pending_lines_;
+  FlatMap<uint64_t, std::span<const CodeHistory::Line>> pending_lines_;
+  FlatMap<uint64_t, const CodeHistory::Code*> loaded_;  // the newest, by its start
 };
 
 }  // namespace libprof::inline v0

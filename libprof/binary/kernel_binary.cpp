@@ -32,9 +32,9 @@ KernelBinary::Mapping KernelBinary::mapping() {
 void KernelBinary::add_symbol(const KsymbolRecord& record, uint64_t time) {
   const std::lock_guard lock{mutex_};
   if (!record.unregistered)
-    generated_.add(record.address, record.length, record.name, time);
-  else if (CodeHistory::Code* code = generated_.find(record.address, time))
-    code->until = time;
+    registered_[record.address] = &generated_.add(record.address, record.length, record.name, time);
+  else if (CodeHistory::Code** code = registered_.find(record.address))
+    (*code)->until = std::min((*code)->until, time);
 }
 
 BuildIdBytes KernelBinary::build_id() {

@@ -63,9 +63,10 @@ class KernelBinary final : public Binary {
   bool is_this_boot() const;
 
   const BinaryContext& context_;
-  std::mutex mutex_;  // for the next two
+  std::mutex mutex_;  // for the next three
   Mapping mapping_;
   CodeHistory generated_;
+  FlatMap<uint64_t, CodeHistory::Code*> registered_;  // the newest, by its start
   Lazy<std::optional<Kallsyms>> running_;
   Kallsyms copy_;  // filled with `names_`
   Lazy<Names> names_;

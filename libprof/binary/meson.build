@@ -43,6 +43,7 @@ sources += files(
   'search_debug.cpp',
   'source_index.cpp',
   'split_dwarf.cpp',
+  'stored_file.cpp',
   'symbol_table.cpp',
   'symbolizer.cpp',
 )

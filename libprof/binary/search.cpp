@@ -7,6 +7,7 @@
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/binary/cache_files.hpp"
+#include "libprof/binary/stored_file.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -113,7 +114,7 @@ FoundFile find_mapped_file(const BinaryContext& context, const FileIdentity& ide
   const std::string usual_path = found.root + std::string{without_deleted_mark(identity.path)};
   for (const Candidate& candidate : candidates_for(context, identity, uses)) {
     SymbolProblem problem;
-    if (Descriptor file = open_regular_file(candidate.path); !file) {
+    if (Descriptor file = open_stored_file(candidate.path); !file) {
       problem = problem_of_opening(candidate.path, errno);
     } else {
       try {

@@ -1,9 +1,8 @@
-#include <dlfcn.h>
-
 #include <cstdlib>
 
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
+#include "libprof/base/shared_library.hpp"
 #include "libprof/binary/cache_files.hpp"
 #include "libprof/binary/compression.hpp"
 #include "libprof/binary/search.hpp"
@@ -31,6 +30,8 @@ std::vector<std::string> paths_by_build_id(const BinaryContext& context, const s
 }
 
 bool has_checksum(const ElfFile& elf, uint32_t expected) {
+  // A sparse file of any size costs its maker nothing.
+  if (elf.size() > uint64_t{16} << 30) return false;
   std::vector<std::byte> buffer(size_t{1} << 18);
   uint32_t crc = 0;
   try {
@@ -124,18 +125,15 @@ std::unique_ptr<ElfFile> find_shared_debug_file(const BinaryContext& context,
 }
 
 #if LIBPROF_HAVE_DEBUGINFOD
-std::unique_ptr<ElfFile> download(const BinaryContext& context, Download what, Bytes build_id) {
+std::unique_ptr<ElfFile> download(const BinaryContext& context, Download what, Bytes build_id) try {
   const char* servers = secure_getenv("DEBUGINFOD_URLS");
   if (!context.options.debuginfod || build_id.empty() || !servers || !*servers) return nullptr;
   // Linking the client would load curl and thirty more libraries into every program.
-  static void* const library = dlopen("libdebuginfod.so.1", RTLD_LAZY | RTLD_LOCAL);
-  if (!library) return nullptr;
-  const auto begin =
-      reinterpret_cast<decltype(&debuginfod_begin)>(dlsym(library, "debuginfod_begin"));
-  const auto end = reinterpret_cast<decltype(&debuginfod_end)>(dlsym(library, "debuginfod_end"));
-  const auto find = reinterpret_cast<decltype(&debuginfod_find_debuginfo)>(
-      dlsym(library, what == Download::executable ? "debuginfod_find_executable"
-                                                  : "debuginfod_find_debuginfo"));
+  const SharedLibrary library{"libdebuginfod.so.1", "downloads debug files"};
+  auto* const begin = library.function<decltype(debuginfod_begin)>("debuginfod_begin");
+  auto* const end = library.function<decltype(debuginfod_end)>("debuginfod_end");
+  auto* const find = library.function<decltype(debuginfod_find_debuginfo)>(
+      what == Download::executable ? "debuginfod_find_executable" : "debuginfod_find_debuginfo");
   const std::unique_ptr<debuginfod_client, void (*)(debuginfod_client*)> client{begin(), end};
   if (!client) return nullptr;
   char* path = nullptr;
@@ -143,6 +141,8 @@ std::unique_ptr<ElfFile> download(const BinaryContext& context, Download what, B
                              static_cast<int>(build_id.size()), &path)};
   const std::unique_ptr<char, void (*)(void*)> owner{path, std::free};
   return file && path ? open_matching(path, build_id) : nullptr;
+} catch (const Error&) {
+  return nullptr;
 }
 #else
 std::unique_ptr<ElfFile> download(const BinaryContext&, Download, Bytes) { return nullptr; }

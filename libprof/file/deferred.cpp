@@ -27,7 +27,8 @@ bool DeferredCallChains::keep(const Record& record, uint64_t offset) {
   if (const auto rest = record.deferred_call_chain()) {
     Thread& thread = threads_[tid_of(record)];
     thread.last_cookie = rest->cookie;
-    thread.last_chain.assign(rest->call_chain.begin(), rest->call_chain.end());
+    thread.last_chain =
+        std::make_shared<std::vector<uint64_t>>(rest->call_chain.begin(), rest->call_chain.end());
     complete_all(thread);
   } else if (const auto exit = record.exit()) {
     if (auto thread = threads_.extract(exit->tid)) complete_all(thread.mapped());
@@ -50,22 +51,23 @@ bool DeferredCallChains::keep(const Record& record, uint64_t offset) {
 }
 
 void DeferredCallChains::complete(Item& item, const Thread& thread) {
+  const bool has_come = item.cookie == thread.last_cookie && thread.last_chain;
+  missing_ += !has_come;
+  item.user_chain = has_come ? thread.last_chain : no_chain_;
+  item.cookie.reset();
+}
+
+void DeferredCallChains::join_chains(Item& item) const {
   const Record record = decoder_.decode(item.bytes);
   const auto kernel = record.sample().value().call_chain().value();
   std::vector<uint64_t> chain{kernel.begin(), kernel.end()};
   chain.resize(chain.size() - 2);
-  if (item.cookie == thread.last_cookie) {
-    const auto& user = thread.last_chain;
-    if (!user.empty() && user[0] != PERF_CONTEXT_USER) chain.push_back(PERF_CONTEXT_USER);
-    chain.insert(chain.end(), user.begin(), user.end());
-  } else {
-    missing_++;
-  }
+  const std::vector<uint64_t>& user = *item.user_chain;
+  if (!user.empty() && user[0] != PERF_CONTEXT_USER) chain.push_back(PERF_CONTEXT_USER);
+  chain.insert(chain.end(), user.begin(), user.end());
   ByteBuffer merged;
   append_with_call_chain(merged, record, chain);
-  queued_bytes_ += merged.size() - item.bytes.size();
   item.bytes = std::move(merged);
-  item.cookie.reset();
 }
 
 /// A thread has one cookie at a time, so samples with an older one wait in vain.
@@ -95,6 +97,7 @@ const DeferredCallChains::Item* DeferredCallChains::take() {
   queued_bytes_ -= cost_of(queue_.front());
   taken_ = std::move(queue_.front());
   queue_.pop_front();
+  if (taken_.user_chain) join_chains(taken_);
   return &taken_;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <memory>
 #include <optional>
 #include <unordered_map>
 #include <vector>
@@ -17,10 +18,13 @@ namespace libprof::inline v0 {
 /// the thread returns to user space. To keep the order, all that comes between waits too.
 class DeferredCallChains {
  public:
+  using Chain = std::shared_ptr<const std::vector<uint64_t>>;
   struct Item {
     ByteBuffer bytes;
     uint64_t offset = 0;
     std::optional<uint64_t> cookie;  // while it waits
+    /// Joined to it only when it is taken, as any number of samples may share one.
+    Chain user_chain;
   };
 
   /// It borrows the decoder.
@@ -42,14 +46,16 @@ class DeferredCallChains {
     std::vector<Items::iterator> waiting;
     size_t set_aside = 0;  // how many of the first ones are
     uint64_t last_cookie = 0;
-    std::vector<uint64_t> last_chain;
+    Chain last_chain;
   };
 
   void complete(Item& item, const Thread& thread);
+  void join_chains(Item& item) const;
   void complete_all(Thread& thread);
   void make_room();
 
   const Decoder& decoder_;
+  const Chain no_chain_ = std::make_shared<std::vector<uint64_t>>();
   Items queue_;
   Items set_aside_;
   size_t queued_bytes_ = 0;

@@ -10,14 +10,6 @@
 
 namespace libprof::inline v0 {
 
-/// What `Recording::layout` refers to.
-struct StoredLayout : RecordingLayout {
-  /// When the file was last changed, exactly, and in the pipe format too. Zero for a stream.
-  timespec written{};
-};
-
-timespec time_of_writing(const Recording& recording);
-
 /// All that is known of a recording but its records. A file has it in its header and a pipe in its
 /// first records.
 class RecordingDescription {
@@ -29,7 +21,9 @@ class RecordingDescription {
   std::vector<RecordedEvent> events;
   Decoder decoder;
   HeaderFeatures features;
-  StoredLayout layout;
+  RecordingLayout layout;
+  /// When the file was last changed, exactly, and in the pipe format too. Zero for a stream.
+  timespec written{};
   std::vector<RecordingWarning> warnings;
 
   /// These throw for events that cannot be decoded, and past the limits.

@@ -15,7 +15,8 @@ namespace {
 constexpr uint64_t free_bytes = 128 << 20;
 constexpr uint64_t most_bytes_per_byte = 4096;
 constexpr uint64_t free_records = 2 << 20;
-constexpr uint64_t most_records_per_byte = 2;
+// A reader of a stream passes its output on after each round, which writers do not compress.
+constexpr uint64_t free_rounds = 1 << 16;
 
 /// A buffer that is filled at its end and used up from its start.
 class Window {
@@ -98,6 +99,7 @@ class ExpandingSource : public ByteSource {
     // Damage is raised once the records before it have been passed on.
     try {
       while (const size_t size = first_record_size(held.subspan(whole))) {
+        rounds_ += RecordType{load_unaligned<uint32_t>(&held[whole])} == RecordType::finished_round;
         whole += size;
         records_++;
       }
@@ -120,11 +122,11 @@ class ExpandingSource : public ByteSource {
 
   void expand() {
     if (bytes_out_ > free_bytes + most_bytes_per_byte * bytes_in_ ||
-        records_ > free_records + most_records_per_byte * bytes_in_)
+        records_ > free_records + bytes_in_ || rounds_ > free_rounds + bytes_in_ / 16)
       throw StreamDamage{str_format(
-          "{} compressed bytes expand to {} records of {} bytes, which is past the limit of {} "
-          "records and {} bytes for each byte",
-          bytes_in_, records_, bytes_out_, most_records_per_byte, most_bytes_per_byte)};
+          "{} compressed bytes expand to {} records of {} bytes, which is past the limit of one "
+          "record and {} bytes for each byte",
+          bytes_in_, records_, bytes_out_, most_bytes_per_byte)};
     const std::span<std::byte> room = inner_.room();
     const size_t before = compressed_.size();
     const size_t size = decompressor_.expand(compressed_, room);
@@ -145,6 +147,7 @@ class ExpandingSource : public ByteSource {
   uint64_t bytes_in_ = 0;
   uint64_t bytes_out_ = 0;
   uint64_t records_ = 0;
+  uint64_t rounds_ = 0;
 };
 
 }  // namespace

@@ -63,7 +63,7 @@ class HeaderReader {
     fstat(fd, &status);
     file_size_ = static_cast<uint64_t>(status.st_size);
     description.layout.modified = status.st_mtime;
-    description.layout.written = status.st_mtim;
+    description.written = status.st_mtim;
   }
 
   /// Returns where the records are.
@@ -197,7 +197,7 @@ RecordingPart read_header(Descriptor file, RecordingDescription& description) {
   check_magic(text_of(Bytes{start}.first(read_fully(*source, start))), name);
   if (load_unaligned<uint64_t>(&start[recording_magic.size()]) == pipe_header_size) {
     description.layout.pipe = true;
-    if (seekable) description.layout.written = status.st_mtim;
+    if (seekable) description.written = status.st_mtim;
     return {std::move(file), std::move(source), pipe_header_size};
   }
 

@@ -5,8 +5,8 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/file/deferred.hpp"
-#include "libprof/file/lookahead.hpp"
 #include "libprof/file/record_queue.hpp"
+#include "libprof/file/recording_access.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -96,10 +96,11 @@ const Record* Recording::next() {
   return state_->deferred ? state_->next_merged() : state_->next_stored();
 }
 
-RecordLookahead::RecordLookahead(const Recording* recording) {
+RecordingAccess::RecordingAccess(const Recording* recording) {
   if (!recording) return;
   current_ = &recording->state_->record;
   queue_ = &recording->state_->queue;
+  written_ = recording->state_->description.written;
 }
 
 uint64_t Recording::offset() const noexcept {
@@ -119,10 +120,6 @@ std::optional<size_t> Recording::event_index_of(uint64_t id) const noexcept {
 const HeaderFeatures& Recording::features() const noexcept { return state_->description.features; }
 const RecordingLayout& Recording::layout() const noexcept { return state_->description.layout; }
 RecordingLoss Recording::loss() const noexcept { return state_->loss; }
-
-timespec time_of_writing(const Recording& recording) {
-  return static_cast<const StoredLayout&>(recording.layout()).written;
-}
 
 bool Recording::recovered() const noexcept {
   const auto& warnings = state_->description.warnings;

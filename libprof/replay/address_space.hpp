@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 
 namespace libprof::inline v0 {
 
@@ -13,10 +14,10 @@ struct Mapping {
   uint64_t file_offset = 0;
   Module* module = nullptr;
   bool executable = true;
-  bool from_before_exec = false;
 };
 
 /// What is mapped where. The kernel reports no munmap: a mapping lasts until another covers it.
+/// Copies share their mappings until one changes, as most forks are followed by an exec.
 class AddressSpace {
  public:
   void insert(const Mapping& mapping);
@@ -25,15 +26,22 @@ class AddressSpace {
   /// While the kernel loads the new program, samples still have the old one's call to `execve`. So
   /// the old mappings stay until `finish_exec`.
   void begin_exec();
-  bool in_exec() const { return in_exec_; }
-  void finish_exec();
+  bool in_exec() const { return before_exec_ != nullptr; }
+  void finish_exec() { before_exec_.reset(); }
+
+  /// How many mappings the next `insert` would copy.
+  size_t shared_size() const { return by_end_.use_count() > 1 ? by_end_->size() : 0; }
+  /// Its part of the mappings that it keeps in memory.
+  size_t own_size() const;
 
   /// Whoever changes a space gives it a number that no space has had, for the caches.
   uint64_t version = 0;
 
  private:
-  std::map<uint64_t, Mapping> by_end_;
-  bool in_exec_ = false;
+  using ByEnd = std::map<uint64_t, Mapping>;
+
+  std::shared_ptr<ByEnd> by_end_ = std::make_shared<ByEnd>();
+  std::shared_ptr<const ByEnd> before_exec_;
 };
 
 }  // namespace libprof::inline v0

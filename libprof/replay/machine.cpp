@@ -69,9 +69,7 @@ void ReplayedMachine::map(MmapRecord record, CpuMode mode) {
   mapping.module = record.executable || names_a_file(record.path)
                        ? &frames_.module_of(binaries_.user_binary(record))
                        : &frames_.module_named(record.path);
-  AddressSpace& space = *threads_.find(record.pid, record.tid).space;
-  space.insert(mapping);
-  threads_.touch(space);
+  threads_.map(record.pid, record.tid, mapping);
 }
 
 void ReplayedMachine::add_kernel_symbol(const KsymbolRecord& symbol, uint64_t time) {

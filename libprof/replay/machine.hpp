@@ -3,6 +3,7 @@
 #include <libprof/replay.hpp>
 
 #include "libprof/binary/binary_store.hpp"
+#include "libprof/binary/elf_file.hpp"
 #include "libprof/replay/frames.hpp"
 #include "libprof/replay/threads.hpp"
 
@@ -71,7 +72,8 @@ class ReplayedMachine {
   };
 
   CacheEntry& cache_entry(uint64_t address, uint64_t tag) {
-    return cache_[(address + tag) * 0x9e3779b97f4a7c15 >> (64 - cache_bits)];
+    auto* entries = reinterpret_cast<CacheEntry*>(cache_.bytes().data());
+    return entries[(address + tag) * 0x9e3779b97f4a7c15 >> (64 - cache_bits)];
   }
   const InternedFrame& look_up(const AddressSpace& space, uint64_t address, bool is_return_address,
                                CacheEntry& entry);
@@ -91,7 +93,7 @@ class ReplayedMachine {
   size_t build_ids_seen_ = 0;
   bool jit_is_timed_;
   uint64_t time_ = 0;
-  std::vector<CacheEntry> cache_ = std::vector<CacheEntry>(size_t{1} << cache_bits);
+  MemoryMap cache_ = allocate_pages(sizeof(CacheEntry) << cache_bits);  // few are touched at first
 };
 
 }  // namespace libprof::inline v0

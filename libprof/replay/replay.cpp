@@ -6,7 +6,7 @@
 
 #include "libprof/base/fail.hpp"
 #include "libprof/file/description.hpp"
-#include "libprof/file/lookahead.hpp"
+#include "libprof/file/recording_access.hpp"
 #include "libprof/replay/shortfalls.hpp"
 #include "libprof/replay/stack_builder.hpp"
 
@@ -23,7 +23,7 @@ RecordingOrigin origin_of(std::span<const RecordedEvent> events, const Recording
         return event.attr->use_clockid && event.attr->clockid == CLOCK_MONOTONIC;
       });
   if (!recording) return origin;
-  if (const int64_t written = nanoseconds_of(time_of_writing(*recording)); written > 0)
+  if (const int64_t written = nanoseconds_of(RecordingAccess{recording}.written()); written > 0)
     origin.ended_at = written;
   origin.kernel_release = recording->features().kernel_release;
   for (const BuildIdEntry& entry : recording->features().build_ids)
@@ -72,7 +72,7 @@ class Replay::State {
                 recording ? &recording->features() : nullptr),
         stacks_(machine, unwind_machine_of(architecture_of(recording)),
                 std::min(options.max_stack.value_or(most_frames), most_frames)),
-        lookahead_(recording),
+        recording_(recording),
         cuts_are_wanted_(options.max_stack.has_value()),
         names_are_wanted_(options.detail != ReplayOptions::Detail::addresses) {
     for (size_t index = 0; index < events.size(); index++)
@@ -145,7 +145,7 @@ class Replay::State {
 
     // Mostly the next record is a sample like this one, and its address would miss the cache.
     const size_t ip_offset = attr.sample_type & PERF_SAMPLE_IDENTIFIER ? 16 : 8;
-    if (const Bytes next = lookahead_.after(record); next.size() >= ip_offset + 8)
+    if (const Bytes next = recording_.after(record); next.size() >= ip_offset + 8)
       machine.prefetch(*thread.space, load_unaligned<uint64_t>(&next[ip_offset]));
 
     const uint64_t ip = fields_->ip().value_or(0);
@@ -170,7 +170,7 @@ class Replay::State {
   }
 
   StackBuilder stacks_;
-  RecordLookahead lookahead_;
+  RecordingAccess recording_;
   bool cuts_are_wanted_;
   bool names_are_wanted_;
   FlatMap<uint64_t, size_t> events_by_id_;

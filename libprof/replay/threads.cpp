@@ -1,10 +1,13 @@
 #include "libprof/replay/threads.hpp"
 
+#include "libprof/base/fail.hpp"
+
 namespace libprof::inline v0 {
 namespace {
 
 // A thread is still sampled for a moment after its EXIT record.
 constexpr size_t exited_threads_kept = 1024;
+constexpr size_t most_mappings = 4 << 20;
 
 }  // namespace
 
@@ -31,6 +34,23 @@ ReplayedThread& ThreadTable::look_up(int32_t pid, int32_t tid) {
     thread.space = space_of(pid);
   }
   return thread;
+}
+
+void ThreadTable::map(int32_t pid, int32_t tid, const Mapping& mapping) {
+  AddressSpace& space = *find(pid, tid).space;
+  mappings_copied_ += space.shared_size();
+  space.insert(mapping);
+  touch(space);
+  if (mappings_copied_ < most_mappings / 8) return;
+  mappings_copied_ = 0;
+  size_t count = 0;
+  for (const auto& [process, known] : spaces_)
+    if (const auto other = known.lock()) count += other->own_size();
+  if (count > most_mappings)
+    fail(std::errc::value_too_large,
+         "the processes have {} mappings at once, past the limit of {}; record fewer of them, or "
+         "without -d",
+         count, most_mappings);
 }
 
 void ThreadTable::rename(const CommRecord& comm) {

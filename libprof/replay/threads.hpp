@@ -33,6 +33,8 @@ class ThreadTable {
     return *(last_ = &look_up(pid, tid));
   }
 
+  /// Throws if forks have multiplied the mappings past the limit.
+  void map(int32_t pid, int32_t tid, const Mapping& mapping);
   void rename(const CommRecord& comm);
   void fork(const TaskRecord& task);
   void exit(const TaskRecord& task);
@@ -51,6 +53,7 @@ class ThreadTable {
   std::deque<int32_t> exited_;
   ReplayedThread* last_ = nullptr;
   uint64_t versions_ = 0;
+  size_t mappings_copied_ = 0;  // since they were last counted
 };
 
 }  // namespace libprof::inline v0

@@ -66,7 +66,7 @@ std::optional<FrameRow> row_in(const FrameSection& frames, uint64_t address) {
 }  // namespace
 
 const FrameSection& UnwindTable::eh_frame() const {
-  std::call_once(eh_frame_once_, [&] {
+  eh_frame_once_.run([&] {
     if (const ElfFile* elf = binary_.elf())
       eh_frame_ = {FrameSection::Format::eh_frame, linked(elf->section(".eh_frame")),
                    linked(elf->section(".eh_frame_hdr"))};
@@ -75,7 +75,7 @@ const FrameSection& UnwindTable::eh_frame() const {
 }
 
 const FrameSection& UnwindTable::debug_frame() const {
-  std::call_once(debug_frame_once_, [&] {
+  debug_frame_once_.run([&] {
     debug_frame_ = {FrameSection::Format::debug_frame, linked(binary_.section(".debug_frame"))};
   });
   return debug_frame_;

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <mutex>
 #include <optional>
 
+#include "libprof/base/once.hpp"
 #include "libprof/unwind/frame_row.hpp"
 
 namespace libprof::inline v0 {
@@ -39,8 +39,8 @@ class UnwindTable {
   const FrameSection& debug_frame() const;
 
   Binary& binary_;
-  mutable std::once_flag eh_frame_once_;
-  mutable std::once_flag debug_frame_once_;
+  mutable Once eh_frame_once_;
+  mutable Once debug_frame_once_;
   mutable FrameSection eh_frame_;
   mutable FrameSection debug_frame_;
 };

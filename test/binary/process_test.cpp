@@ -22,8 +22,8 @@ TEST_F(ProcessNames, OfTheProgramItsLibrariesAndTheVdso) {
   const Location own = self.locate_symbol(reinterpret_cast<uintptr_t>(&number_of) + 1);
   EXPECT_EQ(own.symbol, "libprof::test::(anonymous namespace)::number_of(void const*)");
   EXPECT_EQ(own.symbol_offset, 1);
-  const Location library = self.locate_symbol(number_of(dlsym(RTLD_DEFAULT, "qsort")));
-  EXPECT_EQ(library.symbol, "qsort");
+  const Location library = self.locate_symbol(number_of(dlsym(RTLD_DEFAULT, "getsubopt")));
+  EXPECT_EQ(library.symbol, "getsubopt");
   EXPECT_THAT(library.binary, HasSubstr("/libc"));
   EXPECT_EQ(reason_of(self.locate(16)), UnnamedReason::no_mapping);
 

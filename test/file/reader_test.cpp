@@ -240,7 +240,8 @@ void use_all_of(const std::string& path) try {
   Recording recording{path};
   std::string text = header_text(recording, HeaderDetail::full);
   for (const Record& record : recording) append_record_dump(text, recording, record);
-  ASSERT_LT(text.size(), 1 << 20);
+  // One damaged zstd block may stand for 128 KiB of records, whose dump is many times as long.
+  ASSERT_LT(text.size(), 16 << 20);
 } catch (const Error& error) {
   ASSERT_STRNE(error.what(), "");
 }
