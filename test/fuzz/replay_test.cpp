@@ -2,10 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include <cstdlib>
-#include <filesystem>
-#include <fstream>
-
 #include <libprof/error.hpp>
 
 #include "libprof/base/files.hpp"
@@ -20,14 +16,8 @@ class Fuzzed : public testing::TestWithParam<FuzzTarget> {};
 TEST_P(Fuzzed, SeedsParse) {
   const std::vector<std::string> seeds = GetParam().seeds();
   EXPECT_FALSE(seeds.empty());
-  for (size_t index = 0; index < seeds.size(); index++) {
+  for (size_t index = 0; index < seeds.size(); index++)
     EXPECT_EQ(error_of([&] { GetParam().parse(seeds[index]); }), "nothing was thrown") << index;
-    if (const char* corpus = std::getenv("LIBPROF_FUZZ_CORPUS")) {
-      const std::filesystem::path folder = std::filesystem::path{corpus} / GetParam().name;
-      std::filesystem::create_directories(folder);
-      std::ofstream{folder / ("seed-" + std::to_string(index))} << seeds[index];
-    }
-  }
 }
 
 TEST_P(Fuzzed, CutSeedsAndPastFindingsParseOrAreRefused) {

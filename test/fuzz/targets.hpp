@@ -4,6 +4,10 @@
 #include <string_view>
 #include <vector>
 
+#include <libprof/symbolizer.hpp>
+
+#include "libprof/base/descriptor.hpp"
+
 namespace libprof::test {
 
 /// A parser under test. It may throw libprof::Error for any input, and nothing else.
@@ -14,6 +18,28 @@ struct FuzzTarget {
   std::vector<std::string> (*seeds)();
 };
 
-const std::vector<FuzzTarget>& fuzz_targets();
+std::vector<FuzzTarget> fuzz_targets();
+
+// For the targets themselves.
+
+std::vector<FuzzTarget> recording_targets();
+std::vector<FuzzTarget> text_targets();
+std::vector<FuzzTarget> binary_targets();
+
+/// Aborts unless it holds.
+void check(bool holds, std::string_view what);
+
+/// An empty machine, so that no path in an input leads anywhere.
+SymbolOptions no_files();
+
+/// The input, as a file in memory.
+class InputFile {
+ public:
+  explicit InputFile(std::string_view input);
+  std::string path() const { return "/proc/self/fd/" + std::to_string(file_.get()); }
+
+ private:
+  Descriptor file_;
+};
 
 }  // namespace libprof::test

@@ -1,0 +1,123 @@
+#include <algorithm>
+
+#include <libprof/event.hpp>
+#include <libprof/metric.hpp>
+#include <libprof/probe.hpp>
+#include <libprof/tracepoint.hpp>
+
+#include "libprof/base/cursor.hpp"
+#include "test/fuzz/targets.hpp"
+#include "test/support/machines.hpp"
+
+namespace libprof::test {
+namespace {
+
+void parse_event_string(std::string_view input) {
+  static const MadeSysfs trees[2];
+  static const PmuCatalog catalogs[] = {(trees[0].make_server(), trees[0].catalog()),
+                                        (trees[1].make_hybrid(), trees[1].catalog())};
+  const ParseOptions options{.suggest = input.size() % 8 == 0, .tracefs = no_files().symfs};
+  const PmuCatalog& pmus = catalogs[input.find("_core") != std::string_view::npos];
+  for (const Event& event : parse_events(input, pmus, options)) {
+    check(!event.to_string().empty(), "an event prints");
+    for (const Encoding& encoding : event.encodings()) to_string(encoding.attr);
+  }
+}
+
+std::vector<std::string> event_string_seeds() {
+  return {"cycles:ukpp,instructions:GHIDe,r1a8,L1-dcache-load-misses,duration_time",
+          "name{cpu/event=0x3c,umask=1,inv,name='a b',period=1000/u,cs}:SW",
+          "cpu-clock/freq=99,call-graph=dwarf,stack-size=512,max-stack=4,no-inherit,overwrite/",
+          "mem:0x1000/8:rw,1:2,uncore_imc*/event=4/,cpu/config1=3,branch_type=any,cpu=0-1/",
+          "{cpu_core/event=1/,cycles},cpu_atom/cycles/P"};
+}
+
+void parse_formula(std::string_view input) {
+  const Formula formula{input};
+  formula.names();
+  formula.evaluate([](const std::string& name) {
+    return name.size() % 7 ? std::optional{name.size() * 1e18 - 3e18} : std::nullopt;
+  });
+}
+
+std::vector<std::string> formula_seeds() {
+  return {"100 * (a - b) / max(c, 1e3) % 7", "d_ratio(cpu@event\\=0x3c@, min(x.y, -2.5))",
+          "a / 2 if #smt_on & b > 1 | c < 2 ^ d else source_count(e) + has_event(f)"};
+}
+
+/// A first character of 'L' or 'V' asks for the lines or the variables of the rest.
+void parse_probe(std::string_view input) {
+  static const ProbeFinder finders[] = {
+      ProbeFinder::of_file(workload("probed.c", "cc -O2 -g -pthread"), {.symbols = no_files()}),
+      ProbeFinder::of_file(workload("overloads.cpp", "c++ -O2 -g"), {.symbols = no_files()})};
+  const ProbeFinder& finder = finders[input.find("::") != std::string_view::npos];
+  if (input.starts_with('L'))
+    finder.lines(input.substr(1));
+  else if (input.starts_with('V'))
+    finder.variables(input.substr(1));
+  else
+    for (const Probe& probe : finder.find(input))
+      for (const std::string& line : probe.definitions())
+        check(line.find('\n') == std::string::npos, "a definition is one command to the kernel");
+}
+
+std::vector<std::string> probe_seeds() {
+  return {"g:e=describe number text:string n=item->next->scores[1]:x16 item->high item[0].id",
+          "describe%return $retval:s8 total",
+          "describe@probed.c:2 $vars",
+          "probed.c;*total*step* $params",
+          R"(counted+0 %ax +8(%sp):u32 $stack1 @total \7 s=+0($stack):string[2]@user)",
+          "%demo:tick $arg1 $arg2:string",
+          "f*s",
+          "shop::Cart::add(int) this",
+          "Ldescribe:2+4",
+          "Lprobed.c:10-12",
+          "Vdescribe:5"};
+}
+
+/// The input is a format, and after a NUL a payload.
+void print_payload(std::string_view input) {
+  const size_t end = std::min(input.find('\0'), input.size());
+  const Tracepoint tracepoint = Tracepoint::parse("test", input.substr(0, end));
+  const std::string text =
+      tracepoint.to_string(bytes_of(input.substr(end)), [](uint64_t) { return "work+0x10"; });
+  check(std::none_of(text.begin(), text.end(), [](unsigned char c) { return c < ' '; }),
+        "a payload prints as one safe line");
+}
+
+std::vector<std::string> payload_seeds() {
+  using namespace std::string_literals;
+  const std::string fields = R"(name: demo
+ID: 7
+field:int n;offset:4;size:4;signed:1;
+field:void * p;offset:8;size:8;
+field:char c[8];offset:16;size:8;
+field:s16 a[2];offset:24;size:4;signed:1;
+field:__data_loc char[] d;offset:28;size:4;
+field:__rel_loc u32[] r;offset:32;size:4;
+print fmt: )";
+  const std::string payload =
+      "\0\0\0\0\5\0\0\0pointer.comm\0\0\0\0\2\0\xff\xff\x24\0\4\0\4\0\10\0/etcsome more words"s;
+  std::vector<std::string> seeds;
+  for (
+      const char* print :
+      {R"("%-5d %#llx %hhu %c%% %*.*s %s\n", REC->n, REC->p, REC->a[1], 'a', 4, 2, REC->c, __get_str(d))",
+       R"("%s %d", REC->n < 0 ? "a" "b" : "c", (u8)~REC->n << 4 | 1 + 2 * -3 / REC->a[0] % 7 && !0)",
+       R"("%s %s", __print_flags(REC->n, "|", {1, "A"}, {}), __print_symbolic(REC->n, {5, "x"}))",
+       R"("%pI4 %pI6c %pISpc %pM %pS %pU %*pbl", REC->c, REC->c, REC->c, REC->c, REC->p, REC->c, 9, REC->c)",
+       R"("%s %s", __print_hex(REC->c, 9), __print_array(__get_rel_dynamic_array(r), 2, sizeof(u32)))",
+       R"("%s %d", __get_bitmask(d), __get_dynamic_array_len(d))", R"("%d", unknown(REC->n))"})
+    seeds.emplace_back(fields).append(print).append(payload);
+  return seeds;
+}
+
+}  // namespace
+
+std::vector<FuzzTarget> text_targets() {
+  return {{"events", parse_event_string, event_string_seeds},
+          {"formula", parse_formula, formula_seeds},
+          {"probe", parse_probe, probe_seeds},
+          {"tracepoint", print_payload, payload_seeds}};
+}
+
+}  // namespace libprof::test
