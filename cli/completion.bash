@@ -4,17 +4,19 @@
 
 # Goes on with this tool's flags, and learns from its help which values they take.
 _libprof_enter() {
-  local line flag pattern='^  (-.|  )(, |  )?(--[a-z0-9_-]+)?( ([^ ]+)|\[=([^ ]+)\])?'
+  local help lines line flag pattern='^  (-.|  )(, |  )?(--[a-z0-9_-]+)?( ([^ ]+)|\[=([^ ]+)\])?'
   tool=$1
-  while IFS= read -r line; do
-    [[ $line == usage:*'[--] COMMAND'* ]] && runs_command=1
-    [[ $line =~ $pattern ]] || continue
+  help=$("$folder$tool" --help 2>/dev/null)
+  [[ $help == *'[--] COMMAND'* && $tool != libprof-mem ]] && runs_command=1
+  mapfile -t lines <<<"$help"
+  for line in "${lines[@]}"; do
+    [[ ($line == '  -'* || $line == '      --'*) && $line =~ $pattern ]] || continue
     for flag in "${BASH_REMATCH[1]}" "${BASH_REMATCH[3]}"; do
       [[ $flag == -* ]] || continue
       next_value[$flag]=${BASH_REMATCH[5]}
       any_value[$flag]=${BASH_REMATCH[5]}${BASH_REMATCH[6]}
     done
-  done < <("$folder$tool" --help 2>/dev/null)
+  done
 }
 
 # Offers the words that go on from $1, which is how the current word ends.
@@ -38,7 +40,7 @@ _libprof_value() {
       set -- "$2"
       ;;
   esac
-  (($# == 1)) || read -ra names < <("${folder}libprof-list" --raw-dump "${@:2}" 2>/dev/null)
+  (($# == 1)) || read -ra names <<<"$("${folder}libprof-list" --raw-dump "${@:2}" 2>/dev/null)"
   compopt +o default
   _libprof_offer "${1##*[,\{\'\"]}" "${names[@]}"
 }
@@ -49,7 +51,14 @@ _libprof() {
   local tool words word names value='' runs_command='' flags_ended=''
   local -A next_value=() any_value=()
   read -ra words <<<"${typed%"$current"}"
-  _libprof_enter "${program##*/}"
+  tool=${program##*/}
+  if [[ $tool == libprof ]]; then
+    # Its help would run every tool.
+    for word in $("$program" --list-opts); do any_value[$word]=; done
+    next_value[--buildid-dir]=FOLDER
+  else
+    _libprof_enter "$tool"
+  fi
 
   for word in "${words[@]:1}"; do
     if [[ $value && ($value != \[* || $word != -*) ]]; then
@@ -68,7 +77,7 @@ _libprof() {
     elif [[ $tool == libprof-mem ]]; then
       _libprof_enter "libprof-$word"
       _libprof_enter libprof-mem
-      tool=libprof-$word runs_command=${word/report/}
+      tool=libprof-$word
     elif [[ $runs_command ]]; then
       return
     fi

@@ -66,6 +66,15 @@ Manual manual(bool with_tools) {
   become_tool(words[0], {words.begin() + 1, words.end()});
 }
 
+/// The dispatcher's own, which alone is worth running every tool for its summary.
+bool asks_for_help(const Arguments& arguments) {
+  const Arguments tools = tool_names();
+  return std::any_of(
+      arguments.begin(),
+      std::find_first_of(arguments.begin(), arguments.end(), tools.begin(), tools.end()),
+      [](const std::string& word) { return word == "-h" || word.starts_with("--help"); });
+}
+
 int dispatch(const Arguments& given) {
   const Arguments arguments =
       given.empty() || given == Arguments{"help"} ? Arguments{"--help"} : given;
@@ -73,7 +82,7 @@ int dispatch(const Arguments& given) {
     std::cout << "libprof version " << version() << '\n';
     throw Finished{};
   };
-  Options options{manual(arguments[0] == "-h" || arguments[0].starts_with("--help"))};
+  Options options{manual(asks_for_help(arguments))};
   options.flag("version,v", "Print the version.", print_version);
   bool paged = true;
   add_pager_flag(options, paged);

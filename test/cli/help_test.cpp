@@ -21,6 +21,7 @@ TEST(Dispatcher, KnowsEveryTool) {
     EXPECT_THAT(help, HasSubstr("\n  " + tool + " "));
     EXPECT_EQ(run({libprof, "help", tool}).out, help_of(tool));
   }
+  EXPECT_EQ(run({libprof, "--no-pager", "-h"}).out, help);
   const Outcome unknown = run({libprof, "stats"});
   EXPECT_EQ(unknown.status, 129);
   EXPECT_THAT(unknown.err, HasSubstr("'stats' is not a tool"));

@@ -228,6 +228,7 @@ TEST_F(GuestStat, CountsWholeCpus) {
   }
   const Rows by_cpu = count("-a -A");
   EXPECT_EQ(by_cpu.at(0).at(0) + by_cpu.at(1).at(0), "CPU0CPU1");
+  EXPECT_EQ(count("-a --no-merge").at(1).at(0), "CPU1");
   EXPECT_GT(number(by_cpu, 1, 1), 450);
   EXPECT_THAT(stat("-a -A -e cpu-clock/percore/ true").err, HasSubstr("--per-core"));
   EXPECT_THAT(count("-a --per-socket").at(0), testing::IsSupersetOf({"S0", "2"}));
@@ -242,6 +243,7 @@ TEST_F(GuestStat, CountsCgroupsAndUsers) {
   ASSERT_TRUE(eventually([&] { return !spinner.output().out.empty(); }));
   const Rows rows = rows_of(stat("-x; -e task-clock -G busy,idle sleep 0.5").err);
   EXPECT_EQ(rows.at(0).at(3) + rows.at(1).at(3), "busyidle");
+  EXPECT_EQ(rows_of(stat("-x; -e cs --for-each-cgroup busy,idle true").err).at(1).at(3), "idle");
   EXPECT_GT(number(rows, 0, 0), 200);
   EXPECT_EQ(number(rows, 1, 0), 0);
   EXPECT_LT(number(rows_of(stat("-x; -e task-clock -G busy -C 0 sleep 0.3").err), 0, 0), 20);
