@@ -20,7 +20,9 @@ Words operator+(Words words, const Words& more) {
 }
 
 // Past five frames, the stacks of a static program hold no return addresses.
-constexpr const char* with_stacks = "-e cpu-clock/max-stack=5/u -g";
+constexpr const char* with_stacks = "-e cpu-clock/max-stack=5/u -g --user-callchains";
+// Without privileges, perf must be told to leave the kernel out of its stacks.
+constexpr const char* with_dumps = "-e cpu-clock:u --call-graph dwarf --user-callchains";
 
 class BesidePerf : public testing::Test {
  protected:
@@ -103,11 +105,11 @@ TEST_F(BesidePerf, ScriptPrintsStacksAlike) {
   const std::string file = record(with_stacks);
   for (const char* flags : {"", "-G", "--max-stack 2", "-F +pid", "-F comm,tid", "-F ip,sym"})
     expect_same_script(file, std::string{"-S heavy,medium,light "} + flags);
-  expect_same_script(record("-e cpu-clock:u --call-graph dwarf"), "-S heavy --no-inline -F +uregs");
+  expect_same_script(record(with_dumps), "-S heavy --no-inline -F +uregs");
 }
 
 TEST_F(BesidePerf, ScriptSelectsByAddress) {
-  const std::string file = record("-e cpu-clock:u -g");
+  const std::string file = record("-e cpu-clock:u -g --user-callchains");
   const auto select = [&](const std::string& symbols) {
     return run_tool("script", {"-i", file, "-G", "-F", "ip,sym,symoff", "-S", symbols}).out;
   };
@@ -161,7 +163,7 @@ TEST_F(BesidePerf, PublicRecordingsPrintAlike) {
 }
 
 TEST_F(BesidePerf, OutputIsTheSameOnOneThread) {
-  const std::string file = record("-e cpu-clock:u --call-graph dwarf");
+  const std::string file = record(with_dumps);
   for (const char* tool : {"script", "report"}) {
     const Outcome threaded = run_tool(tool, {"-i", file});
     const Outcome alone = run_tool(tool, {"-i", file, "--single-thread"});
@@ -188,8 +190,7 @@ TEST_F(BesidePerf, NamesComeFromAFileHoweverItWasSaved) {
 }
 
 TEST_F(BesidePerf, AClosedPipeIsQuietAndAFullDiskIsNot) {
-  const std::string command =
-      tool_path("script") + " -D -i " + record("-e cpu-clock:u --call-graph dwarf");
+  const std::string command = tool_path("script") + " -D -i " + record(with_dumps);
   EXPECT_EQ(run({"sh", "-c", command + " | head -1"}).err, "");
   const Outcome full = run({"sh", "-c", command + " >/dev/full"});
   EXPECT_EQ(full.status, 1);
