@@ -7,6 +7,7 @@
 #include "libprof/base/files.hpp"
 #include "libprof/base/pattern.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/binary/stored_file.hpp"
 #include "libprof/probe/function_names.hpp"
 
 namespace libprof::inline v0 {
@@ -143,7 +144,10 @@ SourceCode code_of(ProbedProgram& program, const ProbeRequest& request) {
 }
 
 std::vector<std::string> read_source(const std::string& path) {
-  const auto text = read_file(path, most_source_size);
+  const auto text = read_stored_file(path, most_source_size);
+  if (!text && errno == EFBIG)
+    fail(std::errc::value_too_large, "the source {} is longer than the limit of {} bytes",
+         printable(path), most_source_size);
   if (!text) fail_errno(errno, "cannot read the source {}", printable(path));
   std::vector<std::string> lines(2);
   for (const char c : *text)

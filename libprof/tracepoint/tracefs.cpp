@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::string_view permission_advice =
     "run as root, or have root run 'mount -t tracefs tracefs /sys/kernel/tracing' and 'mount -o "
-    "remount,mode=755,gid=YOUR_GROUP /sys/kernel/tracing'";
+    "remount,mode=750,gid=YOUR_GROUP /sys/kernel/tracing'";
 
 bool has_events(const std::string& root) { return access((root + "/events").c_str(), R_OK) == 0; }
 
