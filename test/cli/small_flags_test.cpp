@@ -70,7 +70,7 @@ TEST_F(SmallFlags, ThreadsPassEventsOnToTheirChildrenExceptInRecord) {
     return shell(
                "rm -f go done; mkfifo go done; (read _ <go; $BUSY faults 3000; echo >done) & "
                "libprof " +
-               tool + " -e faults:u -t $! sh -c 'echo >go; read _ <done'")
+               tool + " -e faults:u -t $! sh -c 'echo >go; read _ <done' || { kill $!; exit 1; }")
         .err;
   };
   EXPECT_THAT(observe("stat -x,"), ContainsRegex("(^|\n)3[0-9]{3},,faults"));
@@ -127,6 +127,29 @@ TEST_F(SmallFlags, TypeTakesFlagsAfterItsNames) {
   const std::string type = "libprof type 'struct pair' -x pair --debug-format DWARF ";
   EXPECT_THAT(shell(type + "--cache-lines=32").out, HasSubstr("line 1"));
   EXPECT_THAT(shell(type + "--cache-lines=0").out, Not(HasSubstr("line 1")));
+}
+
+TEST_F(SmallFlags, OwnJsonHasOneConvention) {
+  std::string json = shell(
+                         "libprof check -j; libprof record -qN -e faults:u -c1 -g -d true; "
+                         "libprof script -j -F +srcline,+misc | head -9; "
+                         "libprof stat -j -o own -r 2 --warmup 0 --compare true true; cat own")
+                         .out;
+  // These two print nothing without root.
+  json += run_tool("trace", {"-j", "-S", "-o", "-", "true"}).out;
+  json += run_tool("latency", {"-j", "-x", workload("busy.c", "cc -O2 -pthread"), "main", "--",
+                               workload("busy.c", "cc -O2 -pthread"), "faults", "1"})
+              .out;
+  std::set<std::string> keys;
+  for (size_t end = json.find("\":"); end != json.npos; end = json.find('"', end + 1))
+    if (json.compare(end + 1, 1, ":") == 0 || json.compare(end + 1, 2, " :") == 0) {
+      const size_t start = json.rfind('"', end - 1) + 1;
+      keys.insert(json.substr(start, end - start));
+    }
+  EXPECT_THAT(keys, testing::IsSupersetOf({"works", "time_ns", "stddev"}));
+  // The names of errors are the keys of a tally.
+  EXPECT_THAT(keys, testing::Each(testing::MatchesRegex("[a-z][a-z0-9_]*|E[A-Z0-9]+")));
+  EXPECT_THAT(keys, Not(testing::Contains(testing::AnyOf("time", "duration", "p50", "from"))));
 }
 
 }  // namespace
