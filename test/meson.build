@@ -3,6 +3,20 @@ gtest = [dependency('gtest', main: true, include_type: 'system'), dependency('gm
 # Unoptimised, tests compile in half the time.
 test_options = ['optimization=0']
 
+# Meson would precompile it again for each program.
+precompiled_flags = ['-fPIC', '-pthread', '-DGTEST_HAS_PTHREAD=1']
+is_clang = cpp.get_id() == 'clang'
+precompiled_file = custom_target(input: 'precompiled.hpp', output: 'precompiled.hpp.gch',
+  depfile: 'precompiled.d',
+  command: [cpp.cmd_array(), get_option('cpp_args'), precompiled_flags,
+    get_option('b_sanitize') == 'none' ? [] : '-fsanitize=' + get_option('b_sanitize'),
+    is_clang ? '-fpch-instantiate-templates' : [],
+    '-O0', '-std=c++20', '-D_FILE_OFFSET_BITS=64', '-MD', '-MF', '@DEPFILE@',
+    '-xc++-header', '@INPUT@', '-o', '@OUTPUT@'])
+precompiled = declare_dependency(sources: precompiled_file,
+  compile_args: precompiled_flags + (is_clang ? ['-include-pch', precompiled_file.full_path()]
+    : ['-include', 'precompiled.hpp', '-Wno-invalid-pch']))
+
 source_from_build = run_command('realpath', '--relative-to', meson.project_build_root(),
   meson.project_source_root(), check: true).stdout().strip()
 
@@ -13,7 +27,7 @@ test_support = static_library('test_support',
   'support/recorded.cpp',
   include_directories: [public_headers, project_root],
   cpp_args: '-DLIBPROF_SOURCE_FROM_BUILD="@0@"'.format(source_from_build),
-  dependencies: gtest,
+  dependencies: [gtest, precompiled],
   override_options: test_options)
 
 # Each folder adds entries: the name of a test program, and its sources.
@@ -22,11 +36,14 @@ foreach folder : layers + ['cli', 'compatibility', 'docs', 'fuzz', 'install']
   subdir(folder)
 endforeach
 
+# `plain` compiles programs without the sanitizers, and `owner` writes to the build folder.
+suites = {'docs': ['plain'], 'install': ['owner', 'plain']}
+
 foreach name, test_sources : tests
   program = executable(name + '_test', test_sources,
     link_with: test_support,
-    dependencies: [libprof_internal_dep, gtest],
+    dependencies: [libprof_internal_dep, gtest, precompiled],
     override_options: test_options)
   test(name, program, depends: tools + manuals + examples, timeout: 600,
-    suite: name == 'install' ? 'installing' : [])
+    suite: suites.get(name, []))
 endforeach

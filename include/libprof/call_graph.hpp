@@ -40,7 +40,7 @@ struct LIBPROF_API CallGraph {
 /// Reads perf's branch filters, such as "any_call,u", as a `branch_sample_type`. Without a kind of
 /// branch it means any; "no" gives 0. Throws for an unknown filter.
 LIBPROF_API uint64_t parse_branch_filter(std::string_view text);
-/// In the notation that `parse_branch_filter` reads.
+/// A `branch_sample_type` in the notation that `parse_branch_filter` reads.
 LIBPROF_API std::string branch_filter_to_string(uint64_t branch_sample_type);
 
 }  // namespace libprof::inline v0

@@ -24,7 +24,7 @@ struct MachineCheck {
 /// finds. Any thread may call it.
 LIBPROF_API std::vector<MachineCheck> check_machine();
 
-/// One object on one line, with the members' names as keys.
+/// A check as one JSON object on one line, with the members' names as keys.
 LIBPROF_API std::string to_json(const MachineCheck& check);
 
 }  // namespace libprof::inline v0

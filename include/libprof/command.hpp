@@ -40,11 +40,11 @@ struct CommandResult {
 
 /// A child process that is held before its `exec`, so that events can be opened on it with
 /// `Target::command` and miss nothing. A command that has not ended is killed with its owner. For
-/// one thread at a time.
+/// one thread at a time. In a forked child, only the destructor may be called.
 class LIBPROF_API Command {
  public:
   /// Finds `arguments[0]` as a shell would, and forks. Throws if there is no such program or it may
-  /// not be run.
+  /// not be run, and for a stream whose descriptor is not open.
   explicit Command(std::vector<std::string> arguments, const CommandOptions& options = {});
   Command(Command&& other) noexcept;
   Command& operator=(Command&& other) noexcept;

@@ -167,7 +167,7 @@ class LIBPROF_API Counts {
   std::shared_ptr<const CountLayout> layout_;
   size_t runs_ = 1;
   std::vector<detail::CountCell> spilled_;
-  detail::CountCell inline_[inline_size];
+  detail::CountCell inline_[inline_size + 3];  // and the three times, which come unasked
 };
 
 /// As the members `+=`, `-=` and `/=`.

@@ -106,7 +106,7 @@ struct MemoryTopology {
   std::vector<Node> nodes;
 };
 
-/// In nanoseconds.
+/// The times of the first sample and of the last, in nanoseconds.
 struct SampleTimes {
   uint64_t first = 0;
   uint64_t last = 0;
@@ -172,7 +172,7 @@ struct BpfTypes {
   std::vector<std::byte> btf;
 };
 
-/// As in an ELF header.
+/// The recorded architecture, as in an ELF header.
 struct ElfMachine {
   uint32_t machine = 0;
   uint32_t flags = 0;

@@ -224,7 +224,8 @@ class LIBPROF_API Profile {
   std::shared_ptr<const ProfileData> data_;
 };
 
-/// Makes a Profile of records as they come, as from a Sampler. Use it from one thread at a time.
+/// Makes a Profile of records as they come, as from a Sampler. Its rules on threads and forks are
+/// those of a Replay.
 class LIBPROF_API ProfileBuilder {
  public:
   /// For these events of this machine as it runs. Throws as Profile's constructor does.

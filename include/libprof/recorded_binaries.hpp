@@ -30,7 +30,7 @@ LIBPROF_API std::vector<RecordedBinary> sampled_binaries(Recording& recording);
 /// Any thread may call it.
 LIBPROF_API std::optional<std::string> kernel_build_id(const std::string& sysfs = "/sys");
 
-/// A line for each, as `perf buildid-list` prints it, with control characters escaped.
+/// A line for each binary, as `perf buildid-list` prints it, with control characters escaped.
 LIBPROF_API std::string to_string(const std::vector<RecordedBinary>& binaries);
 
 }  // namespace libprof::inline v0

@@ -45,7 +45,8 @@ class LIBPROF_API Regions {
   class LIBPROF_API Scope {
    public:
     /// Never fails. It takes a lock, and allocates, only the first time that a thread uses a name
-    /// or a depth of nesting. Each distinct name keeps its memory, so use a bounded set.
+    /// or a depth of nesting, or past `Counts::inline_size` events. Each distinct name keeps its
+    /// memory, so use a bounded set.
     Scope(Regions& regions, std::string_view name) noexcept;
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;

@@ -102,7 +102,8 @@ struct ReplayOptions {
 };
 
 /// Follows threads and their address spaces through records in time order, and resolves the samples
-/// among them. Use it from one thread at a time.
+/// among them. Use it from one thread at a time. With `background_threads`, a forked child must
+/// neither use nor destroy it.
 class LIBPROF_API Replay {
  public:
   /// For the records of a recording, which must outlive it. Throws if the options name a file or

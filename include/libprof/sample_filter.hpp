@@ -12,7 +12,7 @@ namespace libprof::inline v0 {
 
 class Recording;
 
-/// In nanoseconds of the records' clock, with both ends included.
+/// A stretch of time in nanoseconds of the records' clock, with both ends included.
 struct TimeRange {
   uint64_t first = 0;
   uint64_t last = UINT64_MAX;

@@ -7,6 +7,7 @@
 
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/binary/stored_file.hpp"
 
 namespace libprof::inline v0 {
 namespace {
@@ -43,7 +44,7 @@ SourceQuote quote_source(const std::string& path, const std::string& binary,
   const std::optional<std::string> real = real_path(path);
   if (!real) return {.problem = "not found"};
   if (!is_source_path(*real)) return {.problem = "not named like source code"};
-  const std::optional<std::string> text = try_read_file(*real, longest_source_file);
+  const std::optional<std::string> text = read_stored_file(*real, longest_source_file);
   if (!text) return {.problem = errno == EFBIG ? "longer than 16 MiB" : "not readable"};
   if (text->find('\0') != text->npos) return {.problem = "not text"};
 

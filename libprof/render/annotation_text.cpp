@@ -5,9 +5,9 @@
 
 #include "libprof/analysis/filter.hpp"
 #include "libprof/base/fail.hpp"
-#include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/binary/build_id.hpp"
+#include "libprof/binary/stored_file.hpp"
 #include "libprof/render/call_graph_text.hpp"
 
 namespace libprof::inline v0 {
@@ -23,7 +23,7 @@ class SourceFiles {
     const auto [entry, is_new] = files_.try_emplace(path);
     File& file = entry->second;
     if (is_new) {
-      file.text = try_read_file(moved(path), most_size).value_or("");
+      file.text = read_stored_file(moved(path), most_size).value_or("");
       for (std::string_view rest = file.text; !rest.empty();) {
         file.lines.push_back(rest.substr(0, rest.find('\n')));
         rest.remove_prefix(std::min(file.lines.back().size() + 1, rest.size()));

@@ -274,6 +274,7 @@ TEST(Counters, GiveTheMetricsThatWereAskedFor) {
 }
 
 TEST(Counters, AHundredThousandCyclesLeakNothing) {
+  REQUIRE(!has_address_sanitizer, "the sanitizer makes mappings of its own");
   const Counters keeps_the_kernels_hooks_on{"page-faults"};
   const auto footprint = [] {
     return std::pair{list_folder("/proc/self/fd"), lines_of(contents_of("/proc/self/maps")).size()};

@@ -20,11 +20,7 @@ class ToolInput : public testing::Test {
 
   /// In 4 GB of address space. AddressSanitizer reserves far more, so it goes without.
   Outcome tool(const std::string& line) {
-#ifdef __SANITIZE_ADDRESS__
-    const std::string limit;
-#else
-    const std::string limit = "ulimit -v 4000000; ";
-#endif
+    const std::string limit = has_address_sanitizer ? "" : "ulimit -v 4000000; ";
     return run({"sh", "-c", limit + "exec " + tool_path(line)}, here);
   }
 

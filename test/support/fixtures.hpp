@@ -7,6 +7,14 @@
 
 namespace libprof::test {
 
+#if defined(__SANITIZE_ADDRESS__)
+constexpr bool has_address_sanitizer = true;
+#elif defined(__has_feature)
+constexpr bool has_address_sanitizer = __has_feature(address_sanitizer);
+#else
+constexpr bool has_address_sanitizer = false;
+#endif
+
 /// A temporary folder that every user may write, removed with its contents.
 class ScratchFolder {
  public:
