@@ -106,6 +106,7 @@ TEST_F(TopOnTerminal, SortsFiltersAndShowsCallers) {
 TEST_F(TopOnTerminal, RestoresTheTerminalHoweverItEnds) {
   const Process sleeper{{"sleep", "600"}};
   for (const int signal : {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGSEGV, SIGKILL}) {
+    if (signal == SIGSEGV && has_address_sanitizer) continue;  // which handles it
     const Tmux terminal{tool_path("top") + " -K -p " + std::to_string(sleeper.pid())};
     ASSERT_TRUE(terminal.shows("q quit"));
     if (signal == SIGINT || signal == SIGQUIT)
