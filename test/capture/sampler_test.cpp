@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <latch>
 #include <random>
 
 #include <libprof/sampler.hpp>
@@ -47,6 +48,19 @@ class Sampling : public testing::Test {
   }
 
   static void touch_pages(size_t count) { FreshPages{count}.touch(); }
+
+  static std::chrono::nanoseconds thread_time() {
+    timespec now{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return std::chrono::seconds{now.tv_sec} + std::chrono::nanoseconds{now.tv_nsec};
+  }
+
+  /// Asking for the time lets the scheduler switch between its ticks, so this seldom asks.
+  static void spin_in_user_space(std::chrono::nanoseconds time) {
+    volatile int sink = 0;
+    for (const auto end = thread_time() + time; thread_time() < end;)
+      for (int i = 0; i < 10'000'000; i++) sink = sink ^ i;
+  }
 
   Recorded seen;
   SamplingSummary summary;
@@ -137,23 +151,21 @@ TEST_F(Sampling, NeverFillsItsRingAtTheHighestRate) {
 }
 
 TEST_F(Sampling, LeavesTheKernelTimeOfItsOwnThreadsOut) {
-  Sampler own{"cpu-clock:u", Target::this_process()};
-  const auto used = [] {
-    timespec now{};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return std::chrono::seconds{now.tv_sec} + std::chrono::nanoseconds{now.tv_nsec};
-  };
-  start_thread("libprof-test", [&] {
+  std::latch opened{1};
+  std::thread helper = start_thread("libprof-test", [&] {
+    opened.wait();
     const Descriptor zeros{open("/dev/zero", O_RDONLY | O_CLOEXEC)};
     std::vector<char> buffer(1 << 20);
-    while (used() < 200ms && read(zeros.get(), buffer.data(), buffer.size()) > 0) continue;
-  }).join();
-  volatile int sink = 0;
-  for (const auto end = used() + 200ms; used() < end;)
-    for (int i = 0; i < 1'000'000; i++) sink = sink ^ i;
+    while (thread_time() < 300ms && read(zeros.get(), buffer.data(), buffer.size()) > 0) continue;
+  });
+  Sampler own{"cpu-clock:u", Target::this_process()};
+  opened.count_down();
+  helper.join();
+  spin_in_user_space(200ms);
   own.stop();
-  const SamplingSummary result = own.summary();
-  EXPECT_LT(result.unseen_kernel_time.value(), result.cpu_time.value() / 4);
+  summary = own.summary();
+  EXPECT_LT(summary.cpu_time.value(), 450ms);
+  EXPECT_LT(summary.unseen_kernel_time.value(), summary.cpu_time.value() / 4);
 }
 
 TEST_F(Sampling, ShowsKernelTimeThatItMayNotSee) {
@@ -169,8 +181,7 @@ TEST_F(Sampling, ShowsKernelTimeThatItMayNotSee) {
 
 TEST_F(Sampling, DoesNotTakeSamplesThatWaitInTheRingsForMissing) {
   Sampler sampler{"cpu-clock:u", Target::this_thread()};
-  volatile int sink = 0;
-  for (int i = 0; i < 100'000'000; i++) sink = sink ^ i;
+  spin_in_user_space(60ms);
   summary = sampler.summary();
   EXPECT_EQ(summary.samples, 0);
   EXPECT_GT(*summary.sampled_time, 5ms);
