@@ -259,7 +259,7 @@ TEST(Mem, RecordsWithWhatTheMachineHas) {
   REQUIRE_ANNOTATION();
   REQUIRE(!memory_events(PmuCatalog::from_sysfs()), "this machine samples memory");
   const ScratchFolder folder;
-  const RunOptions options{.folder = folder.path(), .as_nobody = true};
+  const RunOptions options{.folder = folder.path()};
   // The last -t is the command's.
   const Outcome recorded =
       run_tool("mem", {"record", "-F", "2000", "-t", "load", "-g", workload("fields.c"), "1", "-t"},

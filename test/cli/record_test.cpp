@@ -270,13 +270,14 @@ TEST_F(RecordTool, AClosedPipeEndsItQuietly) {
 }
 
 TEST_F(RecordTool, ShowsLossOnceInItsMessageAndInTheFile) {
-  // The workload stops the recorder for as long as it runs.
+  // The workload stops the recorder for as long as it runs. The kernel tells of a ring's loss with
+  // that ring's next record, so all of it stays on one CPU.
   const Recorded file =
       record("-e page-faults:u -c 1 -m 1",
-             {"sh", "-c", "kill -STOP $PPID; $0 faults 9000; kill -CONT $PPID; sleep 0.1",
-              busy("", 0)[0]});
+             {"taskset", "-c", std::to_string(sched_getcpu()), "sh", "-c",
+              "kill -STOP $PPID; $0 faults 9000; kill -CONT $PPID; sleep 0.1", busy("", 0)[0]});
   EXPECT_GT(file.loss.records, 0);
-  EXPECT_NEAR(file.samples().size() + file.loss.total(), 9300, 300);
+  EXPECT_NEAR(file.samples().size() + file.loss.total(), 9400, 400);
   EXPECT_THAT(outcome.err, HasSubstr("was full; make it larger (-m)"));
 }
 

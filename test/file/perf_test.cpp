@@ -250,7 +250,10 @@ TEST_F(PerfRecordings, AreListedByTheToolsAsPerfListsThem) {
   const auto lines = [&](Words words, const std::string& flags) {
     for (const std::string& flag : words_of(flags + " -i " + path)) words.push_back(flag);
     Words printed = lines_of(run(words).out);
-    std::erase_if(printed, [](const std::string& line) { return line.starts_with("# Tip"); });
+    // With -H, perf may list its own temporary copy of the vDSO.
+    std::erase_if(printed, [](const std::string& line) {
+      return line.starts_with("# Tip") || line.find("/perf-vdso.so-") != line.npos;
+    });
     return printed;
   };
   for (const char* flags : {"", "-g", "-F", "-v"})

@@ -194,8 +194,9 @@ TEST(Tracer, LoadsInAProcessThatATimerKeepsInterrupting) {
 
 TEST(Tracer, TheExampleRuns) {
   REQUIRE_TRACING();
+  // Some versions of sleep round up.
   EXPECT_THAT(run({build_path("examples/slow_calls"), "sleep", "0.002"}).out,
-              HasSubstr("  rqtp = { tv_sec: 0, tv_nsec: 2000000 }\n"));
+              testing::ContainsRegex(R"(  rqtp = \{ tv_sec: 0, tv_nsec: 200000[0-9] \})"));
 }
 
 TEST(TraceTool, WritesEveryCallOfAFastCommand) {
