@@ -83,11 +83,11 @@ TEST(Compatibility, OpensEachReleasesRecordingsWhole) {
     const Outcome script = run_tool("script", {"--json", "--force", "-i", file}, options);
     EXPECT_EQ(script.err, "") << file;
     // As many samples, and each value where it was. New keys may come.
-    const Outcome same =
-        run({"jq", "-n", "--slurpfile", "was", file.replace_extension("json"), "--slurpfile", "is",
-             home.write("now.json", script.out),
-             "($was | length) - ($is | length), "
-             "($was | paths(scalars) as $p | select(getpath($p) != ($is | getpath($p))) | $p)"});
+    const std::string changes =
+        "($was | length) - ($is | length), "
+        "($was | paths(scalars) as $p | select(getpath($p) != ($is | getpath($p))) | $p)";
+    const Outcome same = run({"jq", "-n", "--slurpfile", "was", file.replace_extension("json"),
+                              "--slurpfile", "is", home.write("now.json", script.out), changes});
     EXPECT_EQ(same.out, "0\n") << file << same;
   }
 }
