@@ -1,6 +1,5 @@
 program_options = dependency('boost', modules: 'program_options', include_type: 'system')
 
-# The tools link the static library: each then loads only the shared libraries that it calls.
 cli_shared = static_library('cli',
   'shared/analysis_flags.cpp',
   'shared/control.cpp',
@@ -57,7 +56,7 @@ foreach name : tool_names
   tools += executable('libprof-' + name, name.underscorify() + '.cpp', more_sources.get(name, []),
     include_directories: project_root,
     link_with: cli_shared,
-    dependencies: [libprof_static_dep, fmt],
+    dependencies: [libprof_tool_dep, fmt],
     install: true)
 endforeach
 
@@ -65,7 +64,7 @@ tools += executable('libprof', 'libprof.cpp',
   cpp_args: '-DLIBPROF_TOOLS="@0@"'.format(','.join(tool_names)),
   include_directories: project_root,
   link_with: cli_shared,
-  dependencies: [libprof_static_dep, fmt],
+  dependencies: [libprof_tool_dep, fmt],
   install: true)
 
 # Each tool writes its own manual page. The dispatcher's lists the others.

@@ -68,10 +68,14 @@ libprof_static_dep = declare_dependency(
 meson.override_dependency('libprof',
   get_option('default_library') == 'static' ? libprof_static_dep : libprof_dep)
 
+# The tools link the static library: each then loads only the shared libraries that it calls.
+# With the sanitizers' checks, that would be 100 MB for each tool and test.
+libprof_tool_dep = get_option('b_sanitize') == 'none' ? libprof_static_dep : libprof_dep
+
 # For the tests and benchmarks of what the public headers hide.
 libprof_internal_dep = declare_dependency(
   include_directories: project_root,
-  dependencies: dependencies + [libprof_static_dep, fmt_headers])
+  dependencies: dependencies + [libprof_tool_dep, fmt_headers])
 
 # The dependencies stay shared. Required by name, they would bring in their own static ones, which
 # distributions do not install with them.
