@@ -145,7 +145,9 @@ TEST(PublicRecordings, AreScriptedAsByPerf) {
   const Words paths = public_recordings();
   for (size_t i = 0; i < paths.size(); i += std::getenv("LIBPROF_THOROUGH") ? 1 : 8)
     compare(paths[i], " " + script_flags(Recording{paths[i]}));
-  compare(public_data("perf-data/quipper/perf.data.callgraph-3.8"), " -G -F ip,dso,dsoff");
+  // Without privileges, perf repeats each of the kernel's addresses as its offset.
+  if (geteuid() == 0)
+    compare(public_data("perf-data/quipper/perf.data.callgraph-3.8"), " -G -F ip,dso,dsoff");
 }
 
 TEST(PublicRecordings, CanBeCopiedThroughTheWriter) {
