@@ -46,14 +46,20 @@ foreach name, unit : units
     capture: true)
 endforeach
 
+# With the sanitizers' checks, the static library would add 100 MB to each tool and test. They link
+# the shared one then, which hides nothing from the tests.
+sanitized = get_option('b_sanitize') != 'none'
+
 # fmt is used header-only, so it is no dependency of those who link the library.
 fmt_headers = fmt.partial_dependency(compile_args: true, includes: true)
 
 libraries = both_libraries('prof', sources,
   include_directories: [public_headers, project_root],
   dependencies: dependencies + [fmt_headers],
-  gnu_symbol_visibility: 'inlineshidden',
-  link_args: '-Wl,--exclude-libs,ALL',  # libiberty is static, and not ours to export
+  gnu_symbol_visibility: sanitized ? 'default' : 'inlineshidden',
+  # libiberty is static, and not ours to export. Without -Bsymbolic, each start of a sanitized tool
+  # would look up thousands of templates.
+  link_args: ['-Wl,--exclude-libs,ALL'] + (sanitized ? ['-Wl,-Bsymbolic-functions'] : []),
   override_options: ['unity=off'],
   version: meson.project_version(),
   soversion: '0',  # see "Compatibility" in docs/api.md
@@ -69,8 +75,7 @@ meson.override_dependency('libprof',
   get_option('default_library') == 'static' ? libprof_static_dep : libprof_dep)
 
 # The tools link the static library: each then loads only the shared libraries that it calls.
-# With the sanitizers' checks, that would be 100 MB for each tool and test.
-libprof_tool_dep = get_option('b_sanitize') == 'none' ? libprof_static_dep : libprof_dep
+libprof_tool_dep = sanitized ? libprof_dep : libprof_static_dep
 
 # For the tests and benchmarks of what the public headers hide.
 libprof_internal_dep = declare_dependency(
