@@ -36,8 +36,15 @@ foreach folder : layers + ['cli', 'compatibility', 'docs', 'fuzz', 'install']
   subdir(folder)
 endforeach
 
-# `plain` compiles programs without the sanitizers, and `owner` writes to the build folder.
-suites = {'docs': ['plain'], 'install': ['owner', 'plain']}
+# `plain` compiles programs without the sanitizers, `owner` writes to the build folder, and
+# `privileged` skips most of its cases for anyone but root.
+suites = {
+  'docs': ['plain'],
+  'install': ['owner', 'plain'],
+  'probe': ['privileged'],
+  'trace': ['privileged'],
+  'tracepoint': ['privileged'],
+}
 
 foreach name, test_sources : tests
   program = executable(name + '_test', test_sources,
