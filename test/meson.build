@@ -45,6 +45,8 @@ suites = {
   'trace': ['privileged'],
   'tracepoint': ['privileged'],
 }
+# They start first, so that none runs alone at the end.
+longest = ['docs', 'flags', 'fuzz', 'install', 'trace']
 
 foreach name, test_sources : tests
   program = executable(name + '_test', test_sources,
@@ -52,5 +54,6 @@ foreach name, test_sources : tests
     dependencies: [libprof_internal_dep, gtest, precompiled],
     override_options: test_options)
   test(name, program, depends: tools + manuals + examples, timeout: 600,
-    suite: suites.get(name, []))
+    suite: suites.get(name, []),
+    priority: name in longest ? 1 : 0)
 endforeach

@@ -47,6 +47,13 @@ class Ring : public testing::Test {
     for (size_t page = from; page < to; page++) start[page * page_size()] = std::byte{1};
   }
 
+  /// Leaves `event` off, so that the faults of reading the ring are not samples.
+  void touch_and_stop(const Descriptor& event, size_t from, size_t to) {
+    ioctl(event.get(), PERF_EVENT_IOC_ENABLE, 0);
+    touch(from, to);
+    ioctl(event.get(), PERF_EVENT_IOC_DISABLE, 0);
+  }
+
   RingBuffer::Visitor collect() {
     return [this, decoder = Decoder{attr}](Bytes bytes) {
       const Record record = decoder.decode(bytes);
@@ -100,11 +107,11 @@ TEST_F(Ring, WhenFullKeepsTheOldestAndCountsTheRest) {
   REQUIRE(page_size() == 4096, "a ring of one page holds all the samples");
   const Descriptor event = open();
   RingBuffer ring{event.get(), {.size = 1}};
-  touch(0, page_count - 1);
+  touch_and_stop(event, 0, page_count - 1);
   ring.drain(collect());
   const size_t kept = seen.size();
   EXPECT_EQ(seen, range(0, kept));
-  touch(page_count - 1, page_count);
+  touch_and_stop(event, page_count - 1, page_count);
   ring.drain(collect());
   EXPECT_NEAR(kept + lost, page_count, 20);
 }
@@ -113,9 +120,10 @@ TEST_F(Ring, OverwritingKeepsTheNewestAndRepeatsNone) {
   attr->write_backward = true;
   const Descriptor event = open();
   RingBuffer ring{event.get(), {.size = 1, .overwrite = true}};
-  touch(0, page_count - 10);
+  touch_and_stop(event, 0, page_count - 10);
   ring.drain(collect());
   EXPECT_GE(seen.size(), ring.size() / 24 - 10);
+  ioctl(event.get(), PERF_EVENT_IOC_ENABLE, 0);
   touch(page_count - 10, page_count);
   ring.drain(collect());
   EXPECT_EQ(seen, range(page_count - seen.size(), page_count));
