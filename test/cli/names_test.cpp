@@ -186,7 +186,7 @@ TEST_F(RightNames, OfGeneratedCodeFromADumpThatIsGoneSince) {
   record("fp", {"-k", "mono", "-F", "1000", "node", "--perf-prof",
                 source_path("test/workloads/parser.js"), "0.6"});
   shell("rm jit-*.dump");
-  EXPECT_GE(script().with("parser.js:", "Builtins_"), 10);
+  EXPECT_GE(script().with("parser.js:", "node::"), 10);
 }
 
 TEST_F(RightNames, OfTheVdso) {

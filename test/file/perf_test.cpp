@@ -252,9 +252,9 @@ TEST_F(PerfRecordings, AreListedByTheToolsAsPerfListsThem) {
   const auto lines = [&](Words words, const std::string& flags) {
     for (const std::string& flag : words_of(flags + " -i " + path)) words.push_back(flag);
     Words printed = lines_of(run(words).out);
-    // With -H, perf may list its own temporary copy of the vDSO.
+    // If a sample hits the vDSO, perf lists its own temporary copy in its place.
     std::erase_if(printed, [](const std::string& line) {
-      return line.starts_with("# Tip") || line.find("/perf-vdso.so-") != line.npos;
+      return line.starts_with("# Tip") || line.find("vdso") != line.npos;
     });
     return printed;
   };

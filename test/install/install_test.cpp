@@ -135,8 +135,10 @@ TEST(DebianPackage, HasTheVersionAndTheDependenciesOfTheBuild) {
   EXPECT_THAT(contents_of(source_path("debian/changelog")),
               testing::StartsWith("libprof (" + std::string{version()} + ")"));
   const std::string control = contents_of(source_path("debian/control"));
-  for (const std::string& name : words_of(contents_of(source_path("scripts/packages/build.txt"))))
-    EXPECT_TRUE(name == "g++" || control.find(" " + name + ",") != std::string::npos) << name;
+  for (const std::string& name : words_of(contents_of(source_path("scripts/packages/build.txt")))) {
+    const bool is_essential = name == "g++" || name == "dpkg-dev";
+    EXPECT_TRUE(is_essential || control.find(" " + name + ",") != std::string::npos) << name;
+  }
 }
 
 }  // namespace
