@@ -57,3 +57,10 @@ foreach name, test_sources : tests
     suite: suites.get(name, []),
     priority: name in longest ? 1 : 0)
 endforeach
+
+# Beside the test programs, it finds the workloads as they do.
+executable('fuzzer', 'fuzz/fuzzer.cpp', fuzz_targets,
+  link_with: test_support,
+  link_args: '-fsanitize=fuzzer',
+  dependencies: [libprof_internal_dep, dependency('gtest', include_type: 'system')],
+  build_by_default: false)
