@@ -47,7 +47,9 @@ void script_recording(std::ostream& out, Recording& recording, size_t variant) {
                         .namespace_events = all,
                         .cgroup_events = all,
                         .raw_records = variant % 8 == 0};
-  if (variant % 8 == 2) options.fields = {"+addr,+data_src,+weight,+iregs,+uregs,+brstacksym"};
+  // Given for one type of event, a field is left out where the samples lack it.
+  const std::string more = "+addr,+data_src,+weight,+iregs,+uregs,+brstacksym";
+  if (variant % 8 == 2) options.fields = {"hw:" + more, "sw:" + more};
   write_script(out, recording, options);
 }
 

@@ -3,7 +3,9 @@
 #include <gtest/gtest.h>
 
 #include <libprof/error.hpp>
+#include <libprof/record.hpp>
 
+#include "libprof/base/cursor.hpp"
 #include "libprof/base/files.hpp"
 #include "test/fuzz/targets.hpp"
 #include "test/support/fixtures.hpp"
@@ -32,6 +34,18 @@ TEST_P(Fuzzed, CutSeedsAndPastFindingsParseOrAreRefused) {
       GetParam().parse(input);
     } catch (const Error& error) {
       EXPECT_STRNE(error.what(), "");
+    }
+  }
+}
+
+// A recording's size chooses its consumer, and real recordings come in any size.
+TEST(FuzzedRecordings, SeedsSuitEveryConsumer) {
+  const FuzzTarget target = recording_targets().front();
+  const perf_event_header filler{static_cast<uint32_t>(RecordType::finished_round), 0, 8};
+  for (std::string seed : target.seeds()) {
+    for (int consumer = 0; consumer < 7 * 8; consumer++) {
+      EXPECT_EQ(error_of([&] { target.parse(seed); }), "nothing was thrown") << seed.size();
+      seed.append(text_of(std::as_bytes(std::span{&filler, 1})));
     }
   }
 }
