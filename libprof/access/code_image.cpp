@@ -1,6 +1,7 @@
 #include "libprof/access/code_image.hpp"
 
 #include "libprof/base/fail.hpp"
+#include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/binary/module_binary.hpp"
 
@@ -40,12 +41,15 @@ CodeImage::CodeImage(Binary& binary, const SymbolOptions& options) : binary_(bin
 }
 
 void CodeImage::open_running_kernel(std::optional<uint64_t> bias, const SymbolOptions& options) {
-  if (bias) kcore_ = ElfFile::try_open(options.procfs + "/kcore");
-  if (!kcore_)
+  // ElfFile opens nothing of procfs by its path, since most paths come from recordings.
+  const std::string path = options.procfs + "/kcore";
+  Descriptor kcore = bias ? open_regular_file(path) : Descriptor{};
+  if (!bias || !kcore)
     fail(std::errc::not_supported,
          "the code of {} cannot be read; pass its image with --vmlinux, or run as root on the "
          "kernel that was recorded, if that has /proc/kcore",
          printable(binary_.name()));
+  kcore_ = std::make_unique<ElfFile>(std::move(kcore), path);
   file_ = kcore_.get();
   bias_ = *bias;
 }
