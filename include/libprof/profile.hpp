@@ -36,12 +36,12 @@ struct ProfileData;
 /// How much of an event some samples stand for.
 struct Weight {
   uint64_t samples = 0;
-  /// The sum of their periods, which is what shares are taken of.
+  /// The sum of their periods, which is what shares are taken of. It stops at UINT64_MAX.
   uint64_t period = 0;
 
   Weight& operator+=(const Weight& other) noexcept {
     samples += other.samples;
-    period += other.period;
+    period = other.period > UINT64_MAX - period ? UINT64_MAX : period + other.period;
     return *this;
   }
   bool operator==(const Weight&) const = default;

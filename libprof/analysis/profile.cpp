@@ -11,6 +11,7 @@
 #include "libprof/analysis/read_records.hpp"
 #include "libprof/analysis/run.hpp"
 #include "libprof/base/fail.hpp"
+#include "libprof/base/text.hpp"
 #include "libprof/event/generic.hpp"
 
 namespace libprof::inline v0 {
@@ -98,6 +99,12 @@ class ProfileBuilder::State {
     data_.lost = loss_.total();
     data_.warnings = first_warnings_;
     for (std::string& line : replay_.warnings()) data_.warnings.push_back(std::move(line));
+    for (const ProfileEvent& event : data_.events)
+      if (event.total.period == UINT64_MAX)
+        data_.warnings.push_back(str_format(
+            "the periods of '{}' add up to more than 64 bits hold, so its shares are wrong; the "
+            "recording is damaged, so record again",
+            printable(event.name)));
     run_.describe(data_, quantum_);
     if (details_) details_->describe();
     return std::make_shared<ProfileData>(data_);

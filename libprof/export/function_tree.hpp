@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <compare>
 
 #include "libprof/export/document.hpp"
@@ -40,10 +41,16 @@ struct FunctionTree {
     uint32_t node = 0;
     bool in_baseline = false;
   };
-  /// Sums of periods.
+  /// Sums of periods, which stop at their greatest value, so that no part outgrows its whole.
   struct Amount {
     uint64_t period = 0;
     uint64_t baseline = 0;
+
+    Amount& operator+=(const Amount& other) {
+      period += std::min(other.period, UINT64_MAX - period);
+      baseline += std::min(other.baseline, UINT64_MAX - baseline);
+      return *this;
+    }
   };
 
   FunctionTree(const Document& document, Scope scope);

@@ -84,9 +84,8 @@ std::vector<FlameBox> lay_out(const FunctionTree& tree) {
   for (size_t node = tree.nodes.size(); node--;) {
     const uint32_t depth = tree.nodes[node].depth;
     children.resize(std::max<size_t>(children.size(), depth + 2));
-    const FunctionTree::Amount below = std::exchange(children[depth + 1], {});
-    children[depth].period += totals[node].period += below.period;
-    children[depth].baseline += totals[node].baseline += below.baseline;
+    totals[node] += std::exchange(children[depth + 1], {});
+    children[depth] += totals[node];
   }
 
   const auto share = [](uint64_t part, uint64_t whole) {

@@ -88,6 +88,16 @@ TEST(Svg, GivesEachFrameItsPlace) {
   EXPECT_THAT(contents_of(folder / "a.svg"), HasSubstr("walk (25.00 ms, 25.00%, -25.00)"));
 }
 
+TEST(Svg, KeepsAPartWithinAWholeThatWouldWrap) {
+  MadeRecording made;
+  made.sample({"main", "walk"}, uint64_t{1} << 63);
+  made.sample({"main", "print"}, (uint64_t{1} << 63) + 1);
+  const Profile profile = detailed_profile(made);
+  EXPECT_EQ(profile.events()[0].total.period, UINT64_MAX);
+  EXPECT_THAT(profile.warnings(), testing::Contains(HasSubstr("more than 64 bits hold")));
+  EXPECT_THAT(saved(profile, "a.svg"), HasSubstr("walk (9223372036.85 s, 50.00%)"));
+}
+
 TEST(Save, RefusesBeforeItTouchesTheFile) {
   const ScratchFolder folder;
   const Profile profile = two_phases();
