@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cmath>
 #include <ctime>
 #include <future>
 #include <map>
@@ -252,7 +253,9 @@ TEST_F(Profiling, NamesLibrariesThatCameAndWentAtOneAddress) {
   auto times = times_by(profiler.stop(), "sym");
   EXPECT_THAT(times["first_plugin"], about(80));
   EXPECT_THAT(times["other_plugin"], about(40));
-  EXPECT_GE(times["main"], times["first_plugin"] + times["other_plugin"]);
+  // The two sides are often equal, and a sum of doubles may round up.
+  const auto ns = [&](const char* name) { return std::llround(times[name] * 1e6); };
+  EXPECT_GE(ns("main"), ns("first_plugin") + ns("other_plugin"));
 }
 
 TEST_F(Profiling, MeasuresWaitsWithoutInterruptingThem) {
