@@ -34,7 +34,8 @@ void write_folded(ExportFile& out, const Document& document) {
     path += names[function];
     lengths.push_back(path.size());
 
-    const auto [period, baseline] = amounts[node];
+    const uint64_t period = amounts[node].own.period;
+    const uint64_t baseline = amounts[node].baseline.period;
     if (!period && !baseline) continue;
     out << path << ' ';
     if (document.baseline) out << baseline << ' ';

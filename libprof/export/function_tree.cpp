@@ -141,10 +141,8 @@ FunctionTree::FunctionTree(const Document& document, Scope scope) {
 
 std::vector<FunctionTree::Amount> FunctionTree::self_amounts() const {
   std::vector<Amount> amounts(nodes.size());
-  for (const Leaf& leaf : leaves) {
-    const uint64_t period = leaf.cell->weight.period;
-    amounts[leaf.node] += leaf.in_baseline ? Amount{.baseline = period} : Amount{.period = period};
-  }
+  for (const Leaf& leaf : leaves)
+    (leaf.in_baseline ? amounts[leaf.node].baseline : amounts[leaf.node].own) += leaf.cell->weight;
   return amounts;
 }
 

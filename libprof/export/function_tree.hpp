@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <compare>
 
 #include "libprof/export/document.hpp"
@@ -41,14 +40,13 @@ struct FunctionTree {
     uint32_t node = 0;
     bool in_baseline = false;
   };
-  /// Sums of periods, which stop at their greatest value, so that no part outgrows its whole.
   struct Amount {
-    uint64_t period = 0;
-    uint64_t baseline = 0;
+    Weight own;
+    Weight baseline;
 
     Amount& operator+=(const Amount& other) {
-      period += std::min(other.period, UINT64_MAX - period);
-      baseline += std::min(other.baseline, UINT64_MAX - baseline);
+      own += other.own;
+      baseline += other.baseline;
       return *this;
     }
   };

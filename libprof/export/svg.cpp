@@ -88,17 +88,17 @@ std::vector<FlameBox> lay_out(const FunctionTree& tree) {
     children[depth] += totals[node];
   }
 
-  const auto share = [](uint64_t part, uint64_t whole) {
-    return whole ? static_cast<double>(part) / static_cast<double>(whole) : 0;
+  const auto share = [](const Weight& part, const Weight& whole) {
+    return whole.period ? static_cast<double>(part.period) / static_cast<double>(whole.period) : 0;
   };
   std::vector<FlameBox> boxes;
   std::vector<double> starts(children.size());
   for (size_t node = 0; node < tree.nodes.size(); node++) {
     const auto [function, depth] = tree.nodes[node];
-    const double width = share(totals[node].period, totals[0].period);
+    const double width = share(totals[node].own, totals[0].own);
     if (width * graph_width >= narrowest_box)
-      boxes.push_back({&tree.functions[function], depth, totals[node].period, starts[depth], width,
-                       width - share(totals[node].baseline, totals[0].baseline)});
+      boxes.push_back({&tree.functions[function], depth, totals[node].own.period, starts[depth],
+                       width, width - share(totals[node].baseline, totals[0].baseline)});
     starts[depth + 1] = starts[depth];
     starts[depth] += width;
   }

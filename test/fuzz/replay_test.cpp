@@ -41,11 +41,11 @@ TEST_P(Fuzzed, CutSeedsAndPastFindingsParseOrAreRefused) {
 // A recording's size chooses its consumer, and real recordings come in any size.
 TEST(FuzzedRecordings, SeedsSuitEveryConsumer) {
   const FuzzTarget target = recording_targets().front();
-  const perf_event_header filler{static_cast<uint32_t>(RecordType::finished_round), 0, 8};
+  const Record filler;  // the end of a round, in eight bytes
   for (std::string seed : target.seeds()) {
     for (int consumer = 0; consumer < 7 * 8; consumer++) {
       EXPECT_EQ(error_of([&] { target.parse(seed); }), "nothing was thrown") << seed.size();
-      seed.append(text_of(std::as_bytes(std::span{&filler, 1})));
+      seed.append(text_of(filler.bytes()));
     }
   }
 }
