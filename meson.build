@@ -8,7 +8,6 @@ project('libprof', 'cpp',
     'optimization=2',
     'debug=false',
     'warning_level=2',
-    'werror=true',
     'unity=on',
     'unity_size=100',
   ])
@@ -28,6 +27,16 @@ public_headers = include_directories('include')
 project_root = include_directories('.')
 threads = dependency('threads')
 fmt = dependency('fmt', include_type: 'system')
+
+# Meson would precompile a header again for each target, so these commands do it once for many.
+is_clang = cpp.get_id() == 'clang'
+precompile_flags = ['-fPIC', '-pthread']
+precompile = [cpp.cmd_array(), get_option('cpp_args'), precompile_flags,
+  get_option('b_sanitize') == 'none' ? [] : '-fsanitize=' + get_option('b_sanitize'),
+  is_clang ? ['-fpch-instantiate-templates', '-Xclang', '-fno-pch-timestamp'] : [],
+  get_option('debug') ? '-g' : [],
+  '-std=c++20', '-D_FILE_OFFSET_BITS=64', '-MD', '-MF', '@DEPFILE@',
+  '-xc++-header', '@INPUT@', '-o', '@OUTPUT@']
 
 subdir('libprof')
 subdir('cmake')

@@ -11,7 +11,7 @@
 
 #include <libprof/recording.hpp>
 
-#include "libprof/binary/binary_store.hpp"
+#include "libprof/symbols/binary_store.hpp"
 #include "libprof/unwind/architecture.hpp"
 #include "libprof/unwind/table.hpp"
 

@@ -1,6 +1,6 @@
 program_options = dependency('boost', modules: 'program_options', include_type: 'system')
 
-cli_shared = static_library('cli',
+cli_objects = static_library('cli',
   'shared/analysis_flags.cpp',
   'shared/control.cpp',
   'shared/event_flags.cpp',
@@ -22,6 +22,28 @@ cli_shared = static_library('cli',
   'shared/values.cpp',
   include_directories: [public_headers, project_root],
   dependencies: [program_options, fmt])
+
+# The tools share their code, so that an installation holds it once.
+private_folder = get_option('libdir') / 'libprof'
+cli_library = shared_library('prof-cli',
+  link_whole: cli_objects,
+  dependencies: [libprof_dep, program_options, fmt],
+  install: true,
+  install_dir: private_folder,
+  install_rpath: '$ORIGIN/..')
+from_bindir = run_command('realpath', '-ms', '--relative-to', get_option('prefix') / get_option('bindir'),
+  get_option('prefix') / get_option('libdir'), check: true).stdout().strip()
+linked_shared = {
+  'link_with': cli_library,
+  'dependencies': [libprof_dep, fmt],
+  'install_rpath': '$ORIGIN/@0@:$ORIGIN/@0@/libprof'.format(from_bindir),
+}
+# Except those that scripts start by the thousand, which load only what they call.
+linked_static = sanitized ? linked_shared : {
+  'link_with': cli_objects,
+  'dependencies': [libprof_static_dep, fmt],
+}
+quick_starting = ['record', 'stat']
 
 tool_names = [
   'annotate',
@@ -55,16 +77,14 @@ more_sources = {
 foreach name : tool_names
   tools += executable('libprof-' + name, name.underscorify() + '.cpp', more_sources.get(name, []),
     include_directories: project_root,
-    link_with: cli_shared,
-    dependencies: [libprof_tool_dep, fmt],
+    kwargs: name in quick_starting ? linked_static : linked_shared,
     install: true)
 endforeach
 
 tools += executable('libprof', 'libprof.cpp',
   cpp_args: '-DLIBPROF_TOOLS="@0@"'.format(','.join(tool_names)),
   include_directories: project_root,
-  link_with: cli_shared,
-  dependencies: [libprof_tool_dep, fmt],
+  kwargs: linked_static,
   install: true)
 
 # Each tool writes its own manual page. The dispatcher's lists the others.

@@ -10,23 +10,34 @@ layers = [
   'base',
   'pmu',
   'record',
-  'binary',
+  'elf',
+  'dwarf',
+  'build_id_cache',
+  'symbols',
   'tracepoint',
   'event',
   'types',
   'unwind',
   'instruction',
-  'access',
+  'data_types',
   'metric',
-  'file',
-  'capture',
+  'perf_data',
+  'target',
+  'opening',
+  'counting',
+  'compare',
+  'sampling',
   'probe',
-  'trace',
+  'syscalls',
   'replay',
-  'analysis',
+  'profile',
+  'annotation',
   'render',
   'export',
-  'task',
+  'recorder',
+  'profiler',
+  'archive',
+  'check',
 ]
 units = {}
 foreach layer : layers
@@ -46,7 +57,7 @@ foreach name, unit : units
     capture: true)
 endforeach
 
-# With the sanitizers' checks, the static library would add 100 MB to each tool and test. They link
+# With the sanitizers' checks, the static library would add 100 MB to each test. They link
 # the shared one then, which hides nothing from the tests.
 sanitized = get_option('b_sanitize') != 'none'
 
@@ -54,6 +65,7 @@ sanitized = get_option('b_sanitize') != 'none'
 fmt_headers = fmt.partial_dependency(compile_args: true, includes: true)
 
 libraries = both_libraries('prof', sources,
+  cpp_pch: 'precompiled/common.hpp',
   include_directories: [public_headers, project_root],
   dependencies: dependencies + [fmt_headers],
   gnu_symbol_visibility: sanitized ? 'default' : 'inlineshidden',
@@ -61,8 +73,8 @@ libraries = both_libraries('prof', sources,
   # would look up thousands of templates.
   link_args: ['-Wl,--exclude-libs,ALL'] + (sanitized ? ['-Wl,-Bsymbolic-functions'] : []),
   override_options: ['unity=off'],
-  version: meson.project_version(),
-  soversion: '0',  # see "Compatibility" in docs/api.md
+  version: '1.' + meson.project_version().split('.')[1] + '.' + meson.project_version().split('.')[2],
+  soversion: '1',  # see "Compatibility" in docs/api.md
   install: true)
 
 libprof_dep = declare_dependency(
@@ -74,13 +86,10 @@ libprof_static_dep = declare_dependency(
 meson.override_dependency('libprof',
   get_option('default_library') == 'static' ? libprof_static_dep : libprof_dep)
 
-# The tools link the static library: each then loads only the shared libraries that it calls.
-libprof_tool_dep = sanitized ? libprof_dep : libprof_static_dep
-
 # For the tests and benchmarks of what the public headers hide.
 libprof_internal_dep = declare_dependency(
   include_directories: project_root,
-  dependencies: dependencies + [libprof_tool_dep, fmt_headers])
+  dependencies: dependencies + [sanitized ? libprof_dep : libprof_static_dep, fmt_headers])
 
 # The dependencies stay shared. Required by name, they would bring in their own static ones, which
 # distributions do not install with them.

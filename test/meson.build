@@ -3,18 +3,13 @@ gtest = [dependency('gtest', main: true, include_type: 'system'), dependency('gm
 # Unoptimised, tests compile in half the time.
 test_options = ['optimization=0']
 
-# Meson would precompile it again for each program.
-precompiled_flags = ['-fPIC', '-pthread', '-DGTEST_HAS_PTHREAD=1']
-is_clang = cpp.get_id() == 'clang'
+gtest_flag = '-DGTEST_HAS_PTHREAD=1'
 precompiled_file = custom_target(input: 'precompiled.hpp', output: 'precompiled.hpp.gch',
   depfile: 'precompiled.d',
-  command: [cpp.cmd_array(), get_option('cpp_args'), precompiled_flags,
-    get_option('b_sanitize') == 'none' ? [] : '-fsanitize=' + get_option('b_sanitize'),
-    is_clang ? '-fpch-instantiate-templates' : [],
-    '-O0', '-std=c++20', '-D_FILE_OFFSET_BITS=64', '-MD', '-MF', '@DEPFILE@',
-    '-xc++-header', '@INPUT@', '-o', '@OUTPUT@'])
+  command: [precompile, '-O0', gtest_flag])
 precompiled = declare_dependency(sources: precompiled_file,
-  compile_args: precompiled_flags + (is_clang ? ['-include-pch', precompiled_file.full_path()]
+  compile_args: precompile_flags + gtest_flag + (is_clang
+    ? ['-include-pch', precompiled_file.full_path()]
     : ['-include', 'precompiled.hpp', '-Wno-invalid-pch']))
 
 source_from_build = run_command('realpath', '--relative-to', meson.project_build_root(),
@@ -33,7 +28,9 @@ test_support = static_library('test_support',
 # Each folder adds entries: the name of a test program, and its sources.
 tests = {}
 foreach folder : layers + ['cli', 'compatibility', 'docs', 'fuzz', 'install']
-  subdir(folder)
+  if import('fs').exists(folder / 'meson.build')
+    subdir(folder)
+  endif
 endforeach
 
 # `plain` compiles programs without the sanitizers, `owner` writes to the build folder, and

@@ -17,7 +17,7 @@
 #include <libprof/profile.hpp>
 #include <libprof/types.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Why a sample has no type.
 enum class UntypedReason {
@@ -193,4 +193,4 @@ LIBPROF_API void write_disassembly(std::ostream& out, const AnnotatedFunction& f
                                    std::span<const Annotation::Event> events,
                                    const AnnotationStyle& style = {});
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -8,7 +8,7 @@
 #include <libprof/recorded_binaries.hpp>
 #include <libprof/symbolizer.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// What went into an archive, or came out of one. A plain value.
 struct ArchiveContents {
@@ -53,4 +53,4 @@ struct UnpackOptions {
 LIBPROF_API ArchiveContents unpack_archive(const std::string& archive,
                                            const UnpackOptions& options = {});
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -8,7 +8,7 @@
 
 #include <libprof/export.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// A `perf_event_attr` in zero-padded storage that is larger than any kernel header's struct, so
 /// that fields newer than the installed header work all the same. A plain value.
@@ -62,4 +62,4 @@ class LIBPROF_API Attr {
   };
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

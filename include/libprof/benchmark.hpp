@@ -12,7 +12,7 @@
 
 #include <libprof/counters.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Adds events and their metrics to a benchmark's counters, per iteration:
 ///
@@ -114,4 +114,4 @@ class BenchmarkCounters {
   Counters counters_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

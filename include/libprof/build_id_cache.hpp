@@ -7,7 +7,7 @@
 
 #include <libprof/export.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// One binary in the cache.
 struct CachedBinary {
@@ -55,4 +55,4 @@ class LIBPROF_API BuildIdCache {
 /// cannot be read or is no ELF file.
 LIBPROF_API std::optional<std::string> read_build_id(const std::string& path);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -7,7 +7,7 @@
 
 #include <libprof/export.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// How each sample gets its stack: the value of `--call-graph` and of the term `call-graph`. A
 /// plain value.
@@ -43,4 +43,4 @@ LIBPROF_API uint64_t parse_branch_filter(std::string_view text);
 /// A `branch_sample_type` in the notation that `parse_branch_filter` reads.
 LIBPROF_API std::string branch_filter_to_string(uint64_t branch_sample_type);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -5,7 +5,7 @@
 
 #include <libprof/export.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// One thing that this user may or may not be able to do on this machine. A plain value.
 struct MachineCheck {
@@ -27,4 +27,4 @@ LIBPROF_API std::vector<MachineCheck> check_machine();
 /// A check as one JSON object on one line, with the members' names as keys.
 LIBPROF_API std::string to_json(const MachineCheck& check);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

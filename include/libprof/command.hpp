@@ -9,7 +9,7 @@
 
 #include <libprof/export.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// How a command differs from the process that starts it.
 struct CommandOptions {
@@ -78,4 +78,4 @@ class LIBPROF_API Command {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

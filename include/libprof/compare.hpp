@@ -12,7 +12,7 @@
 #include <libprof/event.hpp>
 #include <libprof/statistics.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// What a comparison counts, and how often it runs each candidate.
 struct CompareOptions {
@@ -72,4 +72,4 @@ LIBPROF_API std::string to_string(const Comparison& comparison, const CountsStyl
 /// As a table.
 LIBPROF_API std::ostream& operator<<(std::ostream& stream, const Comparison& comparison);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -10,7 +10,7 @@
 #include <libprof/event.hpp>
 #include <libprof/target.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 struct MetricPlan;
 
@@ -139,4 +139,4 @@ class LIBPROF_API Counters {
 /// -d does. If nothing at all can be opened it gives "task-clock", whose failure then says why.
 LIBPROF_API std::string default_counter_events(unsigned detail = 0);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

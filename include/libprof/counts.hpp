@@ -13,7 +13,7 @@
 #include <libprof/error.hpp>
 #include <libprof/export.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Whether a count has a value, and if not, why.
 enum class CountStatus : uint8_t {
@@ -214,4 +214,4 @@ LIBPROF_API std::string to_string(std::span<const CountsPart> parts, const Count
 /// As a table.
 LIBPROF_API std::ostream& operator<<(std::ostream& stream, const Counts& counts);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -6,7 +6,7 @@
 
 #include <libprof/export.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// A sorted set of CPU numbers. An immutable value: any thread may read it.
 class LIBPROF_API CpuList {
@@ -35,4 +35,4 @@ class LIBPROF_API CpuList {
   std::vector<int> cpus_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

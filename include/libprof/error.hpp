@@ -6,7 +6,7 @@
 
 #include <libprof/export.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// What every failure in libprof throws, but for `std::bad_alloc`. `what()` names the thing, the
 /// cause and the way out, and may span several lines. A plain value.
@@ -26,4 +26,4 @@ class LIBPROF_API Error : public std::runtime_error {
   std::error_code code_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -15,7 +15,7 @@
 #include <libprof/pmu.hpp>
 #include <libprof/tracepoint.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// One way to open an event. A plain value.
 struct Encoding {
@@ -207,4 +207,4 @@ LIBPROF_API EventList parse_events(std::string_view text, const ParseOptions& op
 /// size: 136, …".
 LIBPROF_API std::string to_string(const Attr& attr);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -14,7 +14,7 @@
 // What a perf.data file says about its events and its machine. These are plain values, and their
 // strings are untrusted text.
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// One event of a recording.
 struct RecordedEvent {
@@ -230,4 +230,4 @@ struct LIBPROF_API HeaderFeatures {
   std::vector<unsigned> bits;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

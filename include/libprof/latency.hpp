@@ -12,7 +12,7 @@
 #include <libprof/probe.hpp>
 #include <libprof/target.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Any number of durations in a few kilobytes. A plain value. Without any, all is zero.
 class LIBPROF_API Durations {
@@ -100,4 +100,4 @@ LIBPROF_API std::string to_string(const Latencies& latencies);
 /// One JSON object per function and line, with times in nanoseconds.
 LIBPROF_API std::string to_json(const Latencies& latencies);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -7,7 +7,7 @@
 #include <libprof/export.hpp>
 #include <libprof/pmu.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// The sections of a listing.
 enum class ListedKind {
@@ -72,4 +72,4 @@ LIBPROF_API std::string to_json(const Listing& listing);
 /// Only the names, separated by spaces.
 LIBPROF_API std::string listing_names(const Listing& listing);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -6,7 +6,7 @@
 #include <libprof/export.hpp>
 #include <libprof/pmu.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// For `memory_events`.
 struct MemoryEventOptions {
@@ -23,4 +23,4 @@ struct MemoryEventOptions {
 LIBPROF_API std::optional<std::string> memory_events(const PmuCatalog& pmus,
                                                      const MemoryEventOptions& options = {});
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -13,7 +13,7 @@
 #include <libprof/export.hpp>
 #include <libprof/pmu.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Arithmetic over named numbers, in perf's expression language. An immutable value that is cheap
 /// to copy; any thread may use it.
@@ -111,4 +111,4 @@ LIBPROF_API std::vector<Metric> implied_metrics(const EventList& events);
 /// The tables' metrics, and the built-in ones that they do not replace, sorted by name.
 LIBPROF_API std::vector<MetricDefinition> list_metrics(const PmuCatalog& pmus);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

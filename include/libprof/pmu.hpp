@@ -13,7 +13,7 @@
 #include <libprof/error.hpp>
 #include <libprof/export.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Where the value of one term, such as `umask`, goes in an attr. A plain value.
 struct LIBPROF_API PmuFormat {
@@ -210,4 +210,4 @@ class LIBPROF_API PmuCatalog {
   std::shared_ptr<State> state_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -16,7 +16,7 @@
 #include <libprof/export.hpp>
 #include <libprof/symbolizer.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// How the places of probes are found.
 struct ProbeOptions {
@@ -150,4 +150,4 @@ class LIBPROF_API ProbeRegistry {
 /// "kprobe:POINT" and "kretprobe:FUNCTION", each perhaps with arguments, as temporary probes.
 LIBPROF_API std::vector<EventResolver> probe_resolvers(const ProbeOptions& options = {});
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

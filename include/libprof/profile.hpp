@@ -28,7 +28,7 @@
 // - for branches: dso_from, dso_to, symbol_from, symbol_to, mispredict, in_tx, abort, cycles.
 // - for tracepoints, kept if ProfileOptions::keys has them: trace, FIELD, EVENT.FIELD.
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 class Recording;
 struct ProfileData;
@@ -249,4 +249,4 @@ class LIBPROF_API ProfileBuilder {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -12,7 +12,7 @@
 #include <libprof/export.hpp>
 #include <libprof/profile.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// For `compare_profiles`.
 struct DifferenceOptions {
@@ -89,4 +89,4 @@ struct LIBPROF_API DifferenceStyle {
 LIBPROF_API void write_difference(std::ostream& out, const ProfileDifference& difference,
                                   const DifferenceStyle& style = {});
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -12,7 +12,7 @@
 #include <libprof/profile.hpp>
 #include <libprof/sampler.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 class LabelLog;
 
@@ -98,4 +98,4 @@ class LIBPROF_API Profiler {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

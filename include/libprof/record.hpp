@@ -16,7 +16,7 @@
 #include <libprof/side_band.hpp>
 #include <libprof/tracepoint.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// The kernel's PERF_RECORD_* and, from 64, those that only perf.data has. A record may also have a
 /// type that is newer than this list.
@@ -210,4 +210,4 @@ class LIBPROF_API Decoder {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -7,7 +7,7 @@
 #include <libprof/export.hpp>
 #include <libprof/recording.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// A binary that a recording names. A plain value.
 struct RecordedBinary {
@@ -33,4 +33,4 @@ LIBPROF_API std::optional<std::string> kernel_build_id(const std::string& sysfs 
 /// A line for each binary, as `perf buildid-list` prints it, with control characters escaped.
 LIBPROF_API std::string to_string(const std::vector<RecordedBinary>& binaries);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -13,7 +13,7 @@
 #include <libprof/export.hpp>
 #include <libprof/sampler.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// What a Recorder samples, and where it writes.
 struct RecorderOptions {
@@ -100,4 +100,4 @@ class LIBPROF_API Recorder {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

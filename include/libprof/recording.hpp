@@ -14,7 +14,7 @@
 #include <libprof/header_features.hpp>
 #include <libprof/record.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// How a Recording is read.
 struct RecordingOptions {
@@ -151,4 +151,4 @@ class LIBPROF_API Recording {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

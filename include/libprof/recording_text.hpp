@@ -10,7 +10,7 @@
 // control characters in the recording's names escaped. These keep no state, so any thread may call
 // them for a recording that no other is reading.
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// How much `header_text` shows.
 enum class HeaderDetail {
@@ -38,4 +38,4 @@ LIBPROF_API void append_record_text(std::string& out, const Record& record);
 /// reading and decoding throw.
 LIBPROF_API std::string record_counts_text(Recording& recording);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -12,7 +12,7 @@
 #include <libprof/header_features.hpp>
 #include <libprof/record.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// How a RecordingWriter stores its file.
 struct RecordingWriterOptions {
@@ -77,4 +77,4 @@ class LIBPROF_API RecordingWriter {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

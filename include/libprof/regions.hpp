@@ -9,7 +9,7 @@
 
 #include <libprof/counters.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// What the finished scopes of one name add up to. A plain value.
 struct RegionCounts {
@@ -80,4 +80,4 @@ LIBPROF_API std::string to_string(const RegionTable& table, const CountsStyle& s
 /// As a table.
 LIBPROF_API std::ostream& operator<<(std::ostream& stream, const RegionTable& table);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -14,7 +14,7 @@
 #include <libprof/record.hpp>
 #include <libprof/symbolizer.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 class Recording;
 
@@ -144,4 +144,4 @@ class LIBPROF_API Replay {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

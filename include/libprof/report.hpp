@@ -10,7 +10,7 @@
 #include <libprof/export.hpp>
 #include <libprof/profile.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// How a report shows each row's stacks.
 struct LIBPROF_API CallGraphStyle {
@@ -71,4 +71,4 @@ LIBPROF_API bool is_number_column(std::string_view name);
 LIBPROF_API size_t write_report(std::ostream& out, const Profile& profile,
                                 const ReportOptions& options = {});
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

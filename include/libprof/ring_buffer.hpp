@@ -7,7 +7,7 @@
 
 #include <libprof/export.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// How a RingBuffer is mapped.
 struct RingBufferOptions {
@@ -56,4 +56,4 @@ class LIBPROF_API RingBuffer {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

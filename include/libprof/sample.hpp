@@ -16,7 +16,7 @@
 // Everything here is a view into a record's bytes, and lasts as long as the Record does. Nothing
 // here allocates or throws, and any thread may read it.
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// An array inside a record, whose bytes need not be aligned. Elements are read by value.
 template <class T>
@@ -267,4 +267,4 @@ class LIBPROF_API Sample {
   uint16_t offsets_[39] = {};  // by the field's bit; 0 if it is absent
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

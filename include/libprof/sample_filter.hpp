@@ -8,7 +8,7 @@
 #include <libprof/cpu_list.hpp>
 #include <libprof/export.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 class Recording;
 
@@ -44,4 +44,4 @@ struct SampleFilter {
   }
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

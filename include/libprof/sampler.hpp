@@ -18,7 +18,7 @@
 #include <libprof/record.hpp>
 #include <libprof/target.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// How a Sampler samples. An event's own terms, such as `cpu-clock/period=100000/`, win over these.
 struct SamplerOptions {
@@ -161,4 +161,4 @@ class LIBPROF_API Sampler {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

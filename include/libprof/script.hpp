@@ -10,7 +10,7 @@
 #include <libprof/sample_filter.hpp>
 #include <libprof/symbolizer.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 class Recording;
 
@@ -54,4 +54,4 @@ struct ScriptOptions {
 LIBPROF_API std::vector<std::string> write_script(std::ostream& out, Recording& recording,
                                                   const ScriptOptions& options = {});
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

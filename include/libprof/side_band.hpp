@@ -11,7 +11,7 @@
 // The kernel's records other than samples. Their strings and spans are views into the Record, and
 // their strings are untrusted text.
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// MMAP and MMAP2. The kernel's own mappings have pid -1.
 struct MmapRecord {
@@ -160,4 +160,4 @@ struct DeferredCallChainRecord {
   PackedSpan<uint64_t> call_chain;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

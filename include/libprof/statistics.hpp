@@ -7,7 +7,7 @@
 
 // Plain values and pure functions: any thread may use them, and nothing throws.
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Repeated measurements of one quantity.
 struct LIBPROF_API Statistics {
@@ -34,4 +34,4 @@ struct LIBPROF_API RelativeChange {
   static RelativeChange between(const Statistics& baseline, const Statistics& other) noexcept;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -8,7 +8,7 @@
 
 #include <libprof/export.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Where symbols and debug information are looked for, and how names are spelled.
 struct SymbolOptions {
@@ -109,4 +109,4 @@ class LIBPROF_API Symbolizer {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

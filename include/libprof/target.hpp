@@ -9,7 +9,7 @@
 #include <libprof/cpu_list.hpp>
 #include <libprof/export.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 class Command;
 struct CommandProgress;
@@ -87,4 +87,4 @@ class LIBPROF_API Target {
   std::shared_ptr<const CommandProgress> command_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -12,7 +12,7 @@
 #include <libprof/export.hpp>
 #include <libprof/sample.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Where a tracepoint's payloads have one of their fields. A plain value.
 struct LIBPROF_API PayloadField {
@@ -72,4 +72,4 @@ class LIBPROF_API Tracepoint {
   std::shared_ptr<const State> state_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

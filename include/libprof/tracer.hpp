@@ -15,7 +15,7 @@
 #include <libprof/export.hpp>
 #include <libprof/target.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 struct CallFacts;
 
@@ -200,4 +200,4 @@ class LIBPROF_API Tracer {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

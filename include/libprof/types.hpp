@@ -21,7 +21,7 @@
 #include <libprof/export.hpp>
 #include <libprof/symbolizer.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 struct Enumerator;
 class Field;
@@ -256,4 +256,4 @@ class LIBPROF_API Types {
   std::shared_ptr<TypeGraph> graph_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

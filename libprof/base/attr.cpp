@@ -7,7 +7,7 @@
 #include "libprof/base/cursor.hpp"
 #include "libprof/base/fail.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr uint32_t portable_size = 128;
@@ -61,4 +61,4 @@ bool Attr::operator==(const Attr& other) const noexcept {
          std::memcmp(bytes_ + 8, other.bytes_ + 8, capacity - 8) == 0;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

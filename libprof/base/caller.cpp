@@ -6,7 +6,7 @@
 
 #include "libprof/base/fail.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 int calling_thread_id() noexcept {
   // The kernel names a thread's clock by the complement of its id, above three bits for the kind.
@@ -32,4 +32,4 @@ void refuse_after_fork(std::string_view what) {
        "{} cannot be used after a fork; make another in the child", what);
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

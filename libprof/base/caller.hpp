@@ -6,7 +6,7 @@
 
 #include "libprof/base/descriptor.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// As `gettid`, without a system call. A `pthread_t` cannot stand in for it: the C library gives an
 /// ended thread's to the next one that starts.
@@ -26,4 +26,4 @@ class ForkDetector {
 /// `what` is such as "a sampler".
 [[noreturn]] void refuse_after_fork(std::string_view what);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

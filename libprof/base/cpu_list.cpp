@@ -7,7 +7,7 @@
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 CpuList::CpuList(std::vector<int> cpus) : cpus_(std::move(cpus)) {
   std::sort(cpus_.begin(), cpus_.end());
@@ -62,4 +62,4 @@ std::string CpuList::to_string() const {
   return text;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

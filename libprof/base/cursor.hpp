@@ -7,7 +7,7 @@
 #include <string_view>
 #include <type_traits>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 using Bytes = std::span<const std::byte>;
 
@@ -103,4 +103,4 @@ class Cursor {
   bool ok_ = true;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -5,7 +5,7 @@
 
 #include <cerrno>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 Descriptor::~Descriptor() {
   if (fd_ < 0) return;
@@ -25,4 +25,4 @@ MemoryMap::~MemoryMap() {
 
 size_t page_size() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

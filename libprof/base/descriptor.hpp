@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Owns a file descriptor, or nothing.
 class Descriptor {
@@ -53,4 +53,4 @@ class MemoryMap {
 
 size_t page_size();
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -4,7 +4,7 @@
 
 #include "libprof/base/fail.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 std::string_view way_out(int number) {
@@ -50,4 +50,4 @@ void throw_errno(int number, fmt::string_view action, fmt::format_args arguments
   throw Error(code, text);
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

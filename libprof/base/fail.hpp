@@ -4,7 +4,7 @@
 
 #include "libprof/base/format.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 [[noreturn]] void throw_error(std::errc code, fmt::string_view message, fmt::format_args arguments);
 [[noreturn]] void throw_errno(int number, fmt::string_view action, fmt::format_args arguments);
@@ -24,4 +24,4 @@ template <class... Args>
   throw_errno(number, action, fmt::make_format_args(args...));
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

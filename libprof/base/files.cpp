@@ -14,7 +14,7 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 bool is_regular(const struct stat& status) {
@@ -116,4 +116,4 @@ void write_all(int fd, Bytes bytes, std::string_view name) {
   }
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -8,7 +8,7 @@
 #include "libprof/base/cursor.hpp"
 #include "libprof/base/descriptor.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Repeats a system call that a signal interrupted.
 template <class Call>
@@ -43,4 +43,4 @@ size_t read_at(int fd, uint64_t offset, std::span<std::byte> buffer, std::string
 /// Writes all of `bytes`, or throws. `name` is for the error.
 void write_all(int fd, Bytes bytes, std::string_view name);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Spreads two words over one.
 inline uint64_t hash_words(uint64_t a, uint64_t b = 0) {
@@ -89,4 +89,4 @@ class FlatMap {
   size_t size_ = 0;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

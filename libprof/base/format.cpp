@@ -3,7 +3,7 @@
 
 #include <fmt/format.h>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 void append_arguments(std::string& out, fmt::string_view format, fmt::format_args arguments) {
   fmt::memory_buffer buffer;
@@ -11,4 +11,4 @@ void append_arguments(std::string& out, fmt::string_view format, fmt::format_arg
   out.append(buffer.data(), buffer.size());
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

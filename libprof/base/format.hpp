@@ -7,7 +7,7 @@
 
 #include <string>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 void append_arguments(std::string& out, fmt::string_view format, fmt::format_args arguments);
 
@@ -23,4 +23,4 @@ std::string str_format(fmt::format_string<const Args&...> format, const Args&...
   return out;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

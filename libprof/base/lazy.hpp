@@ -5,7 +5,7 @@
 #include <optional>
 #include <type_traits>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// A value that the first thread to need it makes. If making it throws, the next use tries again,
 /// which std::call_once does not survive in every C library.
@@ -46,4 +46,4 @@ class Lazy {
   mutable std::optional<Slot> slot_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

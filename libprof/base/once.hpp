@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// As std::call_once, which makes a system call each time that it runs something.
 class Once {
@@ -41,4 +41,4 @@ class Once {
   std::atomic<State> state_ = fresh;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -7,7 +7,7 @@
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 size_t count_characters(std::string_view utf8) {
@@ -43,4 +43,4 @@ std::string point_at(std::string_view what, std::string_view text, size_t offset
                     std::string(count_characters(before), ' '), problem.substr(end_of_line));
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 bool is_glob(std::string_view text);
 /// A shell's `*`, `?` and `[…]`, ignoring letter case.
@@ -19,4 +19,4 @@ std::string did_you_mean(std::string_view typed, std::span<const std::string> ca
 std::string point_at(std::string_view what, std::string_view text, size_t offset,
                      std::string_view problem);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -5,7 +5,7 @@
 
 #include "libprof/base/thread.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Calls `work(index)` for each index below `count`, on this thread and, with `helped`, on another
 /// of that name. Throws what `work` throws.
@@ -25,4 +25,4 @@ void share_work(const char* name, bool helped, size_t count, const Work& work) {
   theirs.get_future().get();
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -6,7 +6,7 @@
 
 #include "libprof/base/fail.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// A library that few runs need, and that is therefore not linked. It stays loaded.
 class SharedLibrary {
@@ -30,4 +30,12 @@ class SharedLibrary {
   void* handle_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1
+
+/// The function `name` of the SharedLibrary that `library()` returns, with the type that the
+/// library's own header gives it. It is looked up once for each place of use.
+#define LIBPROF_LOADED(library, name)                                      \
+  ([] {                                                                    \
+    static auto* const loaded = library().function<decltype(name)>(#name); \
+    return loaded;                                                         \
+  }())

@@ -9,7 +9,7 @@
 
 #include "libprof/base/thread.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// The later stage of a pipeline: it consumes batches in order, on a thread of its own that starts
 /// with the first one. Batches that still wait when it is destroyed are dropped.
@@ -98,4 +98,4 @@ class Stage {
   std::thread thread_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// The library's way into the public values that share a hidden State.
 struct StateAccess {
@@ -21,4 +21,4 @@ const typename Value::State& state_of(const Value& value) {
   return StateAccess::state(value);
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

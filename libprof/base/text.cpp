@@ -5,7 +5,7 @@
 
 #include "libprof/base/format.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
@@ -150,4 +150,4 @@ std::vector<std::string> near_matches(std::string_view typed,
   return matches;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -9,7 +9,7 @@
 
 #include <libprof/text.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Without spaces, tabs and line ends on either side.
 std::string_view trim(std::string_view text);
@@ -62,4 +62,4 @@ void append_json_string(std::string& out, std::string_view text);
 std::vector<std::string> near_matches(std::string_view typed,
                                       std::span<const std::string> candidates, size_t most = 3);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -7,7 +7,7 @@
 
 #include "libprof/base/fail.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 class BlockedSignals {
@@ -49,4 +49,4 @@ unsigned usable_cpu_count() {
   return static_cast<unsigned>(CPU_COUNT(&set));
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

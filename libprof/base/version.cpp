@@ -2,8 +2,8 @@
 
 #include "libprof/config.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 std::string_view version() noexcept { return LIBPROF_VERSION; }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -5,7 +5,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/event/generic.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 // Each of these names bits, from the lowest up; those of samples after in_perfs_order.
@@ -124,4 +124,4 @@ std::string to_string(const Attr& attr) {
   return fields.take();
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

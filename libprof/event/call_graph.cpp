@@ -6,7 +6,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/event/terms.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 // In the order of CallGraph::Mode.
@@ -93,4 +93,4 @@ std::string branch_filter_to_string(uint64_t branch_sample_type) {
   return words.empty() ? "no" : join(words, ",");
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

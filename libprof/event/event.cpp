@@ -9,7 +9,7 @@
 #include "libprof/event/resolve.hpp"
 #include "libprof/pmu/state.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 GenericCode code_of(const perf_event_attr& attr) {
@@ -257,4 +257,4 @@ std::string EventList::to_string() const {
   return join(pieces, ",");
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

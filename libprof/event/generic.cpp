@@ -5,7 +5,7 @@
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr GenericName hardware[] = {
@@ -194,4 +194,4 @@ Pmu stand_in_pmu(uint32_t type) {
   return Pmu{{str_format("type_{}", type), type, PmuKind::other}};
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -10,7 +10,7 @@
 
 #include <libprof/event.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 struct GenericCode {
   uint32_t type = 0;
@@ -55,4 +55,4 @@ inline bool is_clock(const Attr& attr) {
 /// What stands for the PMU of `type` where it is not in sysfs, or need not be read.
 Pmu stand_in_pmu(uint32_t type);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -3,7 +3,7 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 std::string instruction_based_sampling(const Pmu& pmu, const MemoryEventOptions& options) {
@@ -45,4 +45,4 @@ std::optional<std::string> memory_events(const PmuCatalog& pmus,
   return events.empty() ? std::nullopt : std::optional{join(events, ",")};
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

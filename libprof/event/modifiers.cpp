@@ -4,7 +4,7 @@
 
 #include "libprof/event/syntax.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr std::string_view known_letters = "ukhIGHpPSDWebRX";
@@ -89,4 +89,4 @@ std::string modifier_letters(const perf_event_attr& attr, const EventModifiers& 
   return letters;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

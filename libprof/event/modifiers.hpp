@@ -5,7 +5,7 @@
 
 #include "libprof/event/state.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 bool are_modifiers(std::string_view letters);
 
@@ -16,4 +16,4 @@ void apply_modifiers(Event::State& event, std::string_view letters, bool leader 
 /// The letters that give this attr and these modifiers.
 std::string modifier_letters(const perf_event_attr& attr, const EventModifiers& modifiers);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

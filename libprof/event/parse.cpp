@@ -12,7 +12,7 @@
 #include "libprof/event/resolve.hpp"
 #include "libprof/event/top_down.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr size_t max_text_size = size_t{256} << 10;
@@ -203,4 +203,4 @@ EventList parse_events(std::string_view text, const ParseOptions& options) {
   return parse_events(text, PmuCatalog::from_sysfs(), options);
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

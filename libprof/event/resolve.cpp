@@ -14,7 +14,7 @@
 #include "libprof/pmu/state.hpp"
 #include "libprof/pmu/vendor.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 // Gathers an event's encodings, one PMU at a time.
@@ -289,4 +289,4 @@ void refuse_unknown_name(const EventSyntax& syntax, const PmuCatalog& pmus, bool
             suggestion.empty() ? "; 'libprof list' shows what there is" : suggestion, advice);
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -7,7 +7,7 @@
 #include "libprof/event/syntax.hpp"
 #include "libprof/tracepoint/tracefs.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Looks up the names of one event string.
 class NameResolver {
@@ -46,4 +46,4 @@ bool is_event_name(std::string_view name, const PmuCatalog& pmus);
 /// The PMU that counts `attr`, or a stand-in.
 Pmu pmu_of(const Attr& attr, const PmuCatalog& pmus);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -5,7 +5,7 @@
 #include "libprof/base/state_access.hpp"
 #include "libprof/event/generic.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 struct Event::State {
   std::string name;
@@ -40,4 +40,4 @@ Event make_event(Event::State state);
 /// "mem:0x1000/4:rw", or without the length.
 std::string breakpoint_name(const perf_event_attr& attr, bool with_length);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

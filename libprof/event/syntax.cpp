@@ -4,7 +4,7 @@
 
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr size_t max_terms = 256;
@@ -210,4 +210,4 @@ std::vector<TermSyntax> parse_term_list(std::string_view text) {
   return Scanner{text, nullptr}.bare_terms();
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

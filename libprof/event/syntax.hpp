@@ -12,7 +12,7 @@
 
 #include "libprof/base/format.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// What is wrong at one place of an event string. The parser turns it into an Error with a caret.
 class Mistake : public Error {
@@ -78,4 +78,4 @@ std::vector<TermSyntax> parse_term_list(std::string_view text);
 /// Null if there is none.
 const EventResolver* find_resolver(const ParseOptions& options, std::string_view prefix);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

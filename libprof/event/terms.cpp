@@ -8,7 +8,7 @@
 #include "libprof/event/generic.hpp"
 #include "libprof/pmu/state.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr std::string_view common_terms =
@@ -236,4 +236,4 @@ void apply_named_event(Event::State& event, Encoding& encoding, const NamedEvent
   event.snapshot = named.snapshot;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -7,7 +7,7 @@
 #include "libprof/event/state.hpp"
 #include "libprof/event/syntax.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Rounded up to a multiple of 8. Throws Error for a size that the kernel refuses.
 uint32_t checked_stack_size(uint64_t size);
@@ -36,4 +36,4 @@ void apply_config_terms(Attr& attr, const Pmu& pmu, std::span<const TermSyntax> 
 void apply_named_event(Event::State& event, Encoding& encoding, const NamedEvent& named,
                        std::string_view place, std::span<const TermSyntax> given);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

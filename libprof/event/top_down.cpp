@@ -7,7 +7,7 @@
 #include "libprof/event/modifiers.hpp"
 #include "libprof/pmu/state.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr uint64_t slots_config = 0x400;
@@ -104,4 +104,4 @@ EventList regroup_top_down(const EventList& list) {
   return result;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

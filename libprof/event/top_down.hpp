@@ -7,7 +7,7 @@
 
 #include <libprof/event.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// For such an event, and for `slots` itself: `slots` with the same modifiers.
 std::optional<Event> top_down_leader(const Event& event);
@@ -15,4 +15,4 @@ std::optional<Event> top_down_leader(const Event& event);
 /// Gives each such event its leader, and gathers those that stand alone into one group.
 EventList regroup_top_down(const EventList& list);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

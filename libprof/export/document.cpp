@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "libprof/analysis/difference.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/profile/difference.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 std::string default_title(const ProfileData& data) {
@@ -80,4 +80,4 @@ std::vector<std::string> Document::warnings() const {
   return all;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "libprof/analysis/profile_data.hpp"
 #include "libprof/export/output.hpp"
+#include "libprof/profile/profile_data.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// What is to be saved.
 struct Document {
@@ -34,4 +34,4 @@ void write_page(ExportFile& out, const Document& document);
 void write_pprof(ExportFile& out, const Document& document);
 void write_svg(ExportFile& out, const Document& document);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <map>
 
-#include "libprof/analysis/filter.hpp"
-#include "libprof/analysis/interning.hpp"
 #include "libprof/export/function_tree.hpp"
 #include "libprof/export/numbering.hpp"
+#include "libprof/profile/filter.hpp"
+#include "libprof/profile/interning.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 using Cells = std::vector<const ProfileData::Cell*>;
@@ -246,4 +246,4 @@ void write_firefox(ExportFile& out, const Document& document) {
   out << '\n';
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

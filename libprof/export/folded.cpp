@@ -3,7 +3,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/export/function_tree.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 std::string folded_name(const ShownFunction& function) {
@@ -43,4 +43,4 @@ void write_folded(ExportFile& out, const Document& document) {
   }
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

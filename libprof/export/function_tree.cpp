@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <numeric>
 
-#include "libprof/analysis/filter.hpp"
-#include "libprof/analysis/interning.hpp"
-#include "libprof/analysis/keys.hpp"
 #include "libprof/base/format.hpp"
 #include "libprof/export/numbering.hpp"
+#include "libprof/profile/filter.hpp"
+#include "libprof/profile/interning.hpp"
+#include "libprof/profile/keys.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 class TreeBuilder {
@@ -146,4 +146,4 @@ std::vector<FunctionTree::Amount> FunctionTree::self_amounts() const {
   return amounts;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

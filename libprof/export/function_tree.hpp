@@ -4,7 +4,7 @@
 
 #include "libprof/export/document.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// A frame of a flame graph. It has no lines or addresses, so recompiled code stays one function.
 struct ShownFunction {
@@ -100,4 +100,4 @@ class StackCopier {
   uint32_t round_ = 1;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

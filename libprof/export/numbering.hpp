@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Numbers distinct items from 0, in the order in which they come. Not for the paths per stack.
 template <class Item>
@@ -23,4 +23,4 @@ class Numbering {
   std::vector<Item> items_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -7,7 +7,7 @@
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 ExportFile& ExportFile::operator<<(std::string_view text) {
   if ((buffer_ << text).size() >= size_t{1} << 18) flush();
@@ -51,4 +51,4 @@ void JsonOutput::value(std::string_view text) {
 
 void JsonOutput::value(double number) { separated() << str_format("{}", number); }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

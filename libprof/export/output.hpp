@@ -7,7 +7,7 @@
 #include "libprof/base/descriptor.hpp"
 #include "libprof/render/text_buffer.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// A file that is written in large pieces. What is at its path stays until the first of them.
 class ExportFile {
@@ -100,4 +100,4 @@ class JsonOutput {
   bool follows_value_ = false;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -5,13 +5,13 @@
 
 #include <libprof/version.hpp>
 
-#include "libprof/analysis/filter.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/export/page_lines.hpp"
 #include "libprof/export/page_text.hpp"
 #include "libprof/export/page_types.hpp"
+#include "libprof/profile/filter.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr uint64_t most_slices = 512;
@@ -216,4 +216,4 @@ void write_page(ExportFile& out, const Document& document) {
   out << markup;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -5,7 +5,7 @@
 
 #include "libprof/export/source_text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr size_t most_quoted_lines = 2000;
@@ -69,4 +69,4 @@ void PageLines::write(JsonOutput& json) const {
   });
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -3,7 +3,7 @@
 #include "libprof/export/function_tree.hpp"
 #include "libprof/export/numbering.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// The source lines at which a page's samples were taken.
 class PageLines {
@@ -32,4 +32,4 @@ class PageLines {
   Numbering<uint32_t> files_;      // of the profile's strings
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

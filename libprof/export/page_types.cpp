@@ -1,8 +1,8 @@
 #include "libprof/export/page_types.hpp"
 
-#include "libprof/analysis/keys.hpp"
+#include "libprof/profile/keys.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 PageTypes::PageTypes(const ProfileData& data)
     : data_(data), accesses_by_detail_(data.details.size()) {
@@ -40,4 +40,4 @@ void PageTypes::write(JsonOutput& json) const {
   });
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

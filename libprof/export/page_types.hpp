@@ -3,7 +3,7 @@
 #include "libprof/export/function_tree.hpp"
 #include "libprof/export/numbering.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// The bytes of types that a page's samples touched.
 class PageTypes {
@@ -31,4 +31,4 @@ class PageTypes {
   Numbering<std::pair<uint32_t, uint32_t>> types_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -7,14 +7,14 @@
 
 #include <protozero/pbf_builder.hpp>
 
-#include "libprof/analysis/filter.hpp"
-#include "libprof/analysis/interning.hpp"
 #include "libprof/base/text.hpp"
-#include "libprof/binary/compression.hpp"
+#include "libprof/elf/compression.hpp"
 #include "libprof/export/function_tree.hpp"
 #include "libprof/export/numbering.hpp"
+#include "libprof/profile/filter.hpp"
+#include "libprof/profile/interning.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 namespace proto {
@@ -278,5 +278,5 @@ void write_pprof(ExportFile& out, const Document& document) {
   out << deflate_gzip(bytes_of(PprofWriter{document}.write()));
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1
 #endif

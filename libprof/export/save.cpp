@@ -5,7 +5,7 @@
 #include "libprof/config.hpp"
 #include "libprof/export/document.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr std::pair<std::string_view, ProfileFormat> format_suffixes[] = {
@@ -76,4 +76,4 @@ void save_difference(const Profile& baseline, const Profile& profile, const std:
   save_profile(ProfileData::of(profile), &ProfileData::of(baseline), path, options);
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -7,9 +7,9 @@
 
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
-#include "libprof/binary/stored_file.hpp"
+#include "libprof/elf/stored_file.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr size_t longest_source_file = size_t{16} << 20;
@@ -67,4 +67,4 @@ SourceQuote quote_source(const std::string& path, const std::string& binary,
   return quote;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

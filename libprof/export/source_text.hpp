@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 struct SourceQuote {
   /// By line number.
@@ -19,4 +19,4 @@ struct SourceQuote {
 SourceQuote quote_source(const std::string& path, const std::string& binary,
                          std::span<const uint32_t> lines);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

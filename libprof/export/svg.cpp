@@ -5,7 +5,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/export/function_tree.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 // In pixels.
@@ -154,4 +154,4 @@ void write_svg(ExportFile& out, const Document& document) {
   out << "</svg>\n";
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -8,7 +8,7 @@
 #include <capstone/capstone.h>
 #endif
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 #if LIBPROF_HAVE_CAPSTONE
 namespace {
@@ -269,4 +269,4 @@ std::unique_ptr<Disassembler> open_arm64_disassembler() {
 }
 #endif
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 using Flow = Instruction::Flow;
@@ -188,4 +188,4 @@ void ControlFlow::link_indirect(std::span<const JumpTable> tables, uint64_t entr
   }
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

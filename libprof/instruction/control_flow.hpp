@@ -5,7 +5,7 @@
 
 #include "libprof/instruction/instruction.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 struct AddressRange {
   uint64_t start = 0;
@@ -68,4 +68,4 @@ class ControlFlow {
   std::vector<uint32_t> block_of_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

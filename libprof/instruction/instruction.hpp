@@ -10,7 +10,7 @@
 
 #include "libprof/base/cursor.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// A general register by its DWARF number, or one of those below.
 using Register = uint8_t;
@@ -127,4 +127,4 @@ class Disassembler {
 std::unique_ptr<Disassembler> open_x86_disassembler();
 std::unique_ptr<Disassembler> open_arm64_disassembler();
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

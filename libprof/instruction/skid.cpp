@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 /// One way to a sampled instruction.
@@ -80,4 +80,4 @@ Suspects suspects_of(const ControlFlow& flow, uint32_t instruction, Landing land
   return suspects;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

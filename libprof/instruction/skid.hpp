@@ -4,7 +4,7 @@
 
 #include "libprof/instruction/control_flow.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Where an event's samples land, seen from their cause.
 enum class Landing : uint8_t {
@@ -28,4 +28,4 @@ struct Suspects {
 Suspects suspects_of(const ControlFlow& flow, uint32_t instruction, Landing landing,
                      std::span<const uint64_t> samples);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -8,7 +8,7 @@
 #include <Zydis/Zydis.h>
 #endif
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 #if LIBPROF_HAVE_ZYDIS
 namespace {
@@ -365,4 +365,4 @@ std::unique_ptr<Disassembler> open_x86_disassembler() {
 }
 #endif
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

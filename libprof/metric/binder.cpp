@@ -9,7 +9,7 @@
 #include "libprof/metric/constants.hpp"
 #include "libprof/pmu/table.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 using Kind = FormulaStep::Kind;
@@ -218,4 +218,4 @@ std::vector<FormulaStep> MetricBinder::bind(const MetricDefinition& owner,
   return std::move(steps_);
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

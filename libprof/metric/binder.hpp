@@ -6,7 +6,7 @@
 
 #include "libprof/metric/formula.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Gives the names in formulas their meaning on one machine: other metrics, events and constants.
 class MetricBinder {
@@ -55,4 +55,4 @@ class MetricBinder {
   std::vector<const MetricDefinition*> open_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -5,7 +5,7 @@
 #include "libprof/base/state_access.hpp"
 #include "libprof/metric/formula.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// In a bound formula every step that takes a name is of kind `name`, and holds an event's index.
 struct Metric::State {
@@ -22,4 +22,4 @@ struct Metric::State {
 /// The built-in metrics that need only generic events. Each belongs beside its first name.
 std::vector<MetricDefinition> generic_metrics();
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

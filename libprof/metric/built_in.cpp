@@ -7,7 +7,7 @@
 #include "libprof/pmu/state.hpp"
 #include "libprof/pmu/table.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 struct GenericRule {
@@ -178,4 +178,4 @@ std::vector<MetricDefinition> list_metrics(const PmuCatalog& pmus) {
   return all;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -11,7 +11,7 @@
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 std::optional<std::string> cpu_file(const std::string& sysfs, std::string_view name) {
@@ -98,4 +98,4 @@ std::optional<double> machine_constant(const std::string& name, const PmuCatalog
   return std::nullopt;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 size_t FormulaStep::operand_count() const {
   if (kind < Kind::negate) return 0;
@@ -74,4 +74,4 @@ std::optional<double> Formula::evaluate(
   });
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

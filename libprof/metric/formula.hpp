@@ -8,7 +8,7 @@
 
 #include <libprof/metric.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// One step of a formula. Its operands are earlier steps, so that one pass evaluates them all
 /// without recursion. NaN stands for a value that is not known.
@@ -71,4 +71,4 @@ std::optional<double> run_steps(std::span<const FormulaStep> steps, ValueOf&& va
   return values.back();
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -6,7 +6,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/metric/formula.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 using Kind = FormulaStep::Kind;
@@ -222,4 +222,4 @@ Formula::Tree parse_formula(std::string_view text) {
   return FormulaParser{text}.parse();
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -13,7 +13,7 @@
 #include "libprof/pmu/state.hpp"
 #include "libprof/tracepoint/tracefs.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 using Events = std::vector<ListedEvent>;
@@ -223,4 +223,4 @@ Listing list_events(const PmuCatalog& pmus, const ListOptions& options) {
   return Lister{pmus, options}.run();
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

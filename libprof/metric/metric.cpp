@@ -7,7 +7,7 @@
 #include "libprof/event/state.hpp"
 #include "libprof/metric/bound.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 std::optional<double> run(std::span<const FormulaStep> steps, const MetricInput& input) {
@@ -110,4 +110,4 @@ std::vector<Metric> implied_metrics(const EventList& events) {
   return metrics;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -4,7 +4,7 @@
 
 #include "libprof/event/top_down.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 bool holds(const std::vector<size_t>& events, size_t event) {
@@ -115,4 +115,4 @@ std::optional<size_t> GroupPacker::any_position(size_t event) const {
   return std::nullopt;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

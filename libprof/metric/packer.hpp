@@ -5,7 +5,7 @@
 
 #include "libprof/metric/binder.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Arranges the events of metrics into few groups that fit their PMUs. It names events by their
 /// index in the binder.
@@ -40,4 +40,4 @@ class GroupPacker {
   std::vector<Group> groups_;  // those of `options_.events` first
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

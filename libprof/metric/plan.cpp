@@ -9,7 +9,7 @@
 #include "libprof/pmu/state.hpp"
 #include "libprof/pmu/vendor.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr size_t max_requests = 4096;
@@ -178,4 +178,4 @@ MetricPlan plan_metrics(std::string_view names, const PmuCatalog& pmus,
   return plan;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

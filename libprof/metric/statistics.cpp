@@ -6,7 +6,7 @@
 
 #include <libprof/statistics.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr double confidence = 0.95;
@@ -64,4 +64,4 @@ RelativeChange RelativeChange::between(const Statistics& baseline,
   return change;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

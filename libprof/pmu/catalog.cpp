@@ -10,7 +10,7 @@
 #include "libprof/pmu/state.hpp"
 #include "libprof/pmu/vendor.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
@@ -239,4 +239,4 @@ const std::vector<MetricDefinition>& PmuCatalog::table_metrics() const {
 
 const std::vector<std::string>& PmuCatalog::table_files() const { return state_->vendor->files(); }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

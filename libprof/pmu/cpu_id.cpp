@@ -8,7 +8,7 @@
 #include "libprof/base/format.hpp"
 #include "libprof/pmu/table.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 #ifdef __x86_64__
@@ -40,4 +40,4 @@ std::string detect_cpu_id(const std::string& sysfs, int cpu) {
       .value_or("");
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -5,7 +5,7 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 uint64_t low_bits(unsigned count) { return count >= 64 ? UINT64_MAX : (uint64_t{1} << count) - 1; }
@@ -81,4 +81,4 @@ uint64_t PmuFormat::decode(const Attr& attr) const {
   return value;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -6,7 +6,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/pmu/table.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 using Meanings = std::map<std::string, std::string, std::less<>>;
@@ -168,4 +168,4 @@ std::vector<MetricDefinition> translate_intel_metrics(const TableValue& metrics)
   return definitions;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

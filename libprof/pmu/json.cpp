@@ -10,7 +10,7 @@
 #include <nlohmann/json.hpp>
 #endif
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 const TableValue& TableValue::operator[](std::string_view member) const {
   static const TableValue absent;
@@ -107,4 +107,4 @@ TableValue read_json_table(const std::string& path) {
 }
 #endif
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// A value in a vendor's table. Tables write numbers now with quotes and now without, so every
 /// scalar is kept as text; null is empty.
@@ -23,4 +23,4 @@ struct TableValue {
 /// Throws, naming the file and the place, if it is no JSON or passes the limits.
 TableValue read_json_table(const std::string& path);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -12,7 +12,7 @@
 #include "libprof/base/shared_library.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 // pfm_perf_encode_arg_t, whose header brings a second declaration of the kernel's ABI.
@@ -169,13 +169,13 @@ std::optional<NamedEvent> find_in_libpfm(const Pmu& pmu, std::string_view name) 
 std::vector<NamedEvent> list_libpfm(const Pmu& pmu) { return Libpfm::get().list(pmu); }
 std::string libpfm_status() { return Libpfm::get().status(); }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1
 #else
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 std::optional<NamedEvent> find_in_libpfm(const Pmu&, std::string_view) { return std::nullopt; }
 std::vector<NamedEvent> list_libpfm(const Pmu&) { return {}; }
 std::string libpfm_status() { return "libprof was built without libpfm4"; }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1
 #endif

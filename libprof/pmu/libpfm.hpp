@@ -9,11 +9,11 @@
 
 #include <libprof/pmu.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 std::optional<NamedEvent> find_in_libpfm(const Pmu& pmu, std::string_view name);
 std::vector<NamedEvent> list_libpfm(const Pmu& pmu);
 /// A clause that says whether libpfm4 is there and knows this CPU.
 std::string libpfm_status();
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

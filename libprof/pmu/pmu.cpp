@@ -8,7 +8,7 @@
 #include "libprof/pmu/state.hpp"
 #include "libprof/pmu/vendor.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 std::string optional_text(const Pmu::State& pmu, std::string_view file) {
@@ -219,4 +219,4 @@ bool Pmu::lacks(PmuFeature feature) const noexcept {
   return state_->missing_features >> static_cast<unsigned>(feature) & 1;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

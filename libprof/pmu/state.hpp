@@ -9,7 +9,7 @@
 #include "libprof/base/lazy.hpp"
 #include "libprof/base/state_access.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 class VendorNames;
 
@@ -74,4 +74,4 @@ std::optional<std::string> read_pmu_file(const std::string& path);
 /// Throws for a file of sysfs or a table that makes no sense.
 [[noreturn]] void fail_malformed(std::string_view path, std::string_view problem);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

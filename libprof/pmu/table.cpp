@@ -9,7 +9,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/pmu/state.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 using Pair = std::pair<std::string_view, std::string_view>;
@@ -248,4 +248,4 @@ Table read_table(const TableFile& file) {
   return table;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -10,7 +10,7 @@
 
 #include "libprof/pmu/json.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// A file that may hold events or metrics of one CPU. What its name or its map file says about its
 /// contents spares reading it.
@@ -51,4 +51,4 @@ std::vector<MetricDefinition> translate_intel_metrics(const TableValue& metrics)
 /// The running CPU's on x86, and that of `cpu` by the tree at `sysfs` on arm64. Empty if unknown.
 std::string detect_cpu_id(const std::string& sysfs, int cpu);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -11,7 +11,7 @@
 #include "libprof/pmu/state.hpp"
 #include "libprof/pmu/table.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 using Files = std::vector<TableFile>;
@@ -158,4 +158,4 @@ std::vector<TableFile> find_tables(const std::vector<std::string>& path,
   return files;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

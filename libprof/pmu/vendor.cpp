@@ -8,7 +8,7 @@
 #include "libprof/pmu/libpfm.hpp"
 #include "libprof/pmu/state.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 bool belongs_to(const TableEvent& entry, const Pmu& pmu, const TableFile& file) {
@@ -145,4 +145,4 @@ std::string VendorNames::advice() const {
   return text;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

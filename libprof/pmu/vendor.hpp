@@ -9,7 +9,7 @@
 #include "libprof/base/lazy.hpp"
 #include "libprof/pmu/table.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// The names that a catalog has beyond sysfs: from tables, and else from libpfm4. It reads each
 /// file when first needed. Any thread may call any member.
@@ -51,4 +51,4 @@ class VendorNames {
   mutable std::map<std::string, std::deque<Source>> sources_;  // by CPU id
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

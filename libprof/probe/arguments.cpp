@@ -8,7 +8,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/probe/member_path.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 class ArgumentFetcher {
@@ -137,4 +137,4 @@ std::vector<FetchedArgument> fetch_arguments(ProbedProgram& program, const Probe
   return std::move(fetcher->arguments);
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

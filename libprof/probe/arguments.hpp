@@ -2,7 +2,7 @@
 
 #include "libprof/probe/variables.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// One field of a probe's payload: "NAME=FETCH:TYPE" in tracefs's syntax.
 struct FetchedArgument {
@@ -21,4 +21,4 @@ struct FetchedArgument {
 std::vector<FetchedArgument> fetch_arguments(ProbedProgram& program, const ProbeRequest& request,
                                              ProbeSite& site, std::vector<std::string>& left_out);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

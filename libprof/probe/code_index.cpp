@@ -5,7 +5,7 @@
 
 #include "libprof/base/format.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr size_t most_scope_depth = 512;
@@ -186,4 +186,4 @@ const std::string& CodeIndex::symbol_of(Dwarf_Die function) {
   return found->second = is_mangled ? symbol : qualified_name_of(origin);
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

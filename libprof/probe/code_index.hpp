@@ -6,7 +6,7 @@
 
 #include "libprof/types/dwarf.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// A unit, one of its functions, and the blocks and inlined calls inside that, the outermost first.
 using Scopes = std::vector<Dwarf_Die>;
@@ -71,4 +71,4 @@ class CodeIndex {
   bool has_split_units_ = false;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -4,7 +4,7 @@
 
 #include <libprof/latency.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 /// Each power of two has 128 slots, and below 256 ns each value has its own.
@@ -58,4 +58,4 @@ std::vector<Durations::Bucket> Durations::histogram() const {
   return buckets;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -10,7 +10,7 @@
 #include "libprof/probe/lines.hpp"
 #include "libprof/probe/markers.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 using FetchedArguments = std::vector<FetchedArgument>;
@@ -215,4 +215,4 @@ std::vector<std::string> ProbeFinder::functions(std::string_view glob) const {
   return all;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

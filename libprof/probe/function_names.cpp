@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "libprof/base/pattern.hpp"
-#include "libprof/binary/demangle.hpp"
 #include "libprof/probe/request.hpp"
+#include "libprof/symbols/demangle.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 size_t find_any(std::string_view text, std::initializer_list<std::string_view> parts) {
@@ -104,4 +104,4 @@ bool FunctionPattern::matches(std::string_view symbol) const {
          squeezed_ == without_template_arguments(squeezed) + parameters;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

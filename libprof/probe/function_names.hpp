@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Whether the symbol is a piece that the compiler split off, which is entered only from its
 /// function, and so is no call of it.
@@ -39,4 +39,4 @@ class FunctionPattern {
   bool is_glob_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -5,7 +5,7 @@
 #include "libprof/instruction/instruction.hpp"
 #include "libprof/probe/function_names.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr uint64_t most_function_size = uint64_t{16} << 20;
@@ -80,4 +80,4 @@ std::optional<std::vector<uint64_t>> return_instructions(const ProbedProgram& pr
   return jumps_away || returns.empty() ? std::nullopt : std::optional{returns};
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -5,7 +5,7 @@
 
 #include "libprof/probe/program.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// The addresses of a function's instructions.
 std::optional<std::vector<uint64_t>> instruction_starts(const ProbedProgram& program,
@@ -16,4 +16,4 @@ std::optional<std::vector<uint64_t>> instruction_starts(const ProbedProgram& pro
 std::optional<std::vector<uint64_t>> return_instructions(const ProbedProgram& program,
                                                          const FunctionSymbol& function);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -12,7 +12,7 @@
 #include "libprof/probe/instructions.hpp"
 #include "libprof/probe/sites.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 /// The kernel follows this many returns of a thread at once.
@@ -182,4 +182,4 @@ Latencies LatencyMeter::finish() {
   return latencies;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -4,9 +4,9 @@
 
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
-#include "libprof/capture/number_text.hpp"
+#include "libprof/render/counts/number_text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr uint64_t longest_bar = 40;
@@ -87,4 +87,4 @@ std::string to_json(const Latencies& latencies) {
   return out;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -9,7 +9,7 @@
 #include "libprof/probe/function_names.hpp"
 #include "libprof/probe/source_code.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 /// The first instruction of a line may belong to a call that is inlined into it.
@@ -186,4 +186,4 @@ std::string describe_address(ProbedProgram& program, uint64_t address, bool at_r
   return declared.file.empty() ? text : text + "@" + declared.file;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -1,9 +1,9 @@
 #include "libprof/probe/location.hpp"
 
-#include "libprof/access/dwarf_location.hpp"
 #include "libprof/base/format.hpp"
+#include "libprof/data_types/dwarf_location.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr std::string_view optimised_out = "is optimised out";
@@ -194,4 +194,4 @@ std::optional<Whereabouts> argument_word(uint16_t machine, size_t index) {
                      static_cast<int64_t>(8 * (index - in_registers + is_x86))};
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -5,7 +5,7 @@
 
 #include "libprof/probe/sites.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 struct Whereabouts {
   enum class Kind {
@@ -48,4 +48,4 @@ std::string probe_register(uint16_t machine, uint64_t number);
 /// Where a function's entry has the word of integer arguments with this index.
 std::optional<Whereabouts> argument_word(uint16_t machine, size_t index);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

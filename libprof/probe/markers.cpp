@@ -7,7 +7,7 @@
 #include "libprof/base/pattern.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr uint32_t marker_note_type = 3;
@@ -175,4 +175,4 @@ std::vector<ProbeVariable> marker_variables(const ProbedProgram& program, const 
   return variables;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -4,7 +4,7 @@
 
 #include "libprof/probe/variables.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// All of them. A site's `function` is its marker's name.
 std::vector<ProbeSite> all_markers(const ProbedProgram& program);
@@ -14,4 +14,4 @@ std::vector<ProbeSite> marker_sites(ProbedProgram& program, std::string_view nam
 /// Its operands, as the parameters arg1, arg2 and so on.
 std::vector<ProbeVariable> marker_variables(const ProbedProgram& program, const ProbeSite& site);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

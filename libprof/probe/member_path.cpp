@@ -8,7 +8,7 @@
 #include "libprof/base/pattern.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 bool is_pointer_kind(TypeKind kind) {
@@ -199,4 +199,4 @@ FetchedArgument follow_members(const ProbedProgram& program, const ProbeSite& si
   return MemberPath{program, site, request, variable}.follow(steps);
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

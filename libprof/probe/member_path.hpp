@@ -2,7 +2,7 @@
 
 #include "libprof/probe/arguments.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 inline bool is_record_kind(TypeKind kind) {
   return kind == TypeKind::structure || kind == TypeKind::union_type;
@@ -14,4 +14,4 @@ FetchedArgument follow_members(const ProbedProgram& program, const ProbeSite& si
                                const ArgumentRequest& request, const ProbeVariable& variable,
                                std::string_view steps);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -10,7 +10,7 @@
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 #ifdef __aarch64__
@@ -236,4 +236,4 @@ std::string ProbedProgram::memory_text(uint64_t address, uint64_t place) const {
                     static_cast<int64_t>(address - place + elf()->offset_of(place).value_or(0)));
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -2,11 +2,11 @@
 
 #include <libprof/probe.hpp>
 
-#include "libprof/binary/elf_binary.hpp"
 #include "libprof/probe/code_index.hpp"
+#include "libprof/symbols/native/elf_binary.hpp"
 #include "libprof/unwind/table.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 struct FunctionSymbol {
   std::string_view name;
@@ -83,4 +83,4 @@ class ProbedProgram {
   std::map<std::string, std::optional<Types>, std::less<>> kernel_types_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

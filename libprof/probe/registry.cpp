@@ -9,12 +9,12 @@
 #include "libprof/base/files.hpp"
 #include "libprof/base/pattern.hpp"
 #include "libprof/base/text.hpp"
-#include "libprof/capture/diagnosis.hpp"
 #include "libprof/event/state.hpp"
+#include "libprof/opening/diagnosis.hpp"
 #include "libprof/probe/lines.hpp"
 #include "libprof/tracepoint/tracefs.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 // A temporary probe's group is this and a random number. Its owner locks the byte at that offset of
@@ -290,4 +290,4 @@ Event ProbeRegistry::add_temporary(Probe probe) const {
   return make_event(std::move(event));
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

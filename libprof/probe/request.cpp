@@ -8,7 +8,7 @@
 #include "libprof/base/pattern.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr size_t longest_request = 16384;
@@ -225,4 +225,4 @@ std::string to_probe_name(std::string_view text, size_t most) {
   return str_format("{}_{:08x}", name.substr(0, most - 9), static_cast<uint32_t>(hash));
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

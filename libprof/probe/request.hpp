@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// "[NAME=]EXPRESSION[:TYPE][@user]"
 struct ArgumentRequest {
@@ -51,4 +51,4 @@ std::string to_probe_name(std::string_view text, size_t most);
 constexpr size_t longest_event_name = 63;
 constexpr size_t longest_field_name = 32;
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -5,7 +5,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/probe/request.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 struct ProbeForm {
@@ -94,4 +94,4 @@ std::vector<EventResolver> probe_resolvers(const ProbeOptions& options) {
   return resolvers;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

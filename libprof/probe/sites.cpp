@@ -11,7 +11,7 @@
 #include "libprof/probe/lines.hpp"
 #include "libprof/probe/markers.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 /// Up to the real function, without what is inlined at its very start.
@@ -263,4 +263,4 @@ std::vector<ProbeSite> find_sites(ProbedProgram& program, const ProbeRequest& re
   return sites;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

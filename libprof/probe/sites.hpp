@@ -5,7 +5,7 @@
 #include "libprof/probe/program.hpp"
 #include "libprof/probe/request.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 struct ProbeSite {
   uint64_t address = 0;
@@ -42,4 +42,4 @@ ProbeSite after_prologue(ProbedProgram& program, ProbeSite entry);
 /// Whether `typed` is the path or its end, in whole names.
 bool is_source_named(std::string_view path, std::string_view typed);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

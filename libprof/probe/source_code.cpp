@@ -7,10 +7,10 @@
 #include "libprof/base/files.hpp"
 #include "libprof/base/pattern.hpp"
 #include "libprof/base/text.hpp"
-#include "libprof/binary/stored_file.hpp"
+#include "libprof/elf/stored_file.hpp"
 #include "libprof/probe/function_names.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr size_t most_source_size = size_t{64} << 20;
@@ -159,4 +159,4 @@ std::vector<std::string> read_source(const std::string& path) {
   return lines;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

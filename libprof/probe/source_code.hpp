@@ -4,7 +4,7 @@
 
 #include "libprof/probe/sites.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Where a line's code starts, in one unit.
 struct Statement {
@@ -28,4 +28,4 @@ SourceCode code_of(ProbedProgram& program, const ProbeRequest& request);
 /// Unlike `split`, it keeps blank lines and indentation. The first is line 0, and empty.
 std::vector<std::string> read_source(const std::string& path);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

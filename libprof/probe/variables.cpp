@@ -7,7 +7,7 @@
 #include "libprof/probe/function_names.hpp"
 #include "libprof/probe/markers.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 std::optional<Type> kernel_prototype(ProbedProgram& program, const ProbeSite& site) {
@@ -133,4 +133,4 @@ std::optional<Type> result_type(ProbedProgram& program, const ProbeSite& site) {
   return prototype ? std::optional{prototype->target()} : std::nullopt;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

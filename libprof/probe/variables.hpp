@@ -2,7 +2,7 @@
 
 #include "libprof/probe/location.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 struct ProbeVariable {
   std::string name;
@@ -24,4 +24,4 @@ std::optional<ProbeVariable> global_variable(ProbedProgram& program, const Probe
 /// What the site's function returns, if that is known.
 std::optional<Type> result_type(ProbedProgram& program, const ProbeSite& site);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

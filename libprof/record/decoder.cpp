@@ -7,7 +7,7 @@
 #include "libprof/base/flat_map.hpp"
 #include "libprof/record/layout.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 size_t id_offset(const RecordLayout& layout, bool is_sample, size_t size) {
@@ -108,4 +108,4 @@ Record Decoder::decode(std::span<const std::byte> bytes) const {
   return record;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

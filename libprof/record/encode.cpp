@@ -5,7 +5,7 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/record/layout.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr size_t largest_record = 65528;
@@ -129,4 +129,4 @@ void append_with_call_chain(ByteBuffer& out, const Record& sample,
   record.finish();
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -8,7 +8,7 @@
 
 #include "libprof/base/cursor.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 using ByteBuffer = std::vector<std::byte>;
 
@@ -56,4 +56,4 @@ void append_lost_samples(ByteBuffer& out, uint64_t count, const Attr& attr, cons
 void append_with_call_chain(ByteBuffer& out, const Record& sample,
                             std::span<const uint64_t> call_chain, uint64_t dropped = 0);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

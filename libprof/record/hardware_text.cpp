@@ -2,7 +2,7 @@
 
 #include "libprof/base/format.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 using Names = std::initializer_list<std::string_view>;
@@ -102,4 +102,4 @@ std::string page_size_text(uint64_t size) {
   return str_format("{}{}", size, "BKMG"[unit]);
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

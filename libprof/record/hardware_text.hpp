@@ -6,7 +6,7 @@
 
 #include <libprof/sample.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 struct DataSourceText {
   std::string level;
@@ -28,4 +28,4 @@ std::string branch_flags_text(const Branch& branch);
 /// Such as "4K", or "N/A" for 0.
 std::string page_size_text(uint64_t size);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -7,7 +7,7 @@
 
 #include "libprof/base/cursor.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 // The kernel's constants that old headers lack.
 constexpr uint64_t sample_aux = 1U << 20;
@@ -94,4 +94,4 @@ class RecordLayout : public std::enable_shared_from_this<RecordLayout> {
   std::optional<Tracepoint> tracepoint_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -6,7 +6,7 @@
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 uint64_t hexadecimal(std::string_view text) {
@@ -52,4 +52,4 @@ void for_each_module(const std::string& procfs,
   }
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

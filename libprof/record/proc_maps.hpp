@@ -8,7 +8,7 @@
 
 #include <libprof/side_band.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// A line of /proc/PID/maps. The path is a view of the line.
 std::optional<MmapRecord> parse_mapping(std::string_view line);
@@ -17,4 +17,4 @@ std::optional<MmapRecord> parse_mapping(std::string_view line);
 void for_each_module(const std::string& procfs,
                      const std::function<void(const MmapRecord&)>& visit);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -4,7 +4,7 @@
 
 #include "libprof/record/layout.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 std::string_view to_string(RecordType type) noexcept {
   static constexpr std::string_view kernel[] = {"MMAP",
@@ -78,4 +78,4 @@ OwnedRecord::OwnedRecord(const Record& record)
   record_.data_ = storage_->bytes.data();
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

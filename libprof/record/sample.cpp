@@ -5,7 +5,7 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/record/layout.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr uint64_t read_times = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
@@ -225,4 +225,4 @@ std::optional<uint64_t> ReadValues::time_running() const noexcept {
   return words_[std::popcount(format_ & read_times)];
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

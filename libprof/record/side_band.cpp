@@ -5,7 +5,7 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/record/layout.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 /// Runs `read` over what follows the header. Initialiser lists are evaluated in order, so the
@@ -180,4 +180,4 @@ std::optional<DeferredCallChainRecord> Record::deferred_call_chain() const {
   });
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -5,7 +5,7 @@
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 std::string_view type_of(const ListedEvent& listed) {
@@ -158,4 +158,4 @@ std::string listing_names(const Listing& listing) {
   return printable(join(names, " ")) + "\n";
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

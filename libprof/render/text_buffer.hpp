@@ -8,7 +8,7 @@
 #include <string_view>
 #include <utility>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Builds text on the paths that run per sample, where a format string costs more than the rest.
 /// Widths are minimums, as printf's are, and align to the right.
@@ -85,4 +85,4 @@ class TextBuffer {
   size_t capacity_ = 0;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 void AddressSpace::insert(const Mapping& mapping) {
   if (mapping.end <= mapping.start) return;
@@ -46,4 +46,4 @@ size_t AddressSpace::own_size() const {
   return part_of(by_end_) + part_of(before_exec_);
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -4,7 +4,7 @@
 #include <map>
 #include <memory>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 struct Module;
 
@@ -44,4 +44,4 @@ class AddressSpace {
   std::shared_ptr<const ByEnd> before_exec_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -2,7 +2,7 @@
 
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr size_t frames_per_batch = 128;
@@ -131,4 +131,4 @@ void FrameTable::name_ahead(const Batch& batch) const {
   }
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -9,9 +9,9 @@
 #include "libprof/base/flat_map.hpp"
 #include "libprof/base/once.hpp"
 #include "libprof/base/stage.hpp"
-#include "libprof/binary/binary.hpp"
+#include "libprof/symbols/binary.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 class InternedFrame;
 
@@ -112,4 +112,4 @@ class FrameTable {
   Lookahead kernel_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -1,6 +1,6 @@
 #include "libprof/replay/machine.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 uint64_t end_of(uint64_t start, uint64_t length) {
@@ -111,4 +111,4 @@ const InternedFrame& ReplayedMachine::look_up(const AddressSpace& space, uint64_
   return *entry.frame;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -2,12 +2,12 @@
 
 #include <libprof/replay.hpp>
 
-#include "libprof/binary/binary_store.hpp"
-#include "libprof/binary/elf_file.hpp"
+#include "libprof/elf/elf_file.hpp"
 #include "libprof/replay/frames.hpp"
 #include "libprof/replay/threads.hpp"
+#include "libprof/symbols/binary_store.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// The recorded machine at the current record: its threads, and what its addresses stand for.
 class ReplayedMachine {
@@ -96,4 +96,4 @@ class ReplayedMachine {
   MemoryMap cache_ = allocate_pages(sizeof(CacheEntry) << cache_bits);  // few are touched at first
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

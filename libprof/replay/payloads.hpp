@@ -6,7 +6,7 @@
 #include "libprof/base/flat_map.hpp"
 #include "libprof/base/format.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Names the kernel's addresses in payloads, each once. The replay must outlive it.
 inline Tracepoint::AddressNamer kernel_namer(Replay& replay) {
@@ -26,4 +26,4 @@ inline std::span<const std::byte> payload_of(const ResolvedSample& sample) {
   return sample.fields->raw().value_or(std::span<const std::byte>{});
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

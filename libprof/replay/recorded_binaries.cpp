@@ -7,9 +7,9 @@
 #include "libprof/base/flat_map.hpp"
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
-#include "libprof/binary/build_id.hpp"
+#include "libprof/elf/build_id.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 std::vector<RecordedBinary> listed_binaries(const Recording& recording) {
   std::vector<RecordedBinary> binaries;
@@ -66,4 +66,4 @@ std::string to_string(const std::vector<RecordedBinary>& binaries) {
   return out;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

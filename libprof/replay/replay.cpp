@@ -5,12 +5,12 @@
 #include <libprof/replay.hpp>
 
 #include "libprof/base/fail.hpp"
-#include "libprof/file/description.hpp"
-#include "libprof/file/recording_access.hpp"
+#include "libprof/perf_data/description.hpp"
+#include "libprof/perf_data/recording_access.hpp"
 #include "libprof/replay/shortfalls.hpp"
 #include "libprof/replay/stack_builder.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr size_t most_frames = 8192;
@@ -217,4 +217,4 @@ std::string_view Replay::comm(int32_t pid, int32_t tid) {
 
 std::vector<std::string> Replay::warnings() const { return state_->warnings(); }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -8,7 +8,7 @@
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr size_t most_unnamed_lines = 3;
@@ -144,4 +144,4 @@ std::vector<std::string> unnamed_warnings(const std::deque<InternedFrame>& frame
   return lines;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -6,7 +6,7 @@
 
 #include "libprof/replay/frames.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// How many stacks ended for each reason.
 class StackEndCounts {
@@ -23,4 +23,4 @@ class StackEndCounts {
 std::vector<std::string> unnamed_warnings(const std::deque<InternedFrame>& frames,
                                           const std::vector<uint64_t>& samples);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -6,7 +6,7 @@
 
 #include "libprof/record/layout.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr size_t default_kernel_limit = 127;
@@ -174,4 +174,4 @@ std::optional<StackEnd> StackBuilder::replace_user_frames(const Registers& regis
   return end;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -6,7 +6,7 @@
 #include "libprof/unwind/table.hpp"
 #include "libprof/unwind/unwinder.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// As `uname -m` prints it. It is the host's without a recording, or if that does not say.
 std::string architecture_of(const Recording* recording);
@@ -65,4 +65,4 @@ class StackBuilder {
   std::vector<UnwoundFrame> unwound_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -2,7 +2,7 @@
 
 #include "libprof/base/fail.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 // A thread is still sampled for a moment after its EXIT record.
@@ -96,4 +96,4 @@ void ThreadTable::exit(const TaskRecord& task) {
   if (spaces_[pid].expired()) spaces_.erase(pid);
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -10,7 +10,7 @@
 
 #include "libprof/replay/address_space.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 struct ReplayedThread {
   int32_t pid = -1;
@@ -56,4 +56,4 @@ class ThreadTable {
   size_t mappings_copied_ = 0;  // since they were last counted
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

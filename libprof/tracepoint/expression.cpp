@@ -5,7 +5,7 @@
 #include "libprof/base/format.hpp"
 #include "libprof/tracepoint/pointer_text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 uint64_t apply_unary(uint16_t code, uint64_t value) {
@@ -171,4 +171,4 @@ void PrintExpression::append_string(std::string& out, Bytes payload,
     str_append(out, "{:x}", address);
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

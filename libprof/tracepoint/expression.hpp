@@ -7,7 +7,7 @@
 
 #include "libprof/tracepoint/format.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 struct PrintExpression {
   enum class Kind : uint8_t {
@@ -73,4 +73,4 @@ struct PrintCall {
 /// refers to the state's fields.
 std::optional<PrintCall> parse_print_call(const Tracepoint::State& tracepoint);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -4,7 +4,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/tracepoint/expression.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr unsigned most_print_depth = 200;
@@ -317,4 +317,4 @@ std::optional<PrintCall> parse_print_call(const Tracepoint::State& tracepoint) {
   }
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

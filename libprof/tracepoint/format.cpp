@@ -5,7 +5,7 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 bool is_word_size(uint64_t size) { return size == 1 || size == 2 || size == 4 || size == 8; }
@@ -163,4 +163,4 @@ std::string field_names(const Tracepoint& tracepoint) {
   return join(names, ", ");
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

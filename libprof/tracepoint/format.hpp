@@ -8,7 +8,7 @@
 #include "libprof/base/lazy.hpp"
 #include "libprof/base/state_access.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 class PayloadPrinter;
 
@@ -60,4 +60,4 @@ std::optional<IntegerType> integer_type(std::string_view name);
 /// A value as "name=value" shows it, safe to print.
 void append_value_text(std::string& out, const PayloadField& field, const PayloadValue& value);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

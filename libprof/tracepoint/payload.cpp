@@ -3,7 +3,7 @@
 #include "libprof/record/layout.hpp"
 #include "libprof/tracepoint/format.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 std::optional<PayloadValue> PayloadField::read(std::span<const std::byte> payload) const noexcept {
   Cursor in{payload};
@@ -46,4 +46,4 @@ void append_value_text(std::string& out, const PayloadField& field, const Payloa
   if (is_array) out += '}';
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -10,7 +10,7 @@
 
 #include "libprof/base/format.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 bool has_letter(std::string_view letters, char letter) {
@@ -106,4 +106,4 @@ bool append_pointed_to(std::string& out, std::string_view letters, Bytes bytes, 
   return true;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -8,7 +8,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/tracepoint/pointer_text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr int most_width = 256;
@@ -217,4 +217,4 @@ std::string Tracepoint::to_string(std::span<const std::byte> payload,
   return text;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

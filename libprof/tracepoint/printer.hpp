@@ -2,7 +2,7 @@
 
 #include "libprof/tracepoint/expression.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// A format may print one long field many times over.
 constexpr size_t most_payload_text = size_t{1} << 20;
@@ -55,4 +55,4 @@ class PayloadPrinter {
   std::vector<Piece> pieces_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -9,7 +9,7 @@
 #include "libprof/base/pattern.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr std::string_view permission_advice =
@@ -112,4 +112,4 @@ std::string Tracefs::path(const TracepointName& tracepoint, std::string_view fil
   return str_format("{}/events/{}/{}/{}", root_, tracepoint.system, tracepoint.name, file);
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

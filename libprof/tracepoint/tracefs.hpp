@@ -9,7 +9,7 @@
 #include "libprof/base/descriptor.hpp"
 #include "libprof/tracepoint/format.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 struct TracepointName {
   std::string system;
@@ -46,4 +46,4 @@ class Tracefs {
   Lazy<std::shared_ptr<const KernelStrings>> strings_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

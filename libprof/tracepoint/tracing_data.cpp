@@ -5,7 +5,7 @@
 #include "libprof/base/descriptor.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 // These two describe ftrace's own rings, which a recording has none of. Readers demand them, and
@@ -98,4 +98,4 @@ std::map<uint64_t, Tracepoint> decode_tracing_data(Bytes data, const std::set<ui
   return tracepoints;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -8,7 +8,7 @@
 
 #include "libprof/tracepoint/format.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 constexpr std::string_view tracing_data_magic = "\x17\x08\x44tracing";
 
@@ -17,4 +17,4 @@ std::vector<std::byte> encode_tracing_data(std::span<const Tracepoint> tracepoin
 /// Those of `wanted` whose formats are there and well-formed, by their ids.
 std::map<uint64_t, Tracepoint> decode_tracing_data(Bytes data, const std::set<uint64_t>& wanted);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

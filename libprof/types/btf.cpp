@@ -9,7 +9,7 @@
 #include "libprof/base/flat_map.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr uint16_t btf_magic = 0xeb9f;
@@ -364,4 +364,4 @@ std::shared_ptr<TypeGraph> open_btf(std::vector<BtfImage> images) {
   return std::make_shared<BtfGraph>(std::move(images));
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -4,7 +4,7 @@
 
 #include "libprof/types/graph.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// BTF's bytes, with their name for messages.
 struct BtfImage {
@@ -24,4 +24,4 @@ std::shared_ptr<TypeGraph> open_btf(std::vector<BtfImage> images);
 /// The variables that BTF places in a section such as ".data..percpu", by their offsets in it.
 std::map<uint64_t, TypeRef> btf_variables(TypeGraph& graph, std::string_view section);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -3,7 +3,7 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 std::string_view own_name(Dwarf_Die& die) {
@@ -252,4 +252,4 @@ std::vector<TypeRef> DwarfTypes::list() {
   return types;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

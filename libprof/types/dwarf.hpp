@@ -2,7 +2,7 @@
 
 #include "libprof/types/dwarf_names.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// The types of one file's DWARF. Make it with std::make_shared.
 class DwarfTypes : public TypeGraph {
@@ -43,4 +43,4 @@ class DwarfTypes : public TypeGraph {
   FlatMap<uint64_t, TypeRef> references_;  // by an entry's address
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

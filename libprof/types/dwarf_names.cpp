@@ -3,7 +3,7 @@
 #include "libprof/base/format.hpp"
 #include "libprof/types/spelling.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr unsigned most_scopes = 64;
@@ -208,4 +208,4 @@ std::vector<Dwarf_Die> DwarfNames::type_definitions() {
   return found;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

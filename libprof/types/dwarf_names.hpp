@@ -4,10 +4,10 @@
 #include <unordered_set>
 
 #include "libprof/base/flat_map.hpp"
-#include "libprof/binary/split_dwarf.hpp"
+#include "libprof/dwarf/split_dwarf.hpp"
 #include "libprof/types/graph.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 template <class Visit>
 void for_each_child(Dwarf_Die parent, Visit&& visit) {
@@ -82,4 +82,4 @@ class DwarfNames {
   std::unordered_set<std::string_view> inline_namespaces_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

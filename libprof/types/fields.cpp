@@ -4,7 +4,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/types/graph.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 using Role = Field::Role;
@@ -234,4 +234,4 @@ std::vector<CacheLineBoundary> Type::cache_line_boundaries(uint64_t line_size) c
   return boundaries;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -5,7 +5,7 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 [[noreturn]] void refuse(const TypeNode& node, std::string_view reason) {
@@ -132,4 +132,4 @@ Type TypeAccess::type(const TypeNode& node) {
   return type;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

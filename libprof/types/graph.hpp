@@ -8,7 +8,7 @@
 
 #include "libprof/base/cursor.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 using TypeKind = Type::Kind;
 
@@ -174,4 +174,4 @@ struct TypeAccess {
                        std::shared_ptr<const Field> parent);
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

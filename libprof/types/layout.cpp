@@ -3,7 +3,7 @@
 #include "libprof/base/format.hpp"
 #include "libprof/types/graph.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr size_t indent_width = 4;
@@ -156,4 +156,4 @@ std::string Type::layout(const LayoutOptions& options) const {
   return printer.text();
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -5,11 +5,11 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
-#include "libprof/binary/binary_store.hpp"
+#include "libprof/symbols/binary_store.hpp"
 #include "libprof/types/btf.hpp"
 #include "libprof/types/dwarf.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 using Format = TypeOptions::Format;
@@ -131,4 +131,4 @@ Types Types::of(const std::string& path, const TypeOptions& options) {
   return Types{open_btf(std::move(images))};
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

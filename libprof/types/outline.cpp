@@ -3,7 +3,7 @@
 #include "libprof/base/format.hpp"
 #include "libprof/types/graph.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 class Outliner {
@@ -86,4 +86,4 @@ Outline outline_of(const TypeNode& named, const std::function<bool(const Outline
   return Outliner{named, opens}.make();
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 struct TypeNode;
 
@@ -37,4 +37,4 @@ using Outline = std::vector<OutlineRow>;
 /// methods of Type do.
 Outline outline_of(const TypeNode& named, const std::function<bool(const OutlineRow&)>& opens);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

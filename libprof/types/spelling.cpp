@@ -1,6 +1,6 @@
 #include "libprof/types/spelling.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 bool is_decimal_digit(char c) { return c >= '0' && c <= '9'; }
@@ -58,4 +58,4 @@ std::string comparable_name(std::string_view name) {
   return out;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

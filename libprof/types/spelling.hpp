@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 std::string comparable_name(std::string_view name);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

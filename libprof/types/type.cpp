@@ -1,7 +1,7 @@
 #include "libprof/base/format.hpp"
 #include "libprof/types/graph.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 /// C spells a type around the declared name.
@@ -122,4 +122,4 @@ std::vector<Parameter> Type::parameters() const {
   return parameters;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

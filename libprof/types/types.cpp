@@ -6,7 +6,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/types/btf.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 BtfImage kernel_image(const std::string& sysfs) {
@@ -121,4 +121,4 @@ std::vector<Type> Types::all() const {
   return types;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

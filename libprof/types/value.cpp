@@ -7,7 +7,7 @@
 #include "libprof/base/format.hpp"
 #include "libprof/types/graph.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 bool all_zero(Bytes bytes) {
@@ -265,4 +265,4 @@ std::string Type::format(Bytes bytes, const ValueOptions& options) const {
   return text;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -4,7 +4,7 @@
 
 #include <array>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 namespace x86 {
@@ -53,4 +53,4 @@ const UnwindArchitecture& architecture_of(UnwindMachine machine) {
   return machine == UnwindMachine::x86_64 ? x86::architecture : arm::architecture;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -7,7 +7,7 @@
 
 #include "libprof/unwind/unwinder.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 struct UnwindArchitecture {
   uint16_t elf_machine;
@@ -30,4 +30,4 @@ struct UnwindArchitecture {
 
 const UnwindArchitecture& architecture_of(UnwindMachine machine);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

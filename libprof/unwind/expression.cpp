@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr unsigned max_steps = 1000;
@@ -212,4 +212,4 @@ std::optional<uint64_t> evaluate_expression(Bytes expression, const RegisterFile
   return Evaluator{expression, registers, memory}.run(initial);
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -7,7 +7,7 @@
 #include "libprof/base/cursor.hpp"
 #include "libprof/unwind/machine_state.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// The value of an expression, with `initial` on its stack if there is one. Nothing if it is
 /// malformed, does not end, or needs a register or memory that the sample lacks.
@@ -15,4 +15,4 @@ std::optional<uint64_t> evaluate_expression(Bytes expression, const RegisterFile
                                             StackMemory& memory,
                                             std::optional<uint64_t> initial = std::nullopt);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr size_t max_remembered_rows = 64;
@@ -197,4 +197,4 @@ std::optional<FrameRow> row_at(const FrameEntry& entry, const LinkedBytes& secti
   return RowBuilder{entry, section, address}.build();
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -8,7 +8,7 @@
 #include "libprof/unwind/frame_section.hpp"
 #include "libprof/unwind/machine_state.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// The CFA is the canonical frame address: the stack pointer before the call.
 struct RegisterRule {
@@ -39,4 +39,4 @@ struct FrameRow {
 std::optional<FrameRow> row_at(const FrameEntry& entry, const LinkedBytes& section,
                                uint64_t address);
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -7,7 +7,7 @@
 
 #include "libprof/base/flat_map.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 constexpr uint8_t value_format_bits = 0x0f;
@@ -200,4 +200,4 @@ std::optional<FrameEntry> FrameSection::read_entry(Cursor body, const CommonEntr
   return body.ok() ? std::optional{entry} : std::nullopt;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -7,7 +7,7 @@
 
 #include "libprof/base/cursor.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// Bytes of a binary, and the address that they were linked for.
 struct LinkedBytes {
@@ -71,4 +71,4 @@ class FrameSection {
   size_t index_size_ = 0;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -8,7 +8,7 @@
 
 #include "libprof/base/cursor.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// The general registers of both architectures have DWARF numbers below this.
 constexpr unsigned unwind_register_count = 33;
@@ -62,4 +62,4 @@ class StackMemory {
   bool overrun_ = false;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

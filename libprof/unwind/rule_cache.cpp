@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 bool fits(int64_t offset) { return offset == static_cast<int32_t>(offset); }
@@ -72,4 +72,4 @@ UnwindRule RuleCache::reduce(const FrameRow& row) {
   return reduced;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -8,7 +8,7 @@
 #include "libprof/unwind/architecture.hpp"
 #include "libprof/unwind/table.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 struct UnwindRule {
   enum Kind : uint8_t {
@@ -75,4 +75,4 @@ class RuleCache {
   std::vector<FrameRow> rows_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

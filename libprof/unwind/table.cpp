@@ -4,9 +4,9 @@
 
 #include <libprof/error.hpp>
 
-#include "libprof/binary/binary.hpp"
+#include "libprof/symbols/binary.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 // glibc's _start and _dl_start_user fit. Old linkers give a library the start of its text as an
@@ -115,4 +115,4 @@ bool UnwindTable::follows_call(uint64_t position) const {
   return false;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -5,7 +5,7 @@
 #include "libprof/base/once.hpp"
 #include "libprof/unwind/frame_row.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 class Binary;
 
@@ -45,4 +45,4 @@ class UnwindTable {
   mutable FrameSection debug_frame_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

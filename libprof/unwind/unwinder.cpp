@@ -2,7 +2,7 @@
 
 #include "libprof/unwind/walk.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 RegisterFile by_dwarf_number(const Registers& sampled, const UnwindArchitecture& architecture) {
@@ -48,4 +48,4 @@ UnwindEnd Unwinder::unwind(const Registers& registers, const UserStack& stack, C
   return walk.run(max_frames, frames);
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -9,7 +9,7 @@
 
 #include <libprof/sample.hpp>
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 class UnwindTable;
 
@@ -80,4 +80,4 @@ class Unwinder {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -2,7 +2,7 @@
 
 #include "libprof/unwind/expression.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 namespace {
 
 // With the largest vector registers of either architecture.
@@ -201,4 +201,4 @@ UnwindEnd Walk::failure() const {
   return memory_.overrun() && dump_is_full_ ? UnwindEnd::dump_size : UnwindEnd::bad_data;
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -3,7 +3,7 @@
 #include "libprof/unwind/rule_cache.hpp"
 #include "libprof/unwind/unwinder.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 /// A frame that was left by a simple rule, whose other saved registers are not yet read.
 struct SkippedFrame {
@@ -64,4 +64,4 @@ class Walk {
   bool has_left_the_stack_ = false;
 };
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

@@ -2,7 +2,7 @@
 
 #include "libprof/unwind/walk.hpp"
 
-namespace libprof::inline v0 {
+namespace libprof::inline v1 {
 
 Walk::Ending Walk::step_without_row(UnwindRule::Kind kind) {
   if (kind == UnwindRule::signal_return || is_at_arm64_signal_frame())
@@ -94,4 +94,4 @@ Walk::Ending Walk::step_by_frame_pointer() {
   return return_to(*caller, record + 16);
 }
 
-}  // namespace libprof::inline v0
+}  // namespace libprof::inline v1

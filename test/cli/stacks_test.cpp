@@ -7,7 +7,7 @@
 #include <libprof/recording_writer.hpp>
 
 #include "libprof/base/format.hpp"
-#include "libprof/task/live_unwinder.hpp"
+#include "libprof/recorder/live_unwinder.hpp"
 #include "test/cli/recorded_stacks.hpp"
 
 namespace libprof::test {

@@ -4,11 +4,11 @@
 #include <map>
 #include <random>
 
-#include "libprof/analysis/profile_data.hpp"
 #include "libprof/base/text.hpp"
-#include "libprof/binary/build_id.hpp"
 #include "libprof/config.hpp"
+#include "libprof/elf/build_id.hpp"
 #include "libprof/export/source_text.hpp"
+#include "libprof/profile/profile_data.hpp"
 #include "test/export/profiles.hpp"
 #include "test/support/peers.hpp"
 

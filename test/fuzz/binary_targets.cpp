@@ -3,8 +3,8 @@
 #include <libprof/probe.hpp>
 #include <libprof/types.hpp>
 
-#include "libprof/binary/elf_file.hpp"
-#include "libprof/binary/jit_formats.hpp"
+#include "libprof/elf/elf_file.hpp"
+#include "libprof/symbols/jit/jit_formats.hpp"
 #include "test/fuzz/targets.hpp"
 #include "test/support/fixtures.hpp"
 #include "test/unwind/listed_code.hpp"

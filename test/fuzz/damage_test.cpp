@@ -3,11 +3,11 @@
 #include <elf.h>
 
 #include "libprof/config.hpp"
-#include "libprof/file/compression.hpp"
-#include "libprof/file/preamble.hpp"
+#include "libprof/perf_data/compression.hpp"
+#include "libprof/perf_data/preamble.hpp"
 #include "libprof/record/layout.hpp"
-#include "test/file/recordings.hpp"
 #include "test/fuzz/tool_input.hpp"
+#include "test/perf_data/recordings.hpp"
 
 namespace libprof::test {
 namespace {

@@ -7,7 +7,7 @@
 #include <libprof/report.hpp>
 #include <libprof/script.hpp>
 
-#include "libprof/file/preamble.hpp"
+#include "libprof/perf_data/preamble.hpp"
 #include "test/fuzz/targets.hpp"
 #include "test/support/made_recording.hpp"
 #include "test/support/process.hpp"

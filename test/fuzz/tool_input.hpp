@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "libprof/binary/elf_file.hpp"
+#include "libprof/elf/elf_file.hpp"
 #include "test/support/made_recording.hpp"
 #include "test/support/process.hpp"
 

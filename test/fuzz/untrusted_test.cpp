@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
-#include "libprof/binary/binary_store.hpp"
-#include "libprof/binary/stored_file.hpp"
 #include "libprof/config.hpp"
+#include "libprof/elf/stored_file.hpp"
+#include "libprof/symbols/binary_store.hpp"
 #include "test/fuzz/tool_input.hpp"
 #include "test/support/recorded.hpp"
 

@@ -82,7 +82,7 @@ TEST_F(Installed, PkgConfigLinksEitherLibrary) {
     c++ counting.o -Wl,--as-needed,--whole-archive -l:libprof.a -Wl,--no-whole-archive \
       $(flags --static --libs) -o whole
     c++ counting.o "$LIBDIR/libprof.a" -o alone)");
-  EXPECT_THAT(libraries_of("shared"), HasSubstr("[libprof.so.0]"));
+  EXPECT_THAT(libraries_of("shared"), HasSubstr("[libprof.so.1]"));
   EXPECT_THAT(libraries_of("whole"), testing::AllOf(HasSubstr("libdw"), Not(HasSubstr("libprof"))));
   EXPECT_THAT(libraries_of("alone"), Not(testing::ContainsRegex("libprof|libdw|libelf|libbpf")));
 }
@@ -111,7 +111,7 @@ TEST_F(Installed, HeadersAndPartialOptionsRaiseNoWarning) {
 TEST_F(Installed, CMakeFindsEitherLibrary) {
   REQUIRE(!find_program("cmake").empty(), "CMake is not installed");
   shell(R"(cmake -G Ninja -B cmake -DCMAKE_PREFIX_PATH="$PREFIX" && cmake --build cmake)");
-  EXPECT_THAT(libraries_of("cmake/with_shared"), HasSubstr("[libprof.so.0]"));
+  EXPECT_THAT(libraries_of("cmake/with_shared"), HasSubstr("[libprof.so.1]"));
   EXPECT_THAT(libraries_of("cmake/with_static"), Not(testing::ContainsRegex("libprof|libdw")));
 }
 

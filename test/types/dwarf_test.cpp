@@ -9,7 +9,7 @@
 #include <libprof/types.hpp>
 
 #include "libprof/base/text.hpp"
-#include "libprof/binary/binary_store.hpp"
+#include "libprof/symbols/binary_store.hpp"
 #include "libprof/types/spelling.hpp"
 #include "test/support/process.hpp"
 

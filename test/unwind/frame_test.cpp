@@ -5,7 +5,7 @@
 
 #include <random>
 
-#include "libprof/binary/elf_file.hpp"
+#include "libprof/elf/elf_file.hpp"
 #include "libprof/unwind/expression.hpp"
 #include "libprof/unwind/frame_row.hpp"
 #include "test/support/process.hpp"

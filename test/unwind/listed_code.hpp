@@ -3,7 +3,7 @@
 #include <deque>
 #include <map>
 
-#include "libprof/binary/binary_store.hpp"
+#include "libprof/symbols/binary_store.hpp"
 #include "libprof/unwind/table.hpp"
 #include "libprof/unwind/unwinder.hpp"
 

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <libprof/annotation.hpp>
+
+#include "libprof/profile/landing.hpp"
+
+namespace libprof::inline v1 {
+
+class Annotation::State {
+ public:
+  State(Recording& recording, const AnnotationOptions& options);
+
+  std::span<const Event> events() const { return events_; }
+  DataTypeProfile data_types(std::string_view name);
+  std::vector<AnnotatedFunction> functions(const DisassemblyOptions& options);
+  std::vector<std::string> warnings() const;
+
+ private:
+  /// The samples of one event that landed in one way on one instruction.
+  struct Spot {
+    const InternedFrame* frame;
+    Landing landing;
+    size_t event;
+    Weight weight;
+  };
+
+  void read(Recording& recording, const AnnotationOptions& options);
+  void list(AnnotatedFunction& function, std::span<const Spot* const> spots, bool intel_syntax);
+
+  /// It owns the Binaries, which the Types need.
+  std::shared_ptr<Replay> replay_;
+  AccessAnalyser analyser_;
+  std::vector<Event> events_;
+  std::vector<Spot> spots_;
+};
+
+/// The heavier of two, by the first event that tells them apart.
+bool weighs_more(std::span<const Weight> a, std::span<const Weight> b);
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,4 @@
+sources += files(
+  'annotation.cpp',
+  'data_types.cpp',
+)

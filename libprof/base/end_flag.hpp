@@ -1,0 +1,40 @@
+#pragma once
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <cerrno>
+#include <mutex>
+
+#include <libprof/sampler.hpp>
+
+#include "libprof/base/descriptor.hpp"
+#include "libprof/base/fail.hpp"
+
+namespace libprof::inline v1 {
+
+/// Wakes the thread that drains a sampler, for good.
+class EndFlag {
+ public:
+  /// `owner` is for the error.
+  explicit EndFlag(std::string_view owner) : flag_(eventfd(0, EFD_CLOEXEC)) {
+    if (!flag_) fail_errno(errno, "cannot make a descriptor for the {}", owner);
+  }
+
+  int fd() const { return flag_.get(); }
+  void raise() const { eventfd_write(fd(), 1); }
+
+  /// Waits for this or for the sampler, without the lock that guards the sampler.
+  void wait(const Sampler& sampler, std::unique_lock<std::mutex>& lock, int milliseconds) const {
+    pollfd fds[] = {{.fd = fd(), .events = POLLIN},
+                    {.fd = sampler.ended() ? -1 : sampler.fd(), .events = POLLIN}};
+    lock.unlock();
+    poll(fds, 2, milliseconds);
+    lock.lock();
+  }
+
+ private:
+  Descriptor flag_;
+};
+
+}  // namespace libprof::inline v1

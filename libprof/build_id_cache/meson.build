@@ -1,0 +1,4 @@
+sources += files(
+  'build_id_cache.cpp',
+  'cache_files.cpp',
+)

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <map>
+
+#include <libprof/counters.hpp>
+
+#include "libprof/base/caller.hpp"
+#include "libprof/counting/counter_plan.hpp"
+
+namespace libprof::inline v1 {
+
+/// The kernel's side of Counters: open groups, and their readings as flat arrays of words. A
+/// reading has the three times of ToolEvent, and then what `read` gives for each group.
+class CounterSet {
+ public:
+  using Words = std::vector<uint64_t>;
+  static constexpr size_t every_pass = SIZE_MAX;
+
+  struct Group {
+    Place place;
+    std::vector<Descriptor> members;
+    std::vector<MemoryMap> pages;  // one for each member, or none
+    size_t offset = 0;             // of its words in a reading
+    size_t pass = 0;
+    bool unreadable = false;
+
+    size_t word_count() const { return 3 + members.size(); }
+  };
+
+  /// `layout` has a row for each of `events`, and may have more.
+  CounterSet(const EventList& events, CountLayout layout, const Target& target,
+             const CounterOptions& options);
+  CounterSet(const CounterSet&) = delete;
+  CounterSet& operator=(const CounterSet&) = delete;
+  ~CounterSet();
+
+  const Target& target() const { return target_; }
+  const std::shared_ptr<const CountLayout>& layout() const { return layout_; }
+  const std::vector<std::string>& notes() const { return notes_; }
+  const std::vector<Group>& groups() const { return groups_; }
+  /// The name that a thread had when it was attached to.
+  std::string thread_name(int tid) const;
+  size_t word_count() const { return word_count_; }
+  bool reads_in_user_space() const;
+
+  /// All groups, or those of one pass.
+  void set_enabled(bool enabled, size_t pass = every_pass) noexcept;
+
+  /// The clocks are read on the outside of the counters, so that they stay out of the counts.
+  void read_before(uint64_t* words, size_t pass = every_pass) noexcept;
+  void read_after(uint64_t* words, size_t pass = every_pass) noexcept;
+  /// Levels do not accumulate: turns their words in `sum = total + reading - base` into the
+  /// reading.
+  void keep_levels(const uint64_t* base, const uint64_t* total, uint64_t* sum) const noexcept;
+
+  /// `after - before`, over the places that `wanted` accepts, or all.
+  Counts counts(const uint64_t* before, const uint64_t* after,
+                const std::function<bool(const Place&)>& wanted = {}) const;
+
+ private:
+  /// One descriptor's share of a row.
+  struct Source {
+    uint32_t group;
+    uint32_t word;
+    /// A task's descriptors for each CPU or PMU are all enabled for the same time, but run in turn.
+    bool adds_enabled;
+  };
+  class Builder;
+
+  void read_clocks(uint64_t* words) noexcept;
+  void read_groups(uint64_t* words, size_t pass) noexcept;
+
+  Target target_;
+  std::shared_ptr<const CountLayout> layout_;
+  std::vector<std::string> notes_;
+  std::vector<Group> groups_;
+  std::map<int, Descriptor> anchors_;
+  std::vector<std::vector<Source>> sources_;  // by row
+  std::vector<std::pair<int, std::string>> thread_names_;
+  size_t word_count_ = 3;
+  bool reads_wall_time_ = false;
+  bool reads_cpu_time_ = false;
+  uint64_t last_cpu_time_[2] = {};
+  int opener_thread_ = calling_thread_id();
+  ForkDetector fork_;
+};
+
+struct TargetPart {
+  std::string label;
+  size_t cpus = 0;
+  std::function<bool(const Place&)> contains;
+};
+
+/// Throws if the target has no such parts.
+std::vector<TargetPart> split_target(const CounterSet& set, Breakdown breakdown);
+
+/// A number from a CPU's topology folder in sysfs, such as "core_id", or 0.
+int topology_id(int cpu, std::string_view name);
+
+}  // namespace libprof::inline v1

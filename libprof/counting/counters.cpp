@@ -1,0 +1,266 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+
+#include <libprof/counters.hpp>
+
+#include "libprof/base/fail.hpp"
+#include "libprof/base/text.hpp"
+#include "libprof/counting/counter_set.hpp"
+#include "libprof/opening/lenient_parse.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+using Words = CounterSet::Words;
+
+constexpr size_t prepared_depth = 4;
+constexpr size_t calibration_runs = 201;
+
+MetricPlan plan_for(const EventList& events, const Target& target, const std::string& metrics) {
+  if (trim(metrics).empty()) return {.events = events};
+  return plan_metrics(metrics, PmuCatalog::from_sysfs(),
+                      {.events = events, .system_wide = target.system_wide()});
+}
+
+EventList parse_if_any(std::string_view text, const CounterOptions& options) {
+  return trim(text).empty() && !options.metrics.empty()
+             ? EventList{}
+             : parse_events(text, {.resolvers = options.resolvers});
+}
+
+CountLayout layout_of(const MetricPlan& plan) {
+  CountLayout layout{.metrics = plan.metrics};
+  for (const Event& event : plan.events) layout.rows.emplace_back(event);
+  return layout;
+}
+
+}  // namespace
+
+struct Counters::State {
+  State(const MetricPlan& plan, CountLayout layout, const Target& target,
+        const CounterOptions& options)
+      : set(plan.events, std::move(layout), target, options),
+        warnings(set.notes()),
+        zero(set.word_count()),
+        total(zero),
+        base(zero),
+        now(zero),
+        starts(prepared_depth, zero) {
+    warnings.insert(warnings.end(), plan.warnings.begin(), plan.warnings.end());
+    counting = has_counted = enabled =
+        target.kind() == Target::Kind::command && options.start_on_exec;
+    if (target.kind() == Target::Kind::threads && target.inherit() == Inherit::none &&
+        target.ids() == std::vector<int>{gettid()})
+      only_thread = gettid();
+  }
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  /// Closing does not end the events while a forked child has copies of their descriptors.
+  ~State() { enable(false); }
+
+  void enable(bool on) {
+    if (std::exchange(enabled, on) != on) set.set_enabled(on);
+  }
+
+  /// Leaves what has accumulated in `now`.
+  void accumulate() {
+    if (counting) set.read_after(now.data());
+    for (size_t i = 0; i < now.size(); i++) now[i] = total[i] + (counting ? now[i] - base[i] : 0);
+    if (counting) set.keep_levels(base.data(), total.data(), now.data());
+  }
+
+  Counts accumulated(const std::function<bool(const Place&)>& wanted = {}) const {
+    Counts counts = set.counts(zero.data(), now.data(), wanted);
+    if (!has_counted)
+      for (CountCell& cell : CountLayout::cells(counts))
+        if (has_value(cell)) cell.state = cell_never_started;
+    return counts;
+  }
+
+  void subtract_overhead(Counts& counts) const {
+    const std::span<CountCell> cells = CountLayout::cells(counts);
+    for (size_t row = 0; row < overhead.size(); row++)
+      cells[row].value = std::max(cells[row].value - overhead[row], 0.0);
+  }
+
+  /// A region runs in the calling thread, of which another thread's counters see nothing.
+  void disown_if_elsewhere(Counts& counts) const {
+    if (!only_thread || calling_thread_id() == only_thread) [[likely]]
+      return;
+    for (CountCell& cell : CountLayout::cells(counts))
+      if (has_value(cell)) cell = {.state = cell_other_thread};
+  }
+
+  CounterSet set;
+  std::optional<int> only_thread;  // the opener, if nothing else is counted
+  std::vector<std::string> warnings;
+  Words zero;
+  Words total;  // up to the last stop
+  Words base;   // the reading at the last start
+  Words now;
+  std::vector<Words> starts;  // of the measurements under way
+  size_t depth = 0;
+  std::vector<double> overhead;  // by row
+  bool enabled = false;          // in the kernel
+  bool counting = false;         // between start and stop
+  bool has_counted = false;
+};
+
+Counters::Counters(std::string_view events, const Target& target, const CounterOptions& options)
+    : Counters(parse_if_any(events, options), target, options) {}
+
+Counters::Counters(const EventList& events, const Target& target, const CounterOptions& options)
+    : Counters(plan_for(events, target, options.metrics), target, options) {}
+
+Counters::Counters(const MetricPlan& plan, const Target& target, const CounterOptions& options)
+    : state_(std::make_unique<State>(plan, layout_of(plan), target, options)) {}
+
+Counters Counters::try_open(std::string_view events, const Target& target,
+                            const CounterOptions& options) noexcept {
+  std::map<size_t, Error> failures;
+  MetricPlan plan{.events = parse_leniently(events, options, failures)};
+  try {
+    plan = plan_for(plan.events, target, options.metrics);
+  } catch (const Error& error) {
+    plan.warnings.emplace_back(error.what());
+  }
+  CountLayout layout = layout_of(plan);
+  for (const auto& [row, error] : failures) {
+    layout.rows[row].failure = error;
+    layout.catch_all = row;
+  }
+  CounterOptions lenient = options;
+  lenient.allow_missing = true;
+  try {
+    return Counters{std::make_unique<State>(plan, layout, target, lenient)};
+  } catch (const Error& error) {
+    for (CountRow& row : layout.rows)
+      if (!row.failure) row.failure = error;
+    return Counters{std::make_unique<State>(plan, layout, Target::this_thread(), lenient)};
+  }
+}
+
+Counters::Counters(std::unique_ptr<State> state) noexcept : state_(std::move(state)) {}
+Counters::Counters(Counters&& other) noexcept = default;
+Counters& Counters::operator=(Counters&& other) noexcept = default;
+Counters::~Counters() = default;
+
+void Counters::begin_measurement() {
+  State& state = *state_;
+  if (state.depth == state.starts.size()) [[unlikely]]
+    state.starts.push_back(state.zero);
+  state.enable(true);
+  state.set.read_before(state.starts[state.depth++].data());
+}
+
+Counts Counters::end_measurement() {
+  State& state = *state_;
+  state.set.read_after(state.now.data());
+  Counts counts = state.set.counts(state.starts[state.depth - 1].data(), state.now.data());
+  if (!state.overhead.empty()) state.subtract_overhead(counts);
+  state.disown_if_elsewhere(counts);
+  return counts;
+}
+
+void Counters::leave_measurement() noexcept { state_->depth--; }
+
+Counts Counters::measure_in_passes(void (*region)(void*), void* argument) {
+  State& state = *state_;
+  if (state.counting || state.depth > 0)
+    fail(std::errc::invalid_argument,
+         "measure_exactly switches groups on and off, which would spoil the counting under way; "
+         "stop that first");
+  size_t passes = 1;
+  for (const CounterSet::Group& group : state.set.groups())
+    passes = std::max(passes, group.pass + 1);
+  Words before = state.zero, after = state.zero;
+  // The first pass runs last, so that the clocks that remain are those of the software events' run.
+  for (size_t pass = passes; pass-- > 0;) {
+    state.enable(false);
+    state.set.set_enabled(true, pass);
+    state.enabled = true;
+    state.set.read_before(before.data(), pass);
+    try {
+      region(argument);
+    } catch (...) {
+      state.enable(false);
+      throw;
+    }
+    state.set.read_after(after.data(), pass);
+  }
+  state.enable(false);
+  Counts counts = state.set.counts(before.data(), after.data());
+  state.disown_if_elsewhere(counts);
+  return counts;
+}
+
+Counts Counters::calibrate() {
+  state_->overhead.clear();
+  std::vector<Counts> runs;
+  runs.reserve(calibration_runs);
+  while (runs.size() < calibration_runs) runs.push_back(measure([] {}));
+  Counts cost = runs.back();
+  const std::span<CountCell> cells = CountLayout::cells(cost);
+  for (size_t row = 0; row < cells.size(); row++) {
+    std::vector<CountCell> seen;
+    for (const Counts& run : runs)
+      if (const CountCell& cell = CountLayout::cells(run)[row]; has_value(cell))
+        seen.push_back(cell);
+    std::sort(seen.begin(), seen.end(), [](auto& a, auto& b) { return a.value < b.value; });
+    if (!seen.empty()) cells[row] = seen[seen.size() / 2];
+    state_->overhead.push_back(
+        seen.empty() || state_->set.layout()->rows[row].snapshot ? 0 : cells[row].value);
+  }
+  return cost;
+}
+
+void Counters::start() noexcept {
+  State& state = *state_;
+  if (std::exchange(state.counting, true)) return;
+  state.has_counted = true;
+  state.enable(true);
+  state.set.read_before(state.base.data());
+}
+
+void Counters::stop() noexcept {
+  State& state = *state_;
+  state.accumulate();
+  state.total = state.now;
+  state.counting = false;
+  if (state.depth == 0) state.enable(false);
+}
+
+void Counters::reset() noexcept {
+  state_->total = state_->zero;
+  if (state_->counting) state_->set.read_before(state_->base.data());
+}
+
+Counts Counters::read() {
+  state_->accumulate();
+  return state_->accumulated();
+}
+
+std::vector<CountsPart> Counters::read_by(Breakdown breakdown) {
+  std::vector<CountsPart> parts;
+  const std::vector<TargetPart> split = split_target(state_->set, breakdown);
+  state_->accumulate();
+  for (const TargetPart& part : split)
+    parts.push_back({breakdown, part.label, part.cpus, state_->accumulated(part.contains)});
+  return parts;
+}
+
+const std::vector<std::string>& Counters::warnings() const noexcept { return state_->warnings; }
+bool Counters::reads_in_user_space() const noexcept { return state_->set.reads_in_user_space(); }
+
+std::vector<std::vector<int>> Counters::descriptors() const {
+  std::vector<std::vector<int>> groups;
+  for (const CounterSet::Group& group : state_->set.groups()) {
+    groups.emplace_back();
+    for (const Descriptor& member : group.members) groups.back().push_back(member.get());
+  }
+  return groups;
+}
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,10 @@
+sources += files(
+  'count.cpp',
+  'counter_open.cpp',
+  'counter_parts.cpp',
+  'counter_plan.cpp',
+  'counter_set.cpp',
+  'counters.cpp',
+  'counts.cpp',
+  'regions.cpp',
+)

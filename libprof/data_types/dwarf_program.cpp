@@ -1,0 +1,158 @@
+#include "libprof/data_types/dwarf_program.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+constexpr unsigned most_scope_depth = 64;
+
+std::string_view mangled_name_of(Dwarf_Die die) {
+  const char* name = inherited_string(die, DW_AT_linkage_name);
+  if (!name) name = dwarf_diename(&die);
+  return name ? name : "";
+}
+
+}  // namespace
+
+DwarfProgram::DwarfProgram(const CodeImage& image, const std::shared_ptr<DwarfFile>& dwarf,
+                           const SymbolOptions& options, std::shared_ptr<void> owner)
+    : image_(image),
+      types_(std::make_shared<DwarfTypes>(dwarf, std::move(owner), image.binary().name(),
+                                          options.symfs)),
+      index_(dwarf, options, image.binary().name()),
+      containers_(*types_, shapes_, index_) {
+  shapes_.containers = &containers_;
+}
+
+Callee DwarfProgram::callee_of(Dwarf_Die function) {
+  return {type_of(function), dwarf_hasattr_integrate(&function, DW_AT_noreturn) != 0};
+}
+
+Callee DwarfProgram::callee_at(uint64_t address) {
+  const auto function = index_.function_at(address);
+  return function ? callee_of(function->die) : Callee{};
+}
+
+bool DwarfProgram::add_static(Dwarf_Die variable) {
+  using Piece = LocationPiece;
+  bool is_placed = false;
+  for (const Piece& piece : pieces_of(variable, DW_AT_location)) {
+    // Linkers leave the variables that they discard at address 0.
+    const bool is_global = piece.base == Piece::Base::image && piece.offset != 0;
+    if (piece.form != Piece::Form::memory || (!is_global && piece.base != Piece::Base::thread))
+      continue;
+    (is_global ? globals_ : thread_locals_)
+        .emplace(piece.offset, Static{variable, piece.inner_offset, piece.size});
+    is_placed |= is_global;
+  }
+  return is_placed;
+}
+
+void DwarfProgram::add_statics_in(Dwarf_Die scope, unsigned depth) {
+  if (depth == most_scope_depth || !searched_scopes_.insert(scope.addr).second) return;
+  for_each_child(scope, [&](Dwarf_Die& child, int tag) {
+    if (tag == DW_TAG_namespace || tag == DW_TAG_lexical_block) add_statics_in(child, depth + 1);
+    // dwz moves what units share to others, which they import.
+    if (tag == DW_TAG_imported_unit)
+      if (const auto unit = referred_entry(child, DW_AT_import)) add_statics_in(*unit, depth + 1);
+    if (tag != DW_TAG_variable || add_static(child)) return;
+    // Every unit declares the same variables of its headers.
+    const std::string_view name = mangled_name_of(child);
+    if (!dwarf_hasattr(&child, DW_AT_declaration) || !unplaced_.contains(name))
+      unplaced_.emplace(name, child);
+  });
+}
+
+bool DwarfProgram::read_all_units() {
+  if (std::exchange(has_all_units_, true)) return false;
+  for (const Dwarf_Die& unit : index_.units()) add_statics_in(unit, 0);
+  return true;
+}
+
+Value DwarfProgram::find_static(const Statics& statics, uint64_t address) {
+  const auto after = statics.upper_bound(address);
+  if (after == statics.begin()) return {};
+  const auto& [start, variable] = *std::prev(after);
+  const Shape* shape = type_of(variable.die);
+  const uint64_t size = variable.size ? variable.size : shape ? shape->size() : 0;
+  return address - start < size ? inside(shape, variable.inner_offset + address - start) : Value{};
+}
+
+Value DwarfProgram::find_unplaced(const std::optional<CodeImage::Variable>& symbol,
+                                  uint64_t address) {
+  if (!symbol) return {};
+  // GCC numbers the symbols of a function's static variables.
+  const auto [first, end] =
+      unplaced_.equal_range(symbol->mangled_name.substr(0, symbol->mangled_name.find('.')));
+  const Shape* found = nullptr;
+  for (auto each = first; each != end; ++each) {
+    const Shape* shape = type_of(each->second);
+    if (!shape || shape->size() != symbol->size) continue;
+    if (found && found != shape) return {};
+    found = shape;
+  }
+  return inside(found, address - symbol->start);
+}
+
+Value DwarfProgram::global_at(uint64_t address) {
+  if (const Value found = find_static(globals_, address); found.is_object()) return found;
+  // Constants have no symbols, and are not worth a walk over every unit.
+  const auto symbol = image_.variable_at(address);
+  if (!symbol && !image_.binary().uses_addresses()) return {};
+  // The linker copies a library's variable into the program that uses it.
+  return read_all_units() ? global_at(address) : find_unplaced(symbol, address);
+}
+
+Value DwarfProgram::thread_local_at(uint64_t offset) {
+  // For arm64, compilers do not say where these are.
+  const auto symbol = image_.thread_local_at(offset);
+  Value found = find_static(thread_locals_, offset);
+  if (!found.is_object()) found = find_unplaced(symbol, offset);
+  return !found.is_object() && symbol && read_all_units() ? thread_local_at(offset) : found;
+}
+
+Value DwarfProgram::foreign_variable(std::string_view name) {
+  const auto [first, end] = unplaced_.equal_range(name);
+  for (auto each = first; each != end; ++each)
+    if (dwarf_hasattr(&each->second, DW_AT_external)) return inside(type_of(each->second), 0);
+  return {};
+}
+
+void DwarfProgram::add_declarations_in(Dwarf_Die scope, unsigned depth) {
+  for_each_child(scope, [&](Dwarf_Die& child, int tag) {
+    if (tag == DW_TAG_namespace && depth < most_scope_depth) add_declarations_in(child, depth + 1);
+    if (tag == DW_TAG_subprogram && dwarf_hasattr(&child, DW_AT_declaration))
+      declared_functions_->try_emplace(mangled_name_of(child), child);
+  });
+}
+
+std::vector<Binding> DwarfProgram::foreign_parameters(std::string_view name,
+                                                      std::span<const Register> arguments,
+                                                      uint64_t entry) {
+  // Clang describes no function whose name is reserved.
+  if (Containers::steps_to_node(name))
+    if (const auto node = types_->find(NameSpace::structure, "std::_Rb_tree_node_base"))
+      return {{{entry, entry}, arguments[0], true, Value::pointer_to(shapes_.of(**node))}};
+  if (!declared_functions_) {
+    declared_functions_.emplace();
+    for (const Dwarf_Die& unit : index_.units()) add_declarations_in(unit, 0);
+  }
+  const auto found = declared_functions_->find(name);
+  if (found == declared_functions_->end()) return {};
+  return parameter_bindings(TypeAccess::node(types_->type_at(found->second)), shapes_, arguments,
+                            entry);
+}
+
+const Shape* DwarfProgram::task() {
+  const auto found = types_->find(NameSpace::structure, "task_struct");
+  return found ? shapes_.of(**found) : nullptr;
+}
+
+std::unique_ptr<Program> open_dwarf_program(const CodeImage& image, const SymbolOptions& options,
+                                            std::shared_ptr<void> owner) {
+  const std::shared_ptr<DwarfFile> dwarf =
+      image.is_running_kernel() ? nullptr : image.binary().open_dwarf();
+  if (!dwarf) return nullptr;
+  return std::make_unique<DwarfProgram>(image, dwarf, options, std::move(owner));
+}
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "libprof/data_types/containers.hpp"
+#include "libprof/data_types/dwarf_location.hpp"
+#include "libprof/data_types/program.hpp"
+
+namespace libprof::inline v1 {
+
+class DwarfProgram final : public Program {
+ public:
+  DwarfProgram(const CodeImage& image, const std::shared_ptr<DwarfFile>& dwarf,
+               const SymbolOptions& options, std::shared_ptr<void> owner);
+
+  std::optional<FunctionFacts> function_at(uint64_t address) override;
+  Callee callee_at(uint64_t address) override;
+  Value global_at(uint64_t address) override;
+  Value thread_local_at(uint64_t offset) override;
+  Value foreign_variable(std::string_view name) override;
+  std::vector<Binding> foreign_parameters(std::string_view name,
+                                          std::span<const Register> arguments,
+                                          uint64_t entry) override;
+  const Shape* vtable_entry(const Shape& type, int64_t offset) override;
+  Value as_derived(const Value& base) override;
+  std::optional<ObjectPlace> place_in_derived(const Value& base, uint64_t size) override;
+  const Shape* task() override;
+
+ private:
+  friend class FunctionReader;
+
+  struct Static {
+    Dwarf_Die die;
+    uint64_t inner_offset;
+    uint64_t size;
+  };
+  using Statics = std::map<uint64_t, Static>;
+
+  /// Of a variable, or of a function's result.
+  const Shape* type_of(Dwarf_Die die) { return shapes_.of(types_->type_of(die)); }
+  Callee callee_of(Dwarf_Die function);
+  /// Notes it if it has one place for the whole run, and returns whether that is an address.
+  bool add_static(Dwarf_Die variable);
+  void add_statics_in(Dwarf_Die scope, unsigned depth);
+  void add_declarations_in(Dwarf_Die scope, unsigned depth);
+  Value find_static(const Statics& statics, uint64_t address);
+  Value find_unplaced(const std::optional<CodeImage::Variable>& symbol, uint64_t address);
+  /// Returns whether it had not been done before.
+  bool read_all_units();
+  void add_heirs_in(Dwarf_Die scope, unsigned depth);
+  /// Pointers to `base` in each class that derives directly from it.
+  const std::vector<Value>& heirs_of(const Shape& base);
+
+  const CodeImage& image_;
+  std::shared_ptr<DwarfTypes> types_;
+  SourceIndex index_;
+  Shapes shapes_;
+  Containers containers_;
+
+  std::unordered_set<const void*> searched_scopes_;
+  bool has_all_units_ = false;
+  Statics globals_;
+  Statics thread_locals_;
+  /// The variables whose place DWARF does not give, by their mangled names.
+  std::unordered_multimap<std::string_view, Dwarf_Die> unplaced_;
+  std::optional<std::unordered_map<std::string_view, Dwarf_Die>> declared_functions_;
+  FlatMap<std::pair<uint64_t, uint64_t>, const Shape*> vtable_entries_;
+  /// The units that `heir_entries_` covers: none, or all.
+  std::unordered_set<const void*> heir_units_;
+  /// Classes, by the unqualified names of their bases.
+  std::unordered_multimap<std::string_view, Dwarf_Die> heir_entries_;
+  std::unordered_map<const Shape*, std::vector<Value>> heirs_;
+};
+
+}  // namespace libprof::inline v1

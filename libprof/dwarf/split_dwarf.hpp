@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+
+#include "libprof/dwarf/dwarf_attributes.hpp"
+#include "libprof/dwarf/dwarf_file.hpp"
+
+namespace libprof::inline v1 {
+
+/// Finds the units that -gsplit-dwarf left in .dwo files, or that dwp gathered into one. libdw's
+/// own search would open whatever path the binary gives, map it, and not know of packages.
+class SplitDwarf {
+ public:
+  /// `binary_path` is where the binary ran.
+  SplitDwarf(const DwarfFile& skeletons, std::string symfs, std::string binary_path)
+      : skeletons_(skeletons), symfs_(std::move(symfs)), binary_path_(std::move(binary_path)) {}
+
+  /// The unit that `skeleton` stands for, which lasts as long as this object. Its ranges lack the
+  /// skeleton's base address, and its file numbers are the skeleton's.
+  std::optional<Dwarf_Die> unit_of(Dwarf_Die skeleton, uint64_t id);
+
+ private:
+  using Sections = std::vector<DwarfFile::NamedBytes>;
+
+  std::optional<Dwarf_Die> open_unit(Sections sections, Dwarf_Die skeleton, uint64_t id);
+  const ElfFile* package();
+
+  const DwarfFile& skeletons_;
+  std::string symfs_;
+  std::string binary_path_;
+  std::optional<std::unique_ptr<ElfFile>> package_;
+  std::vector<std::unique_ptr<DwarfFile>> units_;
+};
+
+}  // namespace libprof::inline v1

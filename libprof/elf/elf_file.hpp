@@ -1,0 +1,150 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "libprof/base/descriptor.hpp"
+#include "libprof/base/once.hpp"
+#include "libprof/elf/build_id.hpp"
+
+struct Elf;
+
+namespace libprof::inline v1 {
+
+inline int64_t nanoseconds_of(const timespec& time) {
+  return std::clamp<int64_t>(time.tv_sec, -9'000'000'000, 9'000'000'000) * 1'000'000'000 +
+         time.tv_nsec;
+}
+
+/// A PT_LOAD program header.
+struct ElfSegment {
+  uint64_t offset = 0;
+  uint64_t address = 0;
+  uint64_t file_size = 0;
+  uint64_t memory_size = 0;
+  bool executable = false;
+};
+
+struct ElfSection {
+  /// ".zdebug_x" is listed as ".debug_x".
+  std::string name;
+  uint32_t type = 0;
+  uint32_t link = 0;
+  uint64_t flags = 0;
+  uint64_t address = 0;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  uint64_t entry_size = 0;
+  bool gnu_compressed = false;
+};
+
+/// A section's contents, decompressed, and the address of their first byte.
+struct SectionBytes {
+  Bytes bytes;
+  uint64_t address = 0;
+};
+
+/// Zeroed memory for bulk contents, whose pages cost nothing until they are written. Throws if
+/// there is not that much.
+MemoryMap allocate_pages(uint64_t size);
+
+/// libelf's handle for an image in memory or, if that is empty, for a descriptor. Null on failure.
+using ElfHandle = std::unique_ptr<Elf, int (*)(Elf*)>;
+ElfHandle begin_elf(std::span<std::byte> image, int fd = -1);
+
+/// A little-endian ELF file of either word size, for any machine. It is read and never mapped, so
+/// one that shrinks cannot raise SIGBUS. Any number of threads may use it at once.
+class ElfFile {
+ public:
+  /// Reads the headers. These throw if they are not an ELF file's. `path` is for messages, and for
+  /// finding the files beside this one.
+  ElfFile(Descriptor file, std::string path);
+  ElfFile(std::string image, std::string path);
+  static std::unique_ptr<ElfFile> open(const std::string& path);
+  /// Null if it cannot be opened or is no ELF file.
+  static std::unique_ptr<ElfFile> try_open(const std::string& path);
+  /// This process's vdso, or null.
+  static std::unique_ptr<ElfFile> own_vdso();
+
+  const std::string& path() const { return path_; }
+  /// EM_*
+  uint16_t machine() const { return machine_; }
+  /// ET_*
+  uint16_t type() const { return type_; }
+  bool is_64_bit() const { return is_64_bit_; }
+  uint64_t entry() const { return entry_; }
+  Bytes build_id() const { return build_id_; }
+  const std::vector<ElfSegment>& segments() const { return segments_; }
+  const std::vector<ElfSection>& sections() const { return sections_; }
+
+  /// Between offsets in the file and the addresses that its symbols and tables use.
+  std::optional<uint64_t> address_of(uint64_t offset) const;
+  std::optional<uint64_t> offset_of(uint64_t address) const;
+
+  /// Null if there is none with contents.
+  const ElfSection* find_section(std::string_view name) const;
+  /// A section, read once and kept for this object's life. Empty if it is absent or damaged. In a
+  /// file without section headers, ".eh_frame_hdr" and ".eh_frame" come from the program headers,
+  /// and the latter runs to the end of its segment.
+  SectionBytes section(std::string_view name) const;
+  Bytes contents(const ElfSection& section) const;
+
+  // These keep nothing, and throw if the file is damaged or has changed since it was opened.
+
+  uint64_t decompressed_size(const ElfSection& section) const;
+  /// `out` has the decompressed size.
+  void read_section(const ElfSection& section, std::span<std::byte> out) const;
+  void read(uint64_t offset, std::span<std::byte> out) const;
+  void check_unchanged() const;
+
+  uint64_t size() const { return size_; }
+  /// The most that anything in it may be decompressed to.
+  uint64_t most_unpacked_size() const;
+  /// -1 for an image in memory.
+  int fd() const { return file_.get(); }
+  /// As it was when the file was opened.
+  const struct stat& status() const { return status_; }
+
+  /// The first failure that `section` or `contents` met, or empty.
+  std::string damage() const;
+  void note_damage(const std::string& message) const;
+
+ private:
+  struct Loaded {
+    Once once;
+    MemoryMap bytes;
+  };
+
+  struct Packing;
+
+  void read_headers();
+  void read_segments(Elf* elf);
+  void read_sections(Elf* elf);
+  void find_build_id(uint64_t offset, uint64_t size, uint64_t alignment);
+  void add_unwind_sections(const ElfSegment& eh_frame_hdr);
+  Packing packing_of(const ElfSection& section) const;
+
+  Descriptor file_;
+  std::string image_;
+  std::string path_;
+  struct stat status_{};
+  uint64_t size_ = 0;
+  uint16_t machine_ = 0;
+  uint16_t type_ = 0;
+  bool is_64_bit_ = true;
+  uint64_t entry_ = 0;
+  BuildIdBytes build_id_;
+  std::vector<ElfSegment> segments_;
+  std::vector<ElfSection> sections_;
+  mutable std::vector<Loaded> loaded_;  // by section
+  mutable std::mutex damage_mutex_;
+  mutable std::string damage_;
+};
+
+}  // namespace libprof::inline v1

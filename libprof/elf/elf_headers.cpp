@@ -1,0 +1,148 @@
+// Opening an ElfFile. Reading its contents is in elf_file.cpp.
+
+#include <gelf.h>
+#include <sys/auxv.h>
+
+#include <algorithm>
+
+#include "libprof/base/fail.hpp"
+#include "libprof/base/text.hpp"
+#include "libprof/elf/elf_file.hpp"
+#include "libprof/elf/stored_file.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+constexpr size_t max_headers = size_t{1} << 20;
+constexpr size_t max_section_name = 256;
+constexpr uint64_t max_notes_size = 4096;
+
+ElfSegment segment_of(const GElf_Phdr& header) {
+  return {header.p_offset, header.p_vaddr, header.p_filesz, header.p_memsz,
+          (header.p_flags & PF_X) != 0};
+}
+
+}  // namespace
+
+ElfHandle begin_elf(std::span<std::byte> image, int fd) {
+  [[maybe_unused]] static const unsigned version = elf_version(EV_CURRENT);
+  return {image.empty() ? elf_begin(fd, ELF_C_READ, nullptr)
+                        : elf_memory(reinterpret_cast<char*>(image.data()), image.size()),
+          elf_end};
+}
+
+ElfFile::ElfFile(Descriptor file, std::string path)
+    : file_(std::move(file)), path_(std::move(path)) {
+  if (fstat(file_.get(), &status_) != 0) fail_errno(errno, "cannot read {}", printable(path_));
+  size_ = static_cast<uint64_t>(status_.st_size);
+  read_headers();
+}
+
+ElfFile::ElfFile(std::string image, std::string path)
+    : image_(std::move(image)), path_(std::move(path)), size_(image_.size()) {
+  read_headers();
+}
+
+std::unique_ptr<ElfFile> ElfFile::open(const std::string& path) {
+  Descriptor file = open_stored_file(path);
+  if (const int error = errno; !file) fail_errno(error, "cannot open {}", printable(path));
+  return std::make_unique<ElfFile>(std::move(file), path);
+}
+
+std::unique_ptr<ElfFile> ElfFile::try_open(const std::string& path) {
+  try {
+    Descriptor file = open_stored_file(path);
+    return file ? std::make_unique<ElfFile>(std::move(file), path) : nullptr;
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
+std::unique_ptr<ElfFile> ElfFile::own_vdso() {
+  const auto* header = reinterpret_cast<const Elf64_Ehdr*>(getauxval(AT_SYSINFO_EHDR));
+  if (!header || header->e_shnum == 0) return nullptr;
+  // The kernel maps the whole file, which ends with its section headers.
+  const size_t size = header->e_shoff + size_t{header->e_shnum} * header->e_shentsize;
+  return std::make_unique<ElfFile>(std::string{reinterpret_cast<const char*>(header), size},
+                                   "[vdso]");
+}
+
+void ElfFile::read_headers() {
+  const ElfHandle elf = begin_elf(std::as_writable_bytes(std::span{image_}), file_.get());
+  GElf_Ehdr header{};
+  if (!elf || !gelf_getehdr(elf.get(), &header))
+    fail(std::errc::bad_message, "{} is not an ELF file", printable(path_));
+  if (header.e_ident[EI_DATA] != ELFDATA2LSB)
+    fail(std::errc::not_supported, "{} is big-endian, which libprof does not read",
+         printable(path_));
+  machine_ = header.e_machine;
+  type_ = header.e_type;
+  is_64_bit_ = header.e_ident[EI_CLASS] == ELFCLASS64;
+  entry_ = header.e_entry;
+  read_sections(elf.get());
+  if (sections_.empty() && header.e_shoff != 0)
+    damage_ = str_format("{} is cut short or damaged: its section headers cannot be read",
+                         printable(path_));
+  read_segments(elf.get());
+  loaded_ = std::vector<Loaded>(sections_.size());
+}
+
+void ElfFile::read_sections(Elf* elf) {
+  size_t names = 0;
+  size_t count = 0;
+  if (elf_getshdrstrndx(elf, &names) != 0 || elf_getshdrnum(elf, &count) != 0) return;
+  for (size_t index = 0; index < std::min(count, max_headers); ++index) {
+    GElf_Shdr header{};
+    if (!gelf_getshdr(elf_getscn(elf, index), &header)) return;
+    const char* name = elf_strptr(elf, names, header.sh_name);
+    ElfSection& section = sections_.emplace_back(
+        ElfSection{name ? std::string{name, strnlen(name, max_section_name)} : "", header.sh_type,
+                   header.sh_link, header.sh_flags, header.sh_addr, header.sh_offset,
+                   header.sh_size, header.sh_entsize});
+    section.gnu_compressed = section.name.starts_with(".zdebug");
+    if (section.gnu_compressed) section.name.erase(1, 1);
+    if (section.type == SHT_NOTE) find_build_id(section.offset, section.size, header.sh_addralign);
+  }
+}
+
+void ElfFile::read_segments(Elf* elf) {
+  size_t count = 0;
+  if (elf_getphdrnum(elf, &count) != 0) return;
+  std::optional<ElfSegment> eh_frame_hdr;
+  for (size_t index = 0; index < std::min(count, max_headers); ++index) {
+    GElf_Phdr header{};
+    if (!gelf_getphdr(elf, static_cast<int>(index), &header)) break;
+    if (header.p_type == PT_LOAD) segments_.push_back(segment_of(header));
+    if (header.p_type == PT_GNU_EH_FRAME) eh_frame_hdr = segment_of(header);
+    if (header.p_type == PT_NOTE) find_build_id(header.p_offset, header.p_filesz, header.p_align);
+  }
+  if (sections_.empty() && eh_frame_hdr) add_unwind_sections(*eh_frame_hdr);
+}
+
+void ElfFile::find_build_id(uint64_t offset, uint64_t size, uint64_t alignment) {
+  if (!build_id_.empty() || offset >= size_) return;
+  std::vector<std::byte> notes(std::min({size, size_ - offset, max_notes_size}));
+  read(offset, notes);
+  build_id_ = build_id_in_notes(notes, alignment == 8 ? 8 : 4);
+}
+
+void ElfFile::add_unwind_sections(const ElfSegment& eh_frame_hdr) {
+  struct {
+    uint8_t version, pointer_encoding, count_encoding, table_encoding;
+    int32_t pointer;
+  } header{};
+  if (eh_frame_hdr.offset >= size_ || size_ - eh_frame_hdr.offset < sizeof header) return;
+  read(eh_frame_hdr.offset, std::as_writable_bytes(std::span{&header, 1}));
+  constexpr uint8_t relative_int32 = 0x1b;  // what every linker writes
+  if (header.pointer_encoding != relative_int32) return;
+  const auto add = [&](const char* name, uint64_t address, uint64_t offset, uint64_t size) {
+    sections_.push_back({name, SHT_PROGBITS, 0, SHF_ALLOC, address, offset, size});
+  };
+  add(".eh_frame_hdr", eh_frame_hdr.address, eh_frame_hdr.offset, eh_frame_hdr.file_size);
+  const uint64_t address = eh_frame_hdr.address + 4 + static_cast<uint64_t>(header.pointer);
+  for (const ElfSegment& segment : segments_)
+    if (const uint64_t within = address - segment.address; within < segment.file_size)
+      add(".eh_frame", address, segment.offset + within, segment.file_size - within);
+}
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,6 @@
+sources += files(
+  'default_events.cpp',
+  'diagnosis.cpp',
+  'lenient_parse.cpp',
+  'opener.cpp',
+)

@@ -1,0 +1,213 @@
+#include "libprof/perf_data/record_queue.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "libprof/base/format.hpp"
+#include "libprof/record/layout.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+using Kind = RecordingWarning::Kind;
+
+// Past these, records are given before they are due.
+constexpr size_t most_held_bytes = 512 << 20;
+constexpr size_t most_runs = 2 << 20;
+constexpr uint64_t most_payload_bytes = 1 << 30;
+
+}  // namespace
+
+RecordQueue::RecordQueue(std::vector<RecordingPart> parts, RecordingDescription& description,
+                         bool by_time)
+    : description_(description), parts_(std::move(parts)), by_time_(by_time) {
+  start_part();
+  while (tail_ && !description.settled() && !full()) scan();
+  settle();
+}
+
+void RecordQueue::start_part() {
+  const RecordingPart& part = parts_[next_part_++];
+  tail_ = pool_.create(*part.records, part.offset, RecordBlockPool::usual_capacity);
+  expanded_.reset();
+  scanned_ = 0;
+}
+
+void RecordQueue::settle() {
+  if (description_.settled()) return;
+  description_.settle();
+  if (!by_time_) return;
+  size_t shared = 0;
+  for (const RecordedEvent& event : description_.events) {
+    const size_t at = RecordLayout{event.attr}.offset_of(PERF_SAMPLE_TIME, true, max_record_size);
+    if (at == 0 || (shared != 0 && at != shared)) return;
+    shared = at;
+  }
+  if (shared != 0) sample_time_end_ = shared + 8;
+}
+
+uint64_t RecordQueue::decoded_time_of(Bytes records, uint64_t time_before) const {
+  const Record record = description_.decoder.decode(records);
+  if (record.type() >= RecordType::header_attr) return 0;
+  // A record without a time stays behind the one that it follows.
+  const uint64_t time = record.time().value_or(time_before);
+  return time == UINT64_MAX ? 0 : time;
+}
+
+bool RecordQueue::full() const {
+  return pool_.held_bytes() > most_held_bytes || runs_.size() > most_runs;
+}
+
+bool RecordQueue::prepare() {
+  for (;;) {
+    if (spent_) pool_.release(std::exchange(spent_, nullptr));
+    while (tail_ && (runs_.empty() || (runs_[0].time > due_ && !full()))) scan();
+    if (runs_.empty()) return false;
+
+    RecordBlock& block = *runs_[0].block;
+    if (block.bytes || pool_.restore(block)) return true;
+    description_.warn(Kind::truncated, "shrank while it was read; some records are missing");
+    spent_ = &block;
+    std::pop_heap(runs_.begin(), runs_.end(), std::greater{});
+    runs_.pop_back();
+  }
+}
+
+void RecordQueue::scan() {
+  try {
+    scan_block();
+  } catch (const StreamDamage& damage) {
+    stop(Kind::damaged, "is damaged", damage.cause);
+  }
+}
+
+/// Goes on to the end of a round or of the bytes at hand, or else fetches more.
+void RecordQueue::scan_block() {
+  const size_t first = scanned_;
+  uint64_t size = 0;
+  for (;;) {
+    scan_samples();
+    const Bytes rest{tail_->bytes.get() + scanned_, tail_->size - scanned_};
+    size = sizeof(perf_event_header);
+    if (rest.size() < size) break;
+    const auto header = load_unaligned<perf_event_header>(rest.data());
+    if (header.size < size) throw StreamDamage{str_format("a record claims {} bytes", header.size)};
+    size = header.size;
+    if (rest.size() < size) break;
+
+    if (!expanded_ && is_compressed(static_cast<RecordType>(header.type))) return start_expanding();
+    const uint64_t payload = payload_size(rest.first(size));
+    if (payload > most_payload_bytes)
+      throw StreamDamage{str_format("a record claims {} bytes of data, past the limit of {}",
+                                    payload, most_payload_bytes)};
+    size += payload;
+    if (rest.size() < size) break;
+    if (!scan_other(rest.first(size))) return;
+  }
+  end_run();
+  if (scanned_ == first) read_more(size);
+}
+
+/// The common case, in registers: samples that go on with the open run.
+void RecordQueue::scan_samples() {
+  if (!open_run_.block) return;
+  const std::byte* const bytes = tail_->bytes.get();
+  const size_t end = tail_->size;
+  const size_t time_end = sample_time_end_;
+  size_t at = scanned_;
+  uint64_t last = last_time_;
+  while (end - at >= time_end) {
+    const auto header = load_unaligned<perf_event_header>(bytes + at);
+    const auto time = load_unaligned<uint64_t>(bytes + at + time_end - 8);
+    if (header.type != PERF_RECORD_SAMPLE || header.size < time_end || header.size > end - at ||
+        time < last)
+      break;
+    last = time;
+    at += header.size;
+  }
+  scanned_ = at;
+  last_time_ = last;
+  latest_time_ = std::max(latest_time_, last);
+}
+
+/// Returns whether the round goes on.
+bool RecordQueue::scan_other(Bytes whole) {
+  const auto header = load_unaligned<perf_event_header>(whole.data());
+  const auto type = static_cast<RecordType>(header.type);
+  if (type >= RecordType::header_attr)
+    description_.add_record(whole.first(header.size), whole.subspan(header.size));
+  if (type == RecordType::sample ||
+      (type == RecordType::finished_round && !description_.events.empty()))
+    settle();
+
+  add_to_run(time_of(whole.first(header.size), last_time_));
+  scanned_ += type == RecordType::aux_trace ? whole.size() : header.size;
+  if (type == RecordType::aux_trace || type == RecordType::header_tracing_data) end_run();
+  if (type == RecordType::header_tracing_data) scanned_ += whole.size() - header.size;
+
+  if (type != RecordType::finished_round) return true;
+  end_run();
+  // One thread's rounds say nothing of another's records.
+  if (parts_.size() == 1) due_ = std::exchange(latest_of_last_round_, latest_time_);
+  return false;
+}
+
+void RecordQueue::add_to_run(uint64_t time) {
+  if (time < last_time_) end_run();
+  if (!open_run_.block) open_run_ = {time, run_count_++, tail_, static_cast<uint32_t>(scanned_), 0};
+  last_time_ = time;
+  latest_time_ = std::max(latest_time_, time);
+}
+
+void RecordQueue::end_run() {
+  if (!open_run_.block) return;
+  open_run_.end = static_cast<uint32_t>(scanned_);
+  tail_->users++;
+  runs_.push_back(std::exchange(open_run_, {}));
+  std::push_heap(runs_.begin(), runs_.end(), std::greater{});
+}
+
+void RecordQueue::read_more(uint64_t record_size) {
+  const size_t partial = tail_->size - scanned_;
+  if (tail_->size == tail_->capacity) {
+    // A claimed size is only trusted as far as twice the bytes that did come.
+    const size_t capacity = std::max<uint64_t>(RecordBlockPool::usual_capacity,
+                                               std::min<uint64_t>(record_size, 2 * partial));
+    RecordBlock* next = pool_.create(*tail_->source, tail_->offset + scanned_, capacity);
+    std::memcpy(next->bytes.get(), tail_->bytes.get() + scanned_, partial);
+    next->size = partial;
+    tail_->size = std::exchange(scanned_, 0);
+    pool_.set_aside(*tail_, !expanded_ && tail_->source->can_read_again());
+    pool_.release(std::exchange(tail_, next));
+  }
+  ByteSource& source = expanded_ ? *expanded_ : *tail_->source;
+  const size_t got = source.read({tail_->bytes.get() + tail_->size, tail_->capacity - tail_->size});
+  tail_->size += got;
+  if (got == 0) stop(Kind::truncated, "is truncated", partial ? "it ends inside a record" : "");
+}
+
+void RecordQueue::start_expanding() {
+  end_run();
+  expanded_ = expanding_source({tail_->bytes.get() + scanned_, tail_->size - scanned_},
+                               *tail_->source, description_.name);
+  tail_->size = scanned_;
+}
+
+void RecordQueue::stop(Kind kind, std::string_view what, std::string_view cause) {
+  end_run();
+  // Of course an unfinished file ends anywhere.
+  const bool expected = std::any_of(description_.warnings.begin(), description_.warnings.end(),
+                                    [](const auto& seen) { return seen.kind == Kind::unfinished; });
+  if (!cause.empty() && !(expected && kind == Kind::truncated))
+    description_.warn(kind, str_format("{} at byte {}{}: {}; the records before that were read",
+                                       what, tail_->offset + scanned_,
+                                       expanded_ ? " of its expanded form" : "", cause));
+  pool_.release(std::exchange(tail_, nullptr));
+  if (next_part_ < parts_.size())
+    start_part();
+  else
+    due_ = UINT64_MAX;
+}
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <ctime>
+
+#include <libprof/recording.hpp>
+
+#include "libprof/perf_data/record_queue.hpp"
+
+namespace libprof::inline v1 {
+
+/// What a replay needs of a recording beyond its public members.
+class RecordingAccess {
+ public:
+  /// `recording` may be null. It must outlive this, but may move.
+  explicit RecordingAccess(const Recording* recording);
+
+  /// See RecordingDescription::written.
+  timespec written() const { return written_; }
+
+  /// For prefetching: bytes that start with the record that will probably come next. None after a
+  /// copy of a record, as another thread may be reading on.
+  Bytes after(const Record& record) const {
+    return &record == current_ ? queue_->upcoming() : Bytes{};
+  }
+
+ private:
+  const Record* current_ = nullptr;
+  const RecordQueue* queue_ = nullptr;
+  timespec written_{};
+};
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <libprof/profile.hpp>
+#include <libprof/replay.hpp>
+
+namespace libprof::inline v1 {
+
+class Accumulator;
+
+/// The inside of a ProfileBuilder, for one who knows more about its samples than the records say.
+class BuilderAccess {
+ public:
+  explicit BuilderAccess(ProfileBuilder& builder) : state_(*builder.state_) {}
+
+  /// From now on the samples of the builder's records go to `step`, and count only if they come
+  /// back through `add`.
+  void divert(std::function<void(const ResolvedSample&)> step);
+  /// The label must last as long as the builder.
+  void add(const ResolvedSample& sample, std::string_view label);
+  /// These come before the replay's in the next snapshots.
+  void set_warnings(std::vector<std::string> warnings);
+  /// Leaves this share of the sums and of the count of lost samples.
+  void decay(double share);
+
+  Replay& replay();
+  Accumulator& sums();
+
+ private:
+  ProfileBuilder::State& state_;
+};
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,17 @@
+sources += files(
+  'accumulator.cpp',
+  'call_tree.cpp',
+  'detail_keys.cpp',
+  'details.cpp',
+  'difference.cpp',
+  'filter.cpp',
+  'keys.cpp',
+  'landing.cpp',
+  'merge.cpp',
+  'payload_keys.cpp',
+  'profile.cpp',
+  'run.cpp',
+  'table.cpp',
+  'thinning.cpp',
+  'waits.cpp',
+)

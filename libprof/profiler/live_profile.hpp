@@ -1,0 +1,66 @@
+#pragma once
+
+#include <exception>
+
+#include <libprof/profiler.hpp>
+
+#include "libprof/profile/accumulator.hpp"
+#include "libprof/profile/builder_access.hpp"
+#include "libprof/profile/waits.hpp"
+#include "libprof/profiler/labels.hpp"
+#include "libprof/target/places.hpp"
+
+namespace libprof::inline v1 {
+
+/// A Profiler's slow half: it unwinds, names and sums what the other half takes from the rings.
+/// For one thread at a time.
+class LiveProfile {
+ public:
+  struct Batch {
+    ByteBuffer records;
+    std::vector<LabelChange> labels;
+    /// No later batch has a sample from before this time.
+    uint64_t settled = 0;
+    /// Done after the records. It must not throw.
+    std::function<void()> then;
+
+    void clear() {
+      records.clear();
+      labels.clear();
+      then = nullptr;
+    }
+  };
+
+  /// For wall-clock time, the sampler's second event, if it has one, is the context switches.
+  LiveProfile(const Sampler& sampler, const Target& target, const ProfilerOptions& options);
+
+  /// What goes wrong here is thrown by the next `snapshot`.
+  void add(const Batch& batch) noexcept;
+  /// Tells when sampling was turned on or off.
+  void set_enabled(bool enabled, uint64_t time) noexcept;
+  /// Of everything up to `time`. Afterwards only `share_to_keep` of it is left.
+  Profile snapshot(uint64_t time, std::vector<std::string> warnings, double share_to_keep);
+
+ private:
+  void attempt(const std::function<void()>& work) noexcept;
+  void add(const Record& record);
+  void sum(const ResolvedSample& sample);
+  void stay_within_limit();
+
+  const Decoder decoder_;
+  const size_t memory_limit_;
+  bool follows_threads_ = false;
+  bool follows_children_ = false;
+  OffCpuBinary off_cpu_;
+  ProfileBuilder builder_;
+  BuilderAccess inside_{builder_};
+  LabelHistory labels_;
+  std::vector<Place> first_threads_;
+  bool wall_clock_;
+  std::optional<WaitTracker> waits_;
+  size_t shrink_at_ = memory_limit_;
+  Accumulator::Fate worst_fate_ = Accumulator::Fate::whole;
+  std::exception_ptr failure_;
+};
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,65 @@
+#include "libprof/profiler/profiler_events.hpp"
+
+#include <ctime>
+
+#include "libprof/base/fail.hpp"
+#include "libprof/base/text.hpp"
+#include "libprof/sampling/sampling_plan.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+constexpr uint32_t largest_stack_dump = 65528;
+
+SamplerOptions profiler_sampling(const ProfilerOptions& options) {
+  SamplerOptions sampling = options.sampling;
+  if (sampling.overwrite || sampling.clock.value_or(CLOCK_MONOTONIC) != CLOCK_MONOTONIC)
+    fail(std::errc::invalid_argument,
+         "a profiler neither overwrites its rings nor changes its clock; use a Recorder");
+  sampling.clock = CLOCK_MONOTONIC;
+  if (!sampling.frequency && !sampling.period) sampling.frequency = profilers_default_rate;
+  CallGraph& graph = sampling.call_graph;
+  if (!options.stacks)
+    graph = {};
+  else if (graph.mode == CallGraph::Mode::none)
+    graph.mode = CallGraph::Mode::unwind;
+  if (graph.mode == CallGraph::Mode::unwind && !graph.stack_size)
+    graph.stack_size = largest_stack_dump;
+  sampling.context_switches = options.wall_clock;
+  return sampling;
+}
+
+}  // namespace
+
+Sampler open_profiler_events(const Target& target, const ProfilerOptions& options,
+                             std::vector<std::string>& notes) {
+  const SamplerOptions sampling = profiler_sampling(options);
+  if (!options.wall_clock) return {options.events, target, sampling};
+
+  if (!trim(options.events).empty())
+    fail(std::errc::invalid_argument,
+         "wall-clock time (--wall) is an event of its own; leave out '{}'",
+         printable(options.events));
+  if (target.system_wide() || !target.cpu_list().empty())
+    fail(std::errc::invalid_argument,
+         "wall-clock time (--wall) follows threads wherever they are, not CPUs or cgroups; name a "
+         "command or a process");
+  if (options.stacks && !sampling.user_only) {
+    try {
+      return {"cpu-clock,context-switches/period=1/", target, sampling};
+    } catch (const Error& error) {
+      if (error.code() != std::errc::permission_denied &&
+          error.code() != std::errc::operation_not_permitted)
+        throw;
+    }
+  }
+  if (options.stacks)
+    notes.emplace_back(
+        sampling.user_only
+            ? "waits have no stacks, since threads are switched in the kernel; sample it too"
+            : "waits have no stacks, since this user may not sample the kernel's context switches; "
+              "run as root, or 'sudo sysctl kernel.perf_event_paranoid=1'");
+  return {"cpu-clock", target, sampling};
+}
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <set>
+#include <thread>
+
+#include <libprof/build_id_cache.hpp>
+#include <libprof/header_features.hpp>
+
+#include "libprof/base/flat_map.hpp"
+#include "libprof/sampling/task_ledger.hpp"
+#include "libprof/symbols/binary_store.hpp"
+
+namespace libprof::inline v1 {
+
+/// Finds the binaries that samples hit, learns their build ids and copies them into the cache.
+/// Files are read on a thread of its own, and at once, while their processes are likely to live.
+/// For one thread at a time.
+class HitBinaries {
+ public:
+  /// An empty `cache_folder` means no copies.
+  explicit HitBinaries(std::string cache_folder) : cache_(std::move(cache_folder)) {}
+  HitBinaries(const HitBinaries&) = delete;
+  HitBinaries& operator=(const HitBinaries&) = delete;
+  ~HitBinaries() { wait(); }
+
+  /// `tasks` has seen the records before this one.
+  void note(const Record& record, const TaskLedger& tasks);
+  /// Until every binary that was hit has been dealt with.
+  void wait();
+
+  /// Those that are known so far, without the first `skipped`.
+  std::vector<BuildIdEntry> build_ids(size_t skipped) const;
+  /// Of the binaries that could not be copied.
+  void add_warnings(std::vector<std::string>& lines) const;
+
+ private:
+  struct Job {
+    /// Without one, the process will generate no more code.
+    std::optional<OwnedRecord> mapping;
+    /// A thread that had it mapped lately, which the record's own may no longer be.
+    int32_t pid;
+    int32_t tid;
+  };
+
+  void note_runtime(const Record& record);
+  void note_sample(const Sample& sample, const TaskLedger& tasks);
+  void hit(const OwnedRecord& mapping, int32_t pid, int32_t tid);
+  void add_build_id(const MmapRecord& mapping, Bytes id);
+  void submit(Job job);
+  void work();
+  void keep(const Job& job);
+  void follow_runtime(const Job& job);
+
+  const BuildIdCache cache_;
+  /// By pid and page, since the mappings last changed.
+  FlatMap<std::pair<uint64_t, uint64_t>, bool> seen_pages_;
+  std::set<std::string> seen_binaries_;
+  std::optional<Job> kernel_;
+  uint64_t kernel_samples_ = 0;
+  /// The live processes that generate code, and for the worker alone, their files.
+  std::set<int32_t> runtimes_;
+  std::map<int32_t, BinaryStore> runtime_files_;
+
+  std::thread worker_;
+  mutable std::mutex mutex_;  // for all below
+  std::condition_variable changed_;
+  std::deque<Job> jobs_;
+  bool closing_ = false;
+  std::vector<BuildIdEntry> build_ids_;
+  std::string warning_;
+  std::set<std::string> gone_;
+};
+
+}  // namespace libprof::inline v1

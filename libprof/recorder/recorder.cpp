@@ -1,0 +1,220 @@
+#include <unistd.h>
+
+#include <atomic>
+#include <exception>
+
+#include <libprof/recorder.hpp>
+
+#include "libprof/base/caller.hpp"
+#include "libprof/base/end_flag.hpp"
+#include "libprof/base/fail.hpp"
+#include "libprof/base/text.hpp"
+#include "libprof/base/thread.hpp"
+#include "libprof/recorder/live_unwinder.hpp"
+#include "libprof/recorder/recorder_output.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+/// A record may wait for two rounds, and must be in the file within a quarter of a second.
+constexpr int round_milliseconds = 80;
+
+}  // namespace
+
+class Recorder::State {
+ public:
+  State(const EventList& events, const Target& target, const RecorderOptions& options) {
+    RecorderOutput::check(options);
+    // The thread comes first, so that it does not inherit events that are opened on this process.
+    std::unique_lock lock{mutex_};
+    thread_ = start_thread("libprof-writer", [this] { run(); });
+    try {
+      sampler_.emplace(events, target, options.sampling);
+      if (LiveUnwinder::is_wanted_by(*sampler_)) unwinder_.emplace(*sampler_, options.sampling);
+      output_.emplace(this->events(), options);
+    } catch (...) {
+      ended_ = true;
+      lock.unlock();
+      thread_.join();
+      throw;
+    }
+  }
+
+  bool inherited() const { return getpid() != owner_; }
+  const std::vector<RecordedEvent>& events() const {
+    return unwinder_ ? unwinder_->events() : sampler_->events();
+  }
+  int fd() const { return ended_flag_.fd(); }
+  bool ended() const { return ended_; }
+
+  void control(const std::function<void(Sampler&)>& action) {
+    const auto lock = locked();
+    if (!ended_) action(*sampler_);
+  }
+
+  void snapshot(bool switch_file) {
+    const auto lock = locked();
+    if (switch_file) output_->check_switchable();
+    attempt([&] {
+      write_round(true);
+      if (switch_file) output_->switch_file();
+    });
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+  RecorderSummary summary() const {
+    const auto lock = locked();
+    return final_summary_ ? *final_summary_ : summarise(nullptr);
+  }
+
+  RecorderSummary finish(const CommandResult* command) {
+    const auto lock = locked();
+    if (!final_summary_ && !failure_) {
+      end();
+      try {
+        write_round(true);
+        output_->finish();
+        final_summary_ = summarise(command);
+      } catch (const std::exception&) {
+        failure_ = std::current_exception();
+      }
+    }
+    if (failure_) std::rethrow_exception(failure_);
+    return *final_summary_;
+  }
+
+  void close() noexcept {
+    try {
+      finish(nullptr);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the file can still be read
+    }
+    thread_.join();
+  }
+
+ private:
+  std::unique_lock<std::mutex> locked() const {
+    if (inherited()) refuse_after_fork("a recorder");
+    return std::unique_lock{mutex_};
+  }
+
+  void run() {
+    std::unique_lock lock{mutex_};
+    while (!ended_) {
+      ended_flag_.wait(*sampler_, lock, round_milliseconds);
+      attempt([this] {
+        const bool switch_file = output_->switch_is_due();
+        write_round(switch_file);
+        if (switch_file) output_->switch_file();
+      });
+    }
+  }
+
+  /// Every record goes from the sampler to the output here.
+  void write_round(bool everything) {
+    const auto write = [this](const Record& record) { output_->write(record); };
+    const auto take = [&](const Record& record) {
+      if (unwinder_)
+        unwinder_->push(record);
+      else
+        write(record);
+    };
+    if (everything)
+      sampler_->flush(take);
+    else
+      sampler_->drain(take);
+    if (unwinder_) unwinder_->collect(everything, write);
+    output_->end_round();
+  }
+
+  void attempt(const std::function<void()>& writing) {
+    if (ended_) return;
+    try {
+      writing();
+    } catch (const Error& error) {
+      failure_ = std::make_exception_ptr(Error{
+          error.code(), str_format("{}\nThe recording ends there, and what it holds can be read.",
+                                   error.what())});
+    } catch (const std::exception&) {
+      failure_ = std::current_exception();
+    }
+    if (failure_ || output_->full()) end();
+  }
+
+  void end() noexcept {
+    try {
+      sampler_->stop();
+    } catch (const Error&) {
+      if (!failure_) failure_ = std::current_exception();
+    }
+    ended_ = true;
+    ended_flag_.raise();
+  }
+
+  RecorderSummary summarise(const CommandResult* command) const {
+    RecorderSummary summary{command ? sampler_->summary(*command) : sampler_->summary()};
+    if (unwinder_) unwinder_->add_warnings(summary.sampling.warnings);
+    output_->report(summary);
+    return summary;
+  }
+
+  const pid_t owner_ = getpid();
+  const EndFlag ended_flag_{"recorder"};
+  std::atomic<bool> ended_ = false;
+  std::thread thread_;
+  mutable std::mutex mutex_;  // for all below
+  std::optional<Sampler> sampler_;
+  std::optional<LiveUnwinder> unwinder_;
+  std::optional<RecorderOutput> output_;
+  std::exception_ptr failure_;
+  std::optional<RecorderSummary> final_summary_;
+};
+
+Recorder::Recorder(std::string_view events, const Target& target, const RecorderOptions& options)
+    : Recorder(trim(events).empty()
+                   ? EventList{}
+                   : parse_events(events, {.resolvers = options.sampling.resolvers}),
+               target, options) {}
+
+Recorder::Recorder(const EventList& events, const Target& target, const RecorderOptions& options)
+    : state_(std::make_unique<State>(events, target, options)) {}
+
+Recorder::Recorder(Recorder&& other) noexcept = default;
+
+Recorder& Recorder::operator=(Recorder&& other) noexcept {
+  Recorder taken{std::move(other)};
+  state_.swap(taken.state_);
+  return *this;
+}
+
+Recorder::~Recorder() {
+  // A forked child has none of the threads, and a copy of whatever lock they held.
+  if (state_ && state_->inherited())
+    state_.release();  // NOLINT(bugprone-unused-return-value)
+  else if (state_)
+    state_->close();
+}
+
+const std::vector<RecordedEvent>& Recorder::events() const noexcept { return state_->events(); }
+int Recorder::fd() const noexcept { return state_->fd(); }
+bool Recorder::ended() const noexcept { return state_->ended(); }
+
+void Recorder::start() {
+  state_->control([](Sampler& sampler) { sampler.start(); });
+}
+void Recorder::stop() {
+  state_->control([](Sampler& sampler) { sampler.stop(); });
+}
+void Recorder::start(std::string_view event) {
+  state_->control([event](Sampler& sampler) { sampler.start(event); });
+}
+void Recorder::stop(std::string_view event) {
+  state_->control([event](Sampler& sampler) { sampler.stop(event); });
+}
+
+void Recorder::flush() { state_->snapshot(false); }
+void Recorder::switch_output() { state_->snapshot(true); }
+RecorderSummary Recorder::summary() const { return state_->summary(); }
+RecorderSummary Recorder::finish() { return state_->finish(nullptr); }
+RecorderSummary Recorder::finish(const CommandResult& command) { return state_->finish(&command); }
+
+}  // namespace libprof::inline v1

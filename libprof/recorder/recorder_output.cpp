@@ -1,0 +1,165 @@
+#include "libprof/recorder/recorder_output.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <ctime>
+
+#include "libprof/base/fail.hpp"
+#include "libprof/base/text.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+uint64_t nanoseconds_of(int (*read)(clockid_t, timespec*), clockid_t clock) {
+  timespec time{};
+  read(clock, &time);
+  return time.tv_sec * uint64_t{1'000'000'000} + time.tv_nsec;
+}
+
+void check_renamable(const std::string& output) {
+  struct stat status{};
+  if (output == "-" || (stat(output.c_str(), &status) == 0 && !S_ISREG(status.st_mode)))
+    fail(std::errc::invalid_argument,
+         "cannot switch or rename the output '{}', which is not a regular file; write to one",
+         printable(output));
+}
+
+std::string with_timestamp(const std::string& path, int64_t hundredths) {
+  const time_t seconds = hundredths / 100;
+  tm local{};
+  localtime_r(&seconds, &local);
+  return str_format("{}.{}{:02}{:02}{:02}{:02}{:02}{:02}", path, local.tm_year + 1900,
+                    local.tm_mon + 1, local.tm_mday, local.tm_hour, local.tm_min, local.tm_sec,
+                    hundredths % 100);
+}
+
+}  // namespace
+
+void RecorderOutput::check(const RecorderOptions& options) {
+  if (options.output.empty()) fail(std::errc::invalid_argument, "the output has no name; give one");
+  if (options.output == "-" && isatty(STDOUT_FILENO))
+    fail(std::errc::invalid_argument,
+         "a recording is not for a terminal; redirect standard output, or name a file");
+  if (options.switch_size || options.switch_interval || options.timestamp_filename)
+    check_renamable(options.output);
+  if (options.max_files == 0U)
+    fail(std::errc::invalid_argument, "keeping 0 files would keep nothing; keep at least 1");
+}
+
+void RecorderOutput::check_switchable() const { check_renamable(options_.output); }
+
+RecorderOutput::RecorderOutput(std::vector<RecordedEvent> events, RecorderOptions options)
+    : events_(std::move(events)),
+      options_(std::move(options)),
+      features_(HeaderFeatures::of_this_machine()) {
+  if (!options_.command_line.empty()) features_.command_line = options_.command_line;
+  if (const auto clock = options_.sampling.clock) {
+    features_.clock_resolution = nanoseconds_of(clock_getres, *clock);
+    features_.clock_reference = {.clock = *clock,
+                                 .time_of_day = nanoseconds_of(clock_gettime, CLOCK_REALTIME),
+                                 .time = nanoseconds_of(clock_gettime, *clock)};
+  }
+  if (options_.build_ids)
+    binaries_.emplace(options_.cache_folder.value_or(BuildIdCache::default_folder()));
+  open_file();
+}
+
+void RecorderOutput::open_file() {
+  const RecordingWriterOptions options{.compression_level = options_.compression_level};
+  if (options_.output == "-")
+    writer_.emplace(STDOUT_FILENO, "standard output", events_, features_, options);
+  else
+    writer_.emplace(options_.output, events_, features_, options);
+  ByteBuffer running;
+  tasks_.describe(running, events_[0].attr, time_);
+  writer_->write(running);
+  path_ = options_.output;
+  opened_at_ = std::chrono::steady_clock::now();
+  size_when_opened_ = writer_->size();
+  listed_build_ids_ = 0;
+  sample_times_.reset();
+}
+
+void RecorderOutput::write(const Record& record) {
+  if (full_ && record.type() != RecordType::lost_samples) return;
+  if (record.type() == RecordType::sample) {
+    // Only a sample brings a switch, and the description of what runs does not count toward it: or
+    // else a small limit would make files without end.
+    if (options_.switch_size && sample_times_ &&
+        writer_->size() - size_when_opened_ >= *options_.switch_size)
+      switch_file();
+    samples_++;
+    const uint64_t time = record.time().value_or(0);
+    sample_times_ = {sample_times_ ? sample_times_->first : time, time};
+  } else {
+    tasks_.note(record);
+  }
+  if (binaries_) binaries_->note(record, tasks_);
+  time_ = record.time().value_or(time_);
+  writer_->write(record);
+  if (options_.max_size && total_size() >= *options_.max_size) full_ = true;
+}
+
+void RecorderOutput::add_build_ids() {
+  if (!binaries_) return;
+  for (BuildIdEntry& entry : binaries_->build_ids(listed_build_ids_)) {
+    writer_->add_build_id(std::move(entry));
+    listed_build_ids_++;
+  }
+}
+
+void RecorderOutput::end_round() {
+  add_build_ids();
+  writer_->end_round();
+}
+
+void RecorderOutput::close_file() {
+  add_build_ids();
+  writer_->features().sample_times = sample_times_;
+  writer_->finish();
+  finished_bytes_ += writer_->size();
+  writer_.reset();
+}
+
+void RecorderOutput::rename_with_timestamp() {
+  const auto now = static_cast<int64_t>(nanoseconds_of(clock_gettime, CLOCK_REALTIME) / 10'000'000);
+  last_timestamp_ = std::max(last_timestamp_, now - 1);
+  std::string path;
+  do path = with_timestamp(options_.output, ++last_timestamp_);
+  while (access(path.c_str(), F_OK) == 0);
+  if (std::rename(options_.output.c_str(), path.c_str()) != 0)
+    fail_errno(errno, "cannot rename {} to {}", printable(options_.output), printable(path));
+  path_ = path;
+  if (!options_.max_files) return;
+  finished_paths_.push_back(path);
+  for (; finished_paths_.size() > *options_.max_files; finished_paths_.pop_front())
+    unlink(finished_paths_.front().c_str());
+}
+
+void RecorderOutput::switch_file() {
+  close_file();
+  rename_with_timestamp();
+  if (options_.on_file) options_.on_file(path_);
+  open_file();
+}
+
+void RecorderOutput::finish() {
+  if (binaries_) binaries_->wait();
+  close_file();
+  if (last_timestamp_ || options_.timestamp_filename || options_.switch_size ||
+      options_.switch_interval)
+    rename_with_timestamp();
+  if (options_.on_file) options_.on_file(path_);
+}
+
+void RecorderOutput::report(RecorderSummary& summary) const {
+  summary.sampling.samples = samples_;
+  summary.bytes = total_size();
+  summary.path = path_;
+  summary.reached_max_size = full_;
+  if (binaries_) binaries_->add_warnings(summary.sampling.warnings);
+}
+
+}  // namespace libprof::inline v1

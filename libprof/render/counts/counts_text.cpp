@@ -1,0 +1,255 @@
+#include <algorithm>
+#include <cmath>
+#include <ostream>
+
+#include "libprof/base/format.hpp"
+#include "libprof/base/text.hpp"
+#include "libprof/counting/count_layout.hpp"
+#include "libprof/render/counts/number_text.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+using Format = CountsStyle::Format;
+
+/// One event of one part. A further metric of the same event is a line without a count.
+struct Line {
+  const CountsPart* part;
+  const Count* count;
+  const CountMetric* metric;
+  bool repeated;
+};
+
+bool counts_cpus(const CountsPart* part) {
+  return part && part->kind >= Breakdown::core && part->kind <= Breakdown::socket;
+}
+
+/// perf puts a cgroup after the event's name, and every other part before the value.
+bool leads(const CountsPart* part) { return part && part->kind != Breakdown::cgroup; }
+
+std::string missing_text(const Count& count) {
+  return count.status() == CountStatus::not_supported ? "<not supported>" : "<not counted>";
+}
+
+std::string value_text(const Count& count, bool whole, bool group_digits) {
+  if (!count.has_value()) return missing_text(count);
+  if (whole) return fixed_text(count.value(), 0, group_digits);
+  return count_text(count.value(), !count.unit().empty() && count.unit() != "ns", group_digits);
+}
+
+/// A mean of counts is printed as a count, as scripts expect.
+bool is_whole(const Line& line) {
+  return line.repeated && line.count->unit().empty() && line.count->value_or(0) >= 1;
+}
+
+std::string metric_unit(const CountMetric& metric) {
+  if (metric.unit.empty() || metric.unit == metric.name) return metric.name;
+  return metric.unit + "  " + metric.name;
+}
+
+std::string metric_text(double value, bool group_digits) {
+  return fixed_text(value, std::abs(value) < 10 ? 3 : std::abs(value) < 1000 ? 2 : 0, group_digits);
+}
+
+std::string seconds_text(std::chrono::nanoseconds time) {
+  return str_format("{}.{:09}", time.count() / 1'000'000'000, time.count() % 1'000'000'000);
+}
+
+void append_table_line(std::string& out, const Line& line, const CountsStyle& style) {
+  const size_t start = out.size();
+  if (style.time) str_append(out, "{:>16} ", seconds_text(*style.time));
+  if (leads(line.part))
+    str_append(out, "{:<{}} ", printable(line.part->label),
+               line.part->kind == Breakdown::thread ? 24 : 10);
+  if (counts_cpus(line.part)) str_append(out, "{:>3} ", line.part->cpus);
+  const Count* count = line.count;
+  std::string name = count ? printable(count->label()) : "";
+  if (count && line.part && !leads(line.part))
+    name = str_format("{:<24} {}", name, printable(line.part->label));
+  str_append(out, "{:>18} {:<4} {:<32}",
+             count ? value_text(*count, is_whole(line), style.group_digits) : "",
+             count ? printable(count->unit()) : "", name);
+  std::string metric;
+  if (line.metric)
+    metric = str_format(
+        " # {:>9} {}",
+        line.metric->value ? metric_text(*line.metric->value, style.group_digits) : "n/a",
+        printable(metric_unit(*line.metric)));
+  str_append(out, "{:<48}", metric);
+  if (count && count->relative_error() > 0)
+    str_append(out, "  ( +- {:5.2f}% )", 100 * count->relative_error());
+  if (count && count->running_share() < 1)
+    str_append(out, "  ({:.2f}%)", 100 * count->running_share());
+  out.resize(std::max(out.find_last_not_of(' ') + 1, start));
+  out += '\n';
+}
+
+void append_csv_line(std::string& out, const Line& line, const CountsStyle& style) {
+  // perf quotes nothing, and its readers expect that of event names. Other names are a program's.
+  const auto untrusted = [&](const std::string& name) {
+    std::string text;
+    const std::string plain = printable(name);
+    for (const char c : plain)
+      if (c == '"' || style.separator.find(c) != std::string::npos)
+        str_append(text, "\\x{:02x}", static_cast<unsigned char>(c));
+      else
+        text += c;
+    return text;
+  };
+  std::vector<std::string> fields;
+  if (style.time) fields.push_back(seconds_text(*style.time));
+  if (leads(line.part)) fields.push_back(untrusted(line.part->label));
+  if (counts_cpus(line.part)) fields.push_back(std::to_string(line.part->cpus));
+  const auto add = [&](auto&& text_of) {
+    fields.push_back(line.count ? text_of(*line.count) : "");
+  };
+  add([&](const Count& count) { return value_text(count, is_whole(line), false); });
+  add([](const Count& count) { return printable(count.unit()); });
+  add([](const Count& count) { return printable(count.label()); });
+  if (line.part && !leads(line.part)) fields.push_back(untrusted(line.part->label));
+  if (line.repeated)
+    add([](const Count& count) { return str_format("{:.2f}%", 100 * count.relative_error()); });
+  add([](const Count& count) { return std::to_string(count.time_running().count()); });
+  add([](const Count& count) { return fixed_text(100 * count.running_share(), 2); });
+  fields.push_back(line.metric && line.metric->value ? metric_text(*line.metric->value, false)
+                                                     : "");
+  fields.push_back(line.metric ? printable(metric_unit(*line.metric)) : "");
+  out += join(fields, style.separator) + '\n';
+}
+
+void append_json_line(std::string& out, const Line& line, const CountsStyle& style) {
+  std::vector<std::string> fields;
+  const auto number = [&](std::string_view key, const auto& value) {
+    fields.push_back(str_format("\"{}\" : {}", key, value));
+  };
+  const auto text = [&](std::string_view key, std::string_view value) {
+    number(key, "");
+    append_json_string(fields.back(), value);
+  };
+  if (style.time) number("interval", seconds_text(*style.time));
+  if (const CountsPart* part = line.part) {
+    constexpr const char* keys[] = {"cpu", "core", "die", "socket", "thread", "cgroup"};
+    text(keys[static_cast<int>(part->kind)],
+         std::string_view{part->label}.substr(part->kind == Breakdown::cpu ? 3 : 0));
+    if (counts_cpus(part)) number("counters", part->cpus);
+  }
+  if (const Count* count = line.count) {
+    text("counter-value",
+         count->has_value() ? fixed_text(count->value(), 6, false) : missing_text(*count));
+    text("unit", count->unit());
+    text("event", count->label());
+    if (line.repeated) number("variance", fixed_text(100 * count->relative_error(), 2, false));
+    number("event-runtime", count->time_running().count());
+    number("pcnt-running", fixed_text(100 * count->running_share(), 2));
+    if (!count->has_value()) text("reason", count->reason());
+  }
+  if (line.metric) {
+    text("metric-value", line.metric->value ? fixed_text(*line.metric->value, 6, false) : "none");
+    text("metric-unit", metric_unit(*line.metric));
+  }
+  out += "{" + join(fields, ", ") + "}\n";
+}
+
+class Writer {
+ public:
+  explicit Writer(const CountsStyle& style) : style_(style) {
+    if (!is_report()) return;
+    str_append(out_, "\n Performance counter stats for {}", printable(style.title));
+  }
+
+  void add(const Counts& counts, const CountsPart* part) {
+    if (is_report() && !first_)
+      out_ += counts.runs() > 1 ? str_format(" ({} runs):\n\n", counts.runs()) : ":\n\n";
+    if (!first_) first_ = &counts;
+    const std::vector<CountMetric> metrics = counts.metrics();
+    // perf lists CPUs and threads under each event, and events under each of the other parts.
+    const bool by_event = part && (part->kind == Breakdown::cpu || part->kind == Breakdown::thread);
+    lines_.resize(std::max(lines_.size(), counts.size()));
+    for (size_t row = 0; row < counts.size(); row++) {
+      if (CountLayout::cells(counts)[row].state == cell_elsewhere) continue;
+      if (first_ != &counts && CountLayout::of(counts)->rows[row].tool) continue;
+      std::string& out = lines_[by_event ? row : 0];
+      const Count count = counts[row];
+      Line line{part, &count, nullptr, counts.runs() > 1};
+      for (const CountMetric& metric : metrics) {
+        if (metric.beside != row) continue;
+        line.metric = &metric;
+        append(out, line);
+        line.count = nullptr;
+      }
+      if (line.count) append(out, line);
+      if (std::string reason = count.reason();
+          !reason.empty() && std::count(reasons_.begin(), reasons_.end(), reason) == 0)
+        reasons_.push_back(std::move(reason));
+    }
+  }
+
+  std::string finish() {
+    out_ += join(lines_, "");
+    if (is_report()) append_times();
+    if (style_.format == Format::table && !style_.time && style_.reasons)
+      for (const std::string& reason : reasons_) str_append(out_, " {}\n", reason);
+    return std::move(out_);
+  }
+
+ private:
+  bool is_report() const {
+    return style_.format == Format::table && !style_.time && !style_.title.empty();
+  }
+
+  void append(std::string& out, const Line& line) const {
+    (style_.format == Format::table ? append_table_line
+     : style_.format == Format::csv ? append_csv_line
+                                    : append_json_line)(out, line, style_);
+  }
+
+  const CountCell* time_cell(ToolEvent tool) const {
+    const CountLayout* layout = first_ ? CountLayout::of(*first_) : nullptr;
+    const auto row = layout ? layout->row_of(tool) : std::nullopt;
+    const CountCell* cell = row ? &CountLayout::cells(*first_)[*row] : nullptr;
+    return cell && has_value(*cell) ? cell : nullptr;
+  }
+
+  void append_times() {
+    out_ += first_ ? "\n" : ":\n\n";
+    if (const CountCell* wall = time_cell(ToolEvent::duration_time)) {
+      const double seconds = wall->value / 1e9;
+      if (first_->runs() > 1)
+        str_append(out_, "{:18.9f} +- {:.9f} seconds time elapsed  ( +- {:5.2f}% )\n\n", seconds,
+                   seconds * wall->error, 100 * wall->error);
+      else
+        str_append(out_, "{:18.9f} seconds time elapsed\n\n", seconds);
+    }
+    const CountCell* user = time_cell(ToolEvent::user_time);
+    const CountCell* system = time_cell(ToolEvent::system_time);
+    if (user && system)
+      str_append(out_, "{:18.9f} seconds user\n{:18.9f} seconds sys\n\n", user->value / 1e9,
+                 system->value / 1e9);
+  }
+
+  const CountsStyle& style_;
+  const Counts* first_ = nullptr;
+  std::string out_;
+  std::vector<std::string> lines_;
+  std::vector<std::string> reasons_;
+};
+
+}  // namespace
+
+std::string to_string(const Counts& counts, const CountsStyle& style) {
+  Writer writer{style};
+  writer.add(counts, nullptr);
+  return writer.finish();
+}
+
+std::string to_string(std::span<const CountsPart> parts, const CountsStyle& style) {
+  Writer writer{style};
+  for (const CountsPart& part : parts) writer.add(part.counts, &part);
+  return writer.finish();
+}
+
+std::ostream& operator<<(std::ostream& stream, const Counts& counts) {
+  return stream << to_string(counts);
+}
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,154 @@
+#include "libprof/render/profile/annotation_text.hpp"
+
+#include <map>
+#include <ostream>
+
+#include "libprof/base/fail.hpp"
+#include "libprof/base/text.hpp"
+#include "libprof/elf/build_id.hpp"
+#include "libprof/elf/stored_file.hpp"
+#include "libprof/profile/filter.hpp"
+#include "libprof/render/profile/call_graph_text.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+class SourceFiles {
+ public:
+  explicit SourceFiles(const AnnotationStyle& style) : style_(style) {}
+
+  /// Empty if it cannot be read.
+  std::string_view line(const std::string& path, uint32_t number) {
+    constexpr size_t most_size = size_t{64} << 20;
+    const auto [entry, is_new] = files_.try_emplace(path);
+    File& file = entry->second;
+    if (is_new) {
+      file.text = read_stored_file(moved(path), most_size).value_or("");
+      for (std::string_view rest = file.text; !rest.empty();) {
+        file.lines.push_back(rest.substr(0, rest.find('\n')));
+        rest.remove_prefix(std::min(file.lines.back().size() + 1, rest.size()));
+      }
+    }
+    return number - 1 < file.lines.size() ? trim(file.lines[number - 1]) : "";
+  }
+
+ private:
+  struct File {
+    std::string text;
+    std::vector<std::string_view> lines;
+  };
+
+  std::string moved(std::string_view path) const {
+    for (size_t count = 0; count < style_.source_strip && path.find('/', 1) != path.npos; count++)
+      path.remove_prefix(path.find('/', 1));
+    return style_.source_prefix + std::string{path};
+  }
+
+  const AnnotationStyle& style_;
+  std::map<std::string, File> files_;
+};
+
+void append_function_heading(TextBuffer& text, const AnnotatedFunction& function,
+                             std::span<const Annotation::Event> events,
+                             const AnnotationStyle& style) {
+  std::vector<std::string> names;
+  for (const Annotation::Event& event : events) names.push_back(printable(event.name));
+  const WeightColumns columns{events, style};
+  columns.append_heading(text);
+  const std::string title =
+      str_format(" |\tSource code & Disassembly of {} for {} ({} samples, percent: {} {})",
+                 printable(style.full_paths ? function.binary : short_binary_name(function.binary)),
+                 join(names, ", "), sample_count(function.weights),
+                 style.global ? "global" : "local", style.by_samples ? "hits" : "period");
+  (text << title << '\n').fill(columns.width() + title.size() + 5, '-') << '\n';
+}
+
+}  // namespace
+
+uint64_t sample_count(std::span<const Weight> weights) {
+  uint64_t count = 0;
+  for (const Weight& weight : weights) count += weight.samples;
+  return count;
+}
+
+WeightColumns::WeightColumns(std::span<const Annotation::Event> events,
+                             const AnnotationStyle& style)
+    : events_(events), style_(style), column_width_(8) {
+  for (const Annotation::Event& event : events) {
+    totals_.push_back(event.total);
+    const Weight& total = event.total;
+    if (style.value != AnnotationStyle::Value::percent)
+      column_width_ =
+          std::max(column_width_,
+                   std::to_string(style.value == AnnotationStyle::Value::period ? total.period
+                                                                                : total.samples)
+                           .size() +
+                       1);
+  }
+}
+
+void WeightColumns::append_legend(TextBuffer& out) const {
+  for (size_t index = 0; events_.size() > 1 && index < events_.size(); index++)
+    out << str_format(" event[{}] = {}\n", index, printable(events_[index].name));
+}
+
+void WeightColumns::append_heading(TextBuffer& out) const {
+  constexpr std::string_view headings[] = {"Percent", "Period", "Samples"};
+  out.right(headings[static_cast<size_t>(style_.value)], width());
+}
+
+void WeightColumns::append(TextBuffer& out, std::span<const Weight> part,
+                           std::span<const Weight> whole) const {
+  if (part.size() != events_.size() || whole.size() != events_.size())
+    fail(std::errc::invalid_argument,
+         "there are weights for {} events, not {}; pass the events of their own Annotation",
+         part.size(), events_.size());
+  for (size_t event = 0; event < part.size(); event++) {
+    const Weight& all = style_.global ? totals_[event] : whole[event];
+    const double percent = style_.by_samples ? percent_of(part[event].samples, all.samples)
+                                             : percent_of(part[event].period, all.period);
+    const uint64_t number =
+        style_.value == AnnotationStyle::Value::period ? part[event].period : part[event].samples;
+    append_share(out,
+                 style_.value == AnnotationStyle::Value::percent
+                     ? str_format("{:{}.2f}", percent, column_width_)
+                     : str_format("{:{}}", number, column_width_),
+                 percent, style_.color);
+  }
+}
+
+void write_disassembly(std::ostream& out, const AnnotatedFunction& function,
+                       std::span<const Annotation::Event> events, const AnnotationStyle& style) {
+  constexpr size_t instruction_width = 36;
+  const WeightColumns columns{events, style};
+  TextBuffer text;
+  const auto remark = [&](const std::string& line) {
+    text.fill(columns.width()) << " : " << line << '\n';
+  };
+  append_function_heading(text, function, events, style);
+  remark(str_format("<{}>:", printable(function.name)));
+  if (!function.problem.empty()) remark(function.problem);
+
+  SourceFiles sources{style};
+  const AnnotatedInstruction* last = nullptr;
+  for (const AnnotatedInstruction& each : function.instructions) {
+    if (style.source && each.line &&
+        (!last || each.line != last->line || each.file != last->file)) {
+      std::string line{sources.line(each.file, each.line)};
+      std::replace(line.begin(), line.end(), '\t', ' ');
+      remark(printable(str_format("{}:{}{}{}",
+                                  style.full_paths ? each.file : short_binary_name(each.file),
+                                  each.line, line.empty() ? "" : "   ", line)));
+      last = &each;
+    }
+    columns.append(text, each.weights, function.weights);
+    (text << " :   ").hex(each.address) << ":   ";
+    if (style.raw_bytes) text.left(to_hex(each.bytes), 22) << ' ';
+    text.left(printable(each.text), each.data.empty() ? 0 : instruction_width);
+    if (!each.data.empty()) text << "  # data-type: " << printable(each.data);
+    text << '\n';
+  }
+  out << text.view() << '\n';
+}
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,367 @@
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <ostream>
+
+#include <libprof/report.hpp>
+
+#include "libprof/base/fail.hpp"
+#include "libprof/base/share_work.hpp"
+#include "libprof/base/text.hpp"
+#include "libprof/profile/keys.hpp"
+#include "libprof/render/profile/call_graph_text.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+constexpr size_t report_write_size = 64 * 1024;
+/// Each section passes over the whole profile.
+constexpr size_t most_reported_events = 8192;
+constexpr size_t trees_at_once = 64;
+constexpr size_t percent_width = 8;
+constexpr size_t count_width = 12;
+constexpr size_t id_width = 7;
+
+enum class Number { children, self, samples, period };
+constexpr std::array<std::string_view, 4> number_names = {"overhead_children", "overhead", "sample",
+                                                          "period"};
+
+std::optional<Number> number_named(std::string_view name) {
+  for (size_t index = 0; index < number_names.size(); index++)
+    if (equal_ignoring_case(name, number_names[index])) return static_cast<Number>(index);
+  return std::nullopt;
+}
+
+uint64_t number_of(const ProfileTable::Row& row, Number number, size_t event) {
+  const Weight& weight = (number == Number::children ? row.total : row.self)[event];
+  return number == Number::samples ? weight.samples : weight.period;
+}
+
+using Events = std::vector<size_t>;
+
+/// The events of each section.
+std::vector<Events> sections_of(std::span<const ProfileEvent> events, std::optional<bool> group) {
+  std::vector<Events> sections;
+  for (size_t first = 0; first < events.size();) {
+    const size_t wanted = !group ? events[first].group_size : *group ? events.size() : 1;
+    Events section(std::clamp<size_t>(wanted, 1, events.size() - first));
+    std::iota(section.begin(), section.end(), first);
+    first += section.size();
+    // Unless it is in a real group, an event without samples only records what happens around them.
+    if (group)
+      std::erase_if(section, [&](size_t event) { return events[event].total.samples == 0; });
+    if (std::any_of(section.begin(), section.end(),
+                    [&](size_t event) { return events[event].total.samples; }))
+      sections.push_back(std::move(section));
+  }
+  return sections;
+}
+
+/// The one value that the filter leaves a key, which then needs no column.
+const std::string* sole_value(const SampleFilter& filter, const KeyDefinition& key) {
+  const std::vector<std::string>* values = key.name == "comm"  ? &filter.comms
+                                           : key.name == "dso" ? &filter.binaries
+                                           : key.name == "sym" ? &filter.symbols
+                                                               : nullptr;
+  return values && values->size() == 1 ? values->data() : nullptr;
+}
+
+std::string rounded_count(uint64_t count) {
+  size_t unit = 0;
+  for (; unit < 3 && count > 1000; unit++) count /= 1000;
+  return str_format("{}{}", count, " KMG"[unit]);
+}
+
+class Section {
+ public:
+  Section(const Profile& profile, const Events& events, const ReportOptions& options)
+      : profile_(profile),
+        events_(events),
+        options_(options),
+        has_stacks_(std::any_of(events.begin(), events.end(),
+                                [&](size_t event) { return profile.events()[event].has_stacks; })),
+        children_(options.children && has_stacks_),
+        table_(profile.table({options.keys, events, children_})) {
+    for (const size_t event : events)
+      totals_.push_back(options.relative ? Weight{} : profile.events()[event].total);
+    if (options.relative)
+      for (const ProfileTable::Row& row : table_.rows())
+        for (size_t column = 0; column < events.size(); column++)
+          totals_[column] += row.self[column];
+    choose_rows();
+    choose_columns();
+    arrange_columns();
+  }
+
+  size_t row_count() const { return rows_.size(); }
+
+  void write(std::ostream& out) {
+    if (options_.comments) append_comments();
+    CallGraphStyle style = options_.call_graph;
+    style.threshold = style.threshold.value_or(options_.percent_limit.value_or(0.5));
+    CallGraphPrinter graphs{text_, style, totals_[0].period, options_.color};
+    const bool draws = has_stacks_ && style.layout != CallGraphStyle::Layout::none;
+    const auto first_key = std::find_if(columns_.begin(), columns_.end(),
+                                        [](const Column& column) { return column.definition; });
+    const bool starts_with_symbol =
+        first_key != columns_.end() && first_key->definition->name == "sym";
+    std::vector<std::vector<CallNode>> trees;
+    for (size_t index = 0; index < rows_.size() && out; index++) {
+      const ProfileTable::Row& row = table_.rows()[rows_[index]];
+      append_row(row);
+      if (draws && index % trees_at_once == 0) trees = call_trees(index, tree_options(style));
+      if (draws)
+        graphs.print(trees[index % trees_at_once], row.total[0],
+                     starts_with_symbol ? row.keys[first_key->key].text : "");
+      if (text_.size() >= report_write_size) flush(out);
+    }
+    text_ << (options_.comments ? "\n\n" : "\n");
+    flush(out);
+  }
+
+ private:
+  /// A key or, without a definition, a number.
+  struct Column {
+    size_t key;
+    const KeyDefinition* definition;
+    std::string heading;
+    size_t width;
+    Number number = Number::self;
+  };
+
+  void flush(std::ostream& out) {
+    out << text_.view();
+    text_.clear();
+  }
+
+  /// Those of the next rows, on two threads. The light rows at the end are not worth one.
+  std::vector<std::vector<CallNode>> call_trees(size_t first,
+                                                const CallTreeOptions& options) const {
+    std::vector<std::vector<CallNode>> trees(std::min(trees_at_once, rows_.size() - first));
+    const bool heavy = table_.rows()[rows_[first]].total[0].samples >= 200;
+    share_work(
+        "libprof-trees", options_.background_threads && heavy, trees.size(),
+        [&](size_t index) { trees[index] = table_.call_tree(rows_[first + index], options); });
+    return trees;
+  }
+
+  CallTreeOptions tree_options(const CallGraphStyle& style) const {
+    CallTreeOptions tree{.top_down = style.top_down.value_or(children_)};
+    if (style.layout == CallGraphStyle::Layout::fractal)
+      tree.min_share_of_parent = *style.threshold / 100;
+    else
+      tree.min_share = *style.threshold / 100 *
+                       percent_of(totals_[0].period, profile_.events()[events_[0]].total.period) /
+                       100;
+    return tree;
+  }
+
+  void choose_rows() {
+    const auto rows = table_.rows();
+    const auto period_of = [&](size_t row) {
+      return (options_.order_by_self ? rows[row].self : rows[row].total)[0].period;
+    };
+    for (size_t row = 0; row < rows.size(); row++)
+      if (percent_of(period_of(row), totals_[0].period) >= options_.percent_limit.value_or(0))
+        rows_.push_back(row);
+    if (options_.order_by_self)
+      std::stable_sort(rows_.begin(), rows_.end(),
+                       [&](size_t a, size_t b) { return period_of(a) > period_of(b); });
+    rows_.resize(std::min(rows_.size(), options_.max_rows.value_or(SIZE_MAX)));
+  }
+
+  void choose_columns() {
+    const SampleFilter& filter = ProfileData::of(profile_).filter;
+    for (size_t key = 0; key < options_.keys.size(); key++) {
+      const KeyDefinition& definition = find_key(ProfileData::of(profile_), options_.keys[key]);
+      if (const std::string* value = sole_value(filter, definition);
+          value && options_.keys.size() > 1) {
+        elided_ += str_format("# {}: {}\n", definition.is_symbol() ? "symbol" : definition.name,
+                              printable(*value));
+        continue;
+      }
+      Column column{key, &definition, align_id(std::string{definition.heading}, definition), 0};
+      column.width = column.heading.size();
+      for (const size_t row : rows_)
+        column.width = std::max(column.width, cell(table_.rows()[row], column).size());
+      columns_.push_back(std::move(column));
+    }
+  }
+
+  Column column_of(Number number) const {
+    const char* headings[] = {"Children",
+                              children_ && options_.columns.empty() ? "Self" : "Overhead",
+                              "Samples", "Period"};
+    return {0, nullptr, headings[static_cast<size_t>(number)],
+            number < Number::samples ? percent_width : count_width, number};
+  }
+
+  /// Puts the numbers among the keys.
+  void arrange_columns() {
+    std::vector<Column> first;
+    if (options_.columns.empty()) {
+      if (children_) first.push_back(column_of(Number::children));
+      first.push_back(column_of(Number::self));
+      if (options_.show_samples) first.push_back(column_of(Number::samples));
+      if (options_.show_period) first.push_back(column_of(Number::period));
+    }
+    for (const std::string& name : options_.columns) {
+      if (const std::optional<Number> number = number_named(name)) {
+        first.push_back(column_of(*number));
+        continue;
+      }
+      const auto key = std::find(options_.keys.begin(), options_.keys.end(), name);
+      if (key == options_.keys.end())
+        fail(std::errc::invalid_argument,
+             "the column '{}' is no number; list it in ReportOptions::keys", printable(name));
+      std::erase_if(columns_, [&](const Column& column) {
+        if (options_.keys[column.key] == name) first.push_back(column);
+        return options_.keys[column.key] == name;
+      });
+    }
+    columns_.insert(columns_.begin(), first.begin(), first.end());
+    if (options_.columns.empty() || columns_.empty()) return;
+    std::stable_sort(rows_.begin(), rows_.end(), [&, &by = columns_[0]](size_t a, size_t b) {
+      const auto rows = table_.rows();
+      return by.definition ? rows[a].keys[by.key].text < rows[b].keys[by.key].text
+                           : number_of(rows[a], by.number, 0) > number_of(rows[b], by.number, 0);
+    });
+  }
+
+  /// "ID:COMM" lines up at its colon.
+  std::string align_id(std::string text, const KeyDefinition& definition) const {
+    if (!definition.heading.ends_with(":Command") || options_.separator) return text;
+    return text.insert(0, id_width - std::min(id_width, text.find(':')), ' ');
+  }
+
+  std::string cell(const ProfileTable::Row& row, const Column& column) const {
+    return align_id(key_cell(row.keys[column.key], *column.definition, options_.separator),
+                    *column.definition);
+  }
+
+  std::string title() const {
+    std::vector<std::string> names;
+    for (const size_t event : events_) names.push_back(printable(profile_.events()[event].name));
+    if (names.size() == 1) return "event '" + names[0] + "'";
+    const ProfileEvent& leader = profile_.events()[events_[0]];
+    if (leader.group_size != names.size()) return "events '" + join(names, ", ") + "'";
+    return str_format("events '{} {{ {} }}'",
+                      leader.group_name.empty() ? "anon group" : printable(leader.group_name),
+                      join(names, ", "));
+  }
+
+  void append_comments() {
+    Weight sum;
+    for (const Weight& total : totals_) sum += total;
+    if (!elided_.empty()) text_ << elided_ << "#\n";
+    const ProfileData& data = ProfileData::of(profile_);
+    text_ << str_format("# Samples: {} of {}\n# {}: {}\n", rounded_count(sum.samples), title(),
+                        data.kept & kept_weights ? "Total weight " : "Event count (approx.)",
+                        sum.period);
+    const bool shows_types =
+        std::any_of(options_.keys.begin(), options_.keys.end(),
+                    [&](const std::string& key) { return find_key(data, key).needs & kept_types; });
+    for (const size_t event : events_)
+      if (shows_types && event < data.skidding_events.size() && data.skidding_events[event])
+        text_ << "# " << skid_note(data.events[event].name) << '\n';
+    text_ << "#\n";
+
+    std::vector<std::pair<std::string, size_t>> headings;
+    const auto add_numbers = [&](std::string_view heading, size_t width) {
+      const size_t all = width * events_.size();
+      headings.emplace_back(str_format("{:>{}}", heading, options_.separator ? 0 : all), all);
+    };
+    for (const Column& column : columns_) {
+      if (column.definition)
+        headings.emplace_back(column.heading, column.width);
+      else
+        add_numbers(column.heading, column.width);
+    }
+
+    std::string rule;
+    for (const auto& [heading, width] : headings) {
+      const std::string before = rule.empty() ? "# " : options_.separator.value_or("  ");
+      (text_ << before).left(heading, options_.separator ? 0 : width);
+      rule += before + std::string(width, '.');
+    }
+    text_ << '\n';
+    if (!options_.separator) text_ << rule << "\n#\n";
+  }
+
+  /// One column of numbers, with a part for each event.
+  template <class Append>
+  void append_numbers(bool first, Append append) {
+    for (size_t column = 0; column < events_.size(); column++) {
+      if (!options_.separator)
+        text_.fill(column ? 0 : 2);
+      else if (column || !first)
+        text_ << *options_.separator;
+      append(column);
+    }
+  }
+
+  void append_percents(std::span<const Weight> weights, bool first) {
+    append_numbers(first, [&](size_t column) {
+      const double percent = percent_of(weights[column].period, totals_[column].period);
+      append_share(text_,
+                   str_format("{:{}.2f}%", percent, options_.separator ? 1 : percent_width - 1),
+                   percent, options_.color);
+    });
+  }
+
+  void append_row(const ProfileTable::Row& row) {
+    for (const Column& column : columns_) {
+      const bool first = &column == columns_.data();
+      if (column.definition) {
+        const bool pads = !options_.separator && &column != &columns_.back();
+        text_ << (!options_.separator ? "  " : first ? "" : *options_.separator);
+        text_.left(cell(row, column), pads ? column.width : 0);
+      } else if (column.number == Number::children || column.number == Number::self) {
+        append_percents(column.number == Number::self ? row.self : row.total, first);
+      } else {
+        append_numbers(first, [&](size_t event) {
+          text_.decimal(number_of(row, column.number, event), options_.separator ? 0 : count_width);
+        });
+      }
+    }
+    text_ << '\n';
+  }
+
+  const Profile& profile_;
+  Events events_;
+  const ReportOptions& options_;
+  bool has_stacks_;
+  bool children_;
+  ProfileTable table_;
+  std::vector<Weight> totals_;
+  std::vector<size_t> rows_;
+  std::vector<Column> columns_;
+  std::string elided_;
+  TextBuffer text_;
+};
+
+}  // namespace
+
+bool is_number_column(std::string_view name) { return number_named(name).has_value(); }
+
+size_t write_report(std::ostream& out, const Profile& profile, const ReportOptions& options) {
+  const auto sampled = std::count_if(profile.events().begin(), profile.events().end(),
+                                     [](const ProfileEvent& event) { return event.total.samples; });
+  if (static_cast<size_t>(sampled) > most_reported_events)
+    fail(std::errc::value_too_large,
+         "{} events have samples, and a report takes at most {}; record fewer, or use "
+         "libprof-script",
+         sampled, most_reported_events);
+  size_t rows = 0;
+  bool first = true;
+  for (const Events& events : sections_of(profile.events(), options.group)) {
+    Section section{profile, events, options};
+    if (std::exchange(first, false) && options.comments)
+      out << str_format("#\n# Total Lost Samples: {}\n#\n", profile.lost());
+    section.write(out);
+    rows += section.row_count();
+  }
+  return rows;
+}
+
+}  // namespace libprof::inline v1

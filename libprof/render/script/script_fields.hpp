@@ -1,0 +1,51 @@
+#pragma once
+
+// Which fields each event's samples are printed with.
+
+#include <libprof/header_features.hpp>
+#include <libprof/script.hpp>
+
+namespace libprof::inline v1 {
+
+using FieldSet = uint32_t;
+
+namespace field {
+enum : FieldSet {
+  comm = 1 << 0,
+  pid = 1 << 1,
+  tid = 1 << 2,
+  cpu = 1 << 3,
+  misc = 1 << 4,
+  time = 1 << 5,
+  period = 1 << 6,
+  event = 1 << 7,
+  trace = 1 << 8,
+  addr = 1 << 9,
+  data_src = 1 << 10,
+  weight = 1 << 11,
+  ins_lat = 1 << 12,
+  retire_lat = 1 << 13,
+  ip = 1 << 14,
+  sym = 1 << 15,
+  symoff = 1 << 16,
+  dso = 1 << 17,
+  dsoff = 1 << 18,
+  srcline = 1 << 19,
+  iregs = 1 << 20,
+  uregs = 1 << 21,
+  brstack = 1 << 22,
+  brstacksym = 1 << 23,
+  phys_addr = 1 << 24,
+  data_page_size = 1 << 25,
+  code_page_size = 1 << 26,
+  /// Not one of the user's: `ip` is printed as the whole stack.
+  stack = 1 << 27,
+};
+}  // namespace field
+
+/// The fields of each event; none for one that is not to be printed. Adds to `notes` what perf
+/// would warn of. Throws for a malformed list, or a field that was asked for and cannot be given.
+std::vector<FieldSet> choose_fields(std::span<const RecordedEvent> events,
+                                    const ScriptOptions& options, std::vector<std::string>& notes);
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,26 @@
+#pragma once
+
+// The kernel reports only what happens after an event is opened. These write the records that it
+// would have written for what was there before. Their time is 0.
+
+#include <string>
+
+#include "libprof/record/encode.hpp"
+
+namespace libprof::inline v1 {
+
+struct RunningOptions {
+  /// The stream's first event, which says whether data mappings and namespaces are wanted.
+  Attr attr;
+  bool mappings = true;
+};
+
+/// The kernel's text and its modules. Returns false if their addresses are hidden from this user.
+bool describe_kernel(ByteBuffer& out, const Attr& attr, const std::string& procfs = "/proc",
+                     const std::string& sysfs = "/sys");
+
+/// A process's threads and mappings; nothing if it has ended. Returns false if it has mappings that
+/// this user may not read.
+bool describe_process(ByteBuffer& out, int pid, const RunningOptions& options);
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,388 @@
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+#include <deque>
+#include <set>
+#include <utility>
+
+#include <libprof/sampler.hpp>
+
+#include "libprof/base/caller.hpp"
+#include "libprof/base/fail.hpp"
+#include "libprof/base/files.hpp"
+#include "libprof/base/text.hpp"
+#include "libprof/perf_data/deferred.hpp"
+#include "libprof/sampling/coverage.hpp"
+#include "libprof/sampling/merge_queue.hpp"
+#include "libprof/sampling/record_bytes.hpp"
+#include "libprof/sampling/running.hpp"
+#include "libprof/sampling/task_ledger.hpp"
+#include "libprof/target/command_progress.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+/// The longest that a record is taken to need from getting its time to being in its ring.
+constexpr std::chrono::milliseconds settling_time = 20ms;
+/// A flight recorder keeps this many bytes about past threads and mappings.
+constexpr size_t most_side_band = size_t{16} << 20;
+
+class RaisedFlag {
+ public:
+  explicit RaisedFlag(bool& flag) : flag_(flag) { flag_ = true; }
+  RaisedFlag(const RaisedFlag&) = delete;
+  RaisedFlag& operator=(const RaisedFlag&) = delete;
+  ~RaisedFlag() { flag_ = false; }
+
+ private:
+  bool& flag_;
+};
+
+void wait_for(int fd, int other_fd, std::chrono::milliseconds timeout) {
+  pollfd fds[] = {{.fd = fd, .events = POLLIN}, {.fd = other_fd, .events = POLLIN}};
+  ::poll(fds, 2, static_cast<int>(std::clamp<int64_t>(timeout.count(), 0, INT_MAX)));
+}
+
+}  // namespace
+
+struct Sampler::State {
+  State(const EventList& list, const Target& target, const SamplerOptions& options);
+
+  void check_owner() const;
+  void describe_running();
+  void set_enabled(std::optional<std::string_view> name, bool on);
+  void enqueue(Bytes records);
+  void take(Bytes bytes);
+  void collect();
+  void collect_and_settle();
+  void forget_old_side_band();
+  void queue_lost_samples();
+  void give(const Record& record, const Visitor& visit);
+  size_t give_until(uint64_t time, const Visitor& visit);
+  SamplingSummary summary(std::optional<double> kernel_share);
+
+  pid_t owner = getpid();
+  SamplingEvents opened;
+  RingSet rings;
+  CpuTimeMeter meter{opened};
+  std::vector<RecordedEvent> events = opened.describe();
+  Decoder decoder;
+  MergeQueue queue;
+  std::optional<DeferredCallChains> deferred;
+  /// Only for a flight recorder: what has left the queue.
+  TaskLedger ledger;
+
+  std::set<size_t> enabled_leaders;
+  bool ended = false;
+  /// Whether a `flush` has given all that the events wrote before they stopped.
+  bool flushed = false;
+  bool must_describe = false;
+  /// The records' clock cannot be read, so the newest time at each moment stands in for it.
+  struct Mark {
+    Clock::time_point at;
+    uint64_t newest;
+  };
+  std::deque<Mark> marks;
+  /// Every record up to this time has left its ring.
+  uint64_t settled = 0;
+  Clock::time_point metered_at = Clock::now();
+  uint64_t given_time = 0;
+  size_t given = 0;
+
+  SamplingSummary counts;
+  TakenRecords taken;
+  /// Whether a visitor is running, whose record lies in the queue.
+  bool visiting = false;
+  std::vector<uint64_t> reported_loss = std::vector<uint64_t>(events.size());
+};
+
+Sampler::State::State(const EventList& list, const Target& target, const SamplerOptions& options)
+    : opened(list, target, options), rings(opened, options.ring_size) {
+  for (const RecordedEvent& event : events) {
+    const size_t index = decoder.add_event(event.attr, event.ids);
+    if (event.tracepoint) decoder.set_tracepoint(index, *event.tracepoint);
+  }
+  for (const PlannedEvent& event : opened.plan().events)
+    if (event.request.attr.flag(Attr::Flag::defer_callchain)) deferred.emplace(decoder);
+  // Tracking starts before procfs is read, so that nothing falls between the two.
+  const bool at_exec = target.kind() == Target::Kind::command;
+  if (!at_exec) opened.enable_trackers();
+  describe_running();
+  if (options.enabled && !at_exec) {
+    set_enabled({}, true);
+  } else if (options.enabled) {
+    for (const PlannedEvent& event : opened.plan().events) enabled_leaders.insert(event.leader);
+    meter.start();
+  }
+}
+
+void Sampler::State::check_owner() const {
+  if (getpid() != owner) refuse_after_fork("a sampler");
+}
+
+void Sampler::State::describe_running() {
+  Opener& opener = opened.opener();
+  const Attr& attr = events[0].attr;
+  ByteBuffer records;
+  const auto sees_kernel = [](const RecordedEvent& event) { return !event.attr->exclude_kernel; };
+  if (std::any_of(events.begin(), events.end(), sees_kernel) && !describe_kernel(records, attr))
+    opener.note(
+        "the kernel hides its addresses from this user, so its functions will have no names; run "
+        "'sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1', or run with "
+        "CAP_SYSLOG");
+
+  std::set<int> pids;
+  for (const Place& thread : opener.places().threads()) pids.insert(thread.pid);
+  if (opener.target().system_wide())
+    for (const std::string& name : list_folder("/proc"))
+      if (const auto pid = parse_integer<int>(name)) pids.insert(*pid);
+  // A held command has only a copy of this process's mappings, which its `exec` drops.
+  const RunningOptions options{.attr = attr,
+                               .mappings = opener.target().kind() != Target::Kind::command};
+  size_t hidden = 0;
+  for (const int pid : pids) hidden += !describe_process(records, pid, options);
+  if (hidden)
+    opener.note(
+        str_format("the mappings of {} process{} may not be read, so those samples will have no "
+                   "names; run as root, with CAP_SYS_PTRACE",
+                   hidden, hidden == 1 ? "" : "es"));
+  enqueue(records);
+}
+
+void Sampler::State::set_enabled(std::optional<std::string_view> name, bool on) {
+  check_owner();
+  std::set<size_t> leaders;
+  for (size_t i = 0; i < events.size(); i++)
+    if (!name || events[i].name == name || opened.plan().events[i].event.name() == name)
+      leaders.insert(opened.plan().events[i].leader);
+  if (leaders.empty())
+    fail(std::errc::invalid_argument, "no event named '{}' is sampled; the first is '{}'",
+         printable(name.value_or("")), printable(events[0].name));
+  if (on && leaders.contains(0)) meter.start();
+  for (const size_t leader : leaders) {
+    opened.set_enabled(leader, on);
+    if (on)
+      enabled_leaders.insert(leader);
+    else
+      enabled_leaders.erase(leader);
+  }
+  if (!on && leaders.contains(0)) meter.stop();
+  flushed = false;
+}
+
+void Sampler::State::enqueue(Bytes records) {
+  for_each_record(decoder, records, [this](const Record& record) { queue.push(record); });
+}
+
+void Sampler::State::take(Bytes bytes) {
+  const Record record = decoder.decode(bytes);
+  if (record.type() == RecordType::lost) counts.lost_to_full_ring += record.lost()->count;
+  if (record.type() == RecordType::lost_samples) counts.dropped_by_kernel += *record.lost_samples();
+  counts.throttled += record.type() == RecordType::throttle;
+  taken.forks += record.type() == RecordType::fork;
+  if (record.type() == RecordType::sample)
+    taken.samples += opened.plan().events[record.event_index().value_or(0)].primary;
+  queue.push(record);
+}
+
+void Sampler::State::collect() {
+  rings.drain([this](Bytes bytes) { take(bytes); });
+}
+
+void Sampler::State::collect_and_settle() {
+  collect();
+  // This thread may be held up between two rings, so a time says something only of a later pass.
+  const uint64_t newest = queue.newest_time();
+  const Clock::time_point now = Clock::now();
+  collect();
+  settled = std::max(settled, newest - std::min<uint64_t>(newest, settling_time / 1ns));
+  for (; !marks.empty() && now - marks.front().at >= settling_time; marks.pop_front())
+    settled = std::max(settled, marks.front().newest);
+  if (newest > (marks.empty() ? settled : marks.back().newest)) marks.push_back({now, newest});
+  if (now - metered_at >= 100ms) {
+    meter.update();
+    metered_at = now;
+  }
+}
+
+void Sampler::State::forget_old_side_band() {
+  if (queue.byte_count() <= most_side_band) return;
+  queue.pop_until(queue.median_time(), [this](Bytes bytes) { ledger.note(decoder.decode(bytes)); });
+  must_describe = true;
+}
+
+void Sampler::State::queue_lost_samples() {
+  ByteBuffer records;
+  for (size_t i = 0; i < events.size(); i++) {
+    const uint64_t lost = opened.lost_samples(i);
+    if (lost <= reported_loss[i]) continue;
+    append_lost_samples(records, lost - std::exchange(reported_loss[i], lost), events[i].attr,
+                        {.time = queue.newest_time(), .id = events[i].ids[0]});
+  }
+  enqueue(records);
+}
+
+void Sampler::State::give(const Record& record, const Visitor& visit) {
+  if (record.type() == RecordType::deferred_call_chain) return;
+  if (record.type() == RecordType::sample) {
+    counts.samples++;
+
+  } else if (opened.plan().overwrite) {
+    ledger.note(record);
+  }
+  given_time = record.time().value_or(given_time);
+  given++;
+  visit(record);
+}
+
+size_t Sampler::State::give_until(uint64_t time, const Visitor& visit) {
+  const size_t before = given;
+  const RaisedFlag raised{visiting};
+  const auto give_completed = [&] {
+    while (const auto* item = deferred->take()) give(decoder.decode(item->bytes), visit);
+  };
+  queue.pop_until(time, [&](Bytes bytes) {
+    const Record record = decoder.decode(bytes);
+    if (deferred && deferred->keep(record, 0))
+      give_completed();
+    else
+      give(record, visit);
+  });
+  if (deferred && time == UINT64_MAX && deferred->finish()) give_completed();
+  return given - before;
+}
+
+SamplingSummary Sampler::State::summary(std::optional<double> kernel_share) {
+  check_owner();
+  std::optional<CpuTime> cpu = meter.read();
+  if (cpu && kernel_share) cpu->kernel_share = *kernel_share;
+  // The samples that are still in the rings are not missing.
+  taken.is_current = !visiting;
+  if (taken.is_current) collect();
+  SamplingSummary result = counts;
+  // The events' own totals include what the LOST records tell.
+  uint64_t total = opened.lost_side_band();
+  for (size_t i = 0; i < events.size(); i++) total += opened.lost_samples(i);
+  (rings.may_have_unreported_loss() ? result.lost_to_full_ring : result.dropped_by_kernel) +=
+      total - std::min(total, counts.lost_to_full_ring);
+  explain_coverage(result, opened, rings, taken, cpu);
+  return result;
+}
+
+Sampler::Sampler(std::string_view events, const Target& target, const SamplerOptions& options)
+    : Sampler(trim(events).empty() ? EventList{}
+                                   : parse_events(events, {.resolvers = options.resolvers}),
+              target, options) {}
+
+Sampler::Sampler(const Target& target, const SamplerOptions& options)
+    : Sampler(EventList{}, target, options) {}
+
+Sampler::Sampler(const EventList& events, const Target& target, const SamplerOptions& options) {
+  if (!events.empty()) {
+    state_ = std::make_unique<State>(events, target, options);
+    return;
+  }
+  try {
+    state_ = std::make_unique<State>(parse_events("cycles:P"), target, options);
+  } catch (const Error&) {
+    // Whatever is wrong apart from the PMU is wrong again, and is explained then.
+    state_ = std::make_unique<State>(parse_events("cpu-clock"), target, options);
+  }
+}
+
+Sampler::Sampler(Sampler&& other) noexcept = default;
+Sampler& Sampler::operator=(Sampler&& other) noexcept = default;
+Sampler::~Sampler() = default;
+
+const std::vector<RecordedEvent>& Sampler::events() const noexcept { return state_->events; }
+const Decoder& Sampler::decoder() const noexcept { return state_->decoder; }
+int Sampler::fd() const noexcept { return state_->rings.fd(); }
+bool Sampler::ended() const noexcept { return state_->ended; }
+
+static void check_event_index(size_t event_index, size_t count) {
+  if (event_index >= count)
+    fail(std::errc::invalid_argument, "there is no event {}; the sampler has {}", event_index,
+         count);
+}
+
+CallGraph::Mode Sampler::call_graph_mode(size_t event_index) const {
+  check_event_index(event_index, events().size());
+  return state_->opened.plan().events[event_index].call_graph_mode;
+}
+
+std::vector<int> Sampler::descriptors(size_t event_index) const {
+  check_event_index(event_index, events().size());
+  std::vector<int> fds;
+  for (const OpenedEvent& event : state_->opened.opened(event_index)) fds.push_back(event.fd.get());
+  return fds;
+}
+
+void Sampler::start() { state_->set_enabled({}, true); }
+void Sampler::stop() { state_->set_enabled({}, false); }
+void Sampler::start(std::string_view event) { state_->set_enabled(event, true); }
+void Sampler::stop(std::string_view event) { state_->set_enabled(event, false); }
+
+size_t Sampler::drain(const Visitor& visit) {
+  State& state = *state_;
+  state.check_owner();
+  state.ended = state.rings.check_ended();
+  state.collect_and_settle();
+  if (state.opened.plan().overwrite) {
+    state.forget_old_side_band();
+    return 0;
+  }
+  if (state.ended || (state.enabled_leaders.empty() && !state.flushed)) return flush(visit);
+  return state.give_until(state.settled, visit);
+}
+
+size_t Sampler::poll(std::chrono::milliseconds timeout, const Visitor& visit) {
+  State& state = *state_;
+  if (state.enabled_leaders.empty() && !state.flushed && !state.opened.plan().overwrite)
+    return drain(visit);
+  // What is there already settles during the wait.
+  if (timeout >= settling_time) state.collect_and_settle();
+  wait_for(fd(), -1, timeout);
+  return drain(visit);
+}
+
+size_t Sampler::flush(const Visitor& visit) {
+  State& state = *state_;
+  state.rings.drain_overwriting([&state](Bytes bytes) { state.take(bytes); });
+  state.collect();
+  state.queue_lost_samples();
+  if (std::exchange(state.must_describe, false)) {
+    ByteBuffer records;
+    state.ledger.describe(records, events()[0].attr, state.given_time);
+    state.enqueue(records);
+  }
+  const size_t count = state.give_until(UINT64_MAX, visit);
+  state.flushed = true;
+  return count;
+}
+
+CommandResult Sampler::run(Command& command, const Visitor& visit) {
+  start_for(state_->opened.opener().target(), command);
+  while (!command.try_wait()) {
+    wait_for(ended() ? -1 : fd(), command.fd(), command.fd() < 0 ? 10ms : 100ms);
+    drain(visit);
+  }
+  stop();
+  flush(visit);
+  return command.wait();
+}
+
+SamplingSummary Sampler::summary() const { return state_->summary({}); }
+
+SamplingSummary Sampler::summary(const CommandResult& command) const {
+  const auto used = static_cast<double>((command.user_time + command.system_time).count());
+  if (used == 0 || state_->opened.opener().target().kind() != Target::Kind::command)
+    return summary();
+  return state_->summary(static_cast<double>(command.system_time.count()) / used);
+}
+
+}  // namespace libprof::inline v1

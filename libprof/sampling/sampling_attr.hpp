@@ -1,0 +1,13 @@
+#pragma once
+
+#include "libprof/sampling/sampling_plan.hpp"
+
+namespace libprof::inline v1 {
+
+/// One event, by its first encoding, with what its terms and the options ask of its samples.
+PlannedEvent plan_event(const Event& event, bool leads, const SamplerOptions& options,
+                        Opener& opener);
+
+[[noreturn]] void refuse_to_sample(const Event& event, std::string_view reason);
+
+}  // namespace libprof::inline v1

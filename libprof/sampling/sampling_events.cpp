@@ -1,0 +1,237 @@
+#include "libprof/sampling/sampling_events.hpp"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "libprof/base/cursor.hpp"
+#include "libprof/base/fail.hpp"
+#include "libprof/base/text.hpp"
+#include "libprof/tracepoint/tracefs.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+constexpr int most_attach_attempts = 200;
+constexpr std::chrono::milliseconds longest_attach{500};
+
+EventList with_weak_groups_split(const EventList& events) {
+  EventList split;
+  for (const EventGroup& group : events.groups())
+    if (group.weak)
+      split.append(EventList{group.events});
+    else
+      split.append_group(group.events, false, group.name);
+  return split;
+}
+
+/// An event from the user's own attr has only an id.
+std::optional<Tracepoint> format_of(const Event& event) try {
+  if (event.tracepoint() || event.attr().type != PERF_TYPE_TRACEPOINT) return event.tracepoint();
+  return Tracefs{}.format_with_id(event.attr().config);
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+template <class Get>
+uint64_t sum_over(const std::vector<OpenedEvent>& opened, const Attr& attr, size_t most_members,
+                  const Get& get) {
+  std::vector<std::byte> buffer(8 * (3 + 3 * most_members));
+  uint64_t sum = 0;
+  for (const OpenedEvent& event : opened) {
+    const ssize_t size = read(event.fd.get(), buffer.data(), buffer.size());
+    if (size <= 0) continue;  // a pinned event that did not fit
+    if (const auto values = ReadValues::decode(Bytes{buffer}.first(size), attr->read_format))
+      sum += get(event, *values);
+  }
+  return sum;
+}
+
+uint64_t lost_of(const OpenedEvent& event, const ReadValues& values) {
+  for (size_t i = 0; i < values.size(); i++)
+    if (values[i].id.value_or(event.id) == event.id) return values[i].lost.value_or(0);
+  return 0;
+}
+
+void switch_all(const std::vector<OpenedEvent>& opened, bool enabled) {
+  for (const OpenedEvent& event : opened)
+    if (ioctl(event.fd.get(), enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0) != 0)
+      fail_errno(errno, "cannot {} an event", enabled ? "enable" : "disable");
+}
+
+}  // namespace
+
+SamplingEvents::SamplingEvents(const EventList& events, const Target& target,
+                               const SamplerOptions& options)
+    : opener_(target), plan_(plan_sampling(events, options, opener_)), owner_(getpid()) {
+  try {
+    attach();
+  } catch (const Error&) {
+    const auto& groups = events.groups();
+    if (std::none_of(groups.begin(), groups.end(), [](const auto& group) { return group.weak; }))
+      throw;
+    plan_ = plan_sampling(with_weak_groups_split(events), options, opener_);
+    attach();
+    opener_.note("a weak group does not fit the PMU, so its events are sampled apart");
+  }
+}
+
+SamplingEvents::~SamplingEvents() {
+  if (getpid() != owner_) return;
+  const auto disable = [](const std::vector<OpenedEvent>& opened) {
+    for (const OpenedEvent& event : opened) ioctl(event.fd.get(), PERF_EVENT_IOC_DISABLE, 0);
+  };
+  for (size_t i = 0; i < opened_.size(); i++)
+    if (plan_.events[i].leader == i) disable(opened_[i]);
+  disable(trackers_);
+}
+
+void SamplingEvents::attach() {
+  const auto deadline = std::chrono::steady_clock::now() + longest_attach;
+  for (int attempt = 1;; attempt++) {
+    const bool last = attempt == most_attach_attempts ||
+                      (attempt > 2 && std::chrono::steady_clock::now() > deadline);
+    bool complete = false;
+    try {
+      complete = open_all();
+    } catch (const Error& error) {
+      // A thread that forks may swap events with its child, and then cannot add to their group.
+      if (last || error.code() != std::errc::invalid_argument || !opener_.places().refresh()) throw;
+      continue;
+    }
+    // A listing of threads stops short when one of them ends, so an end makes it suspect.
+    unsettled_ = opener_.places().refresh() || (!complete && opener_.places().refresh());
+    if (!unsettled_ || last) break;
+  }
+  if (trackers_.empty()) throw opener_.explain_nothing_left();
+  if (std::all_of(opened_.begin(), opened_.end(), [](const auto& fds) { return fds.empty(); }))
+    fail(std::errc::no_such_device, "cannot sample '{}' on {}: it exists only on CPUs {}",
+         printable(plan_.events[0].request.name), opener_.target().description(),
+         plan_.events[0].cpus.to_string());
+}
+
+bool SamplingEvents::open_all() {
+  trackers_.clear();
+  opened_.clear();
+  opened_.resize(plan_.events.size());
+  // One thread that passes nothing on needs one ring, which follows it from CPU to CPU.
+  const bool per_cpu = plan_.tracker.attr->inherit || opener_.places().threads().size() != 1 ||
+                       !opener_.target().cpu_list().empty() ||
+                       std::any_of(plan_.events.begin(), plan_.events.end(),
+                                   [](const PlannedEvent& event) { return !event.cpus.empty(); });
+  bool complete = true;
+  for (const Place& place : opener_.places().expand(per_cpu))
+    for (size_t i = 0; i < plan_.events.size(); i++) {
+      const PlannedEvent& event = plan_.events[i];
+      if (event.leader == i && (event.cpus.empty() || event.cpus.contains(place.cpu)))
+        complete &= open_group(i, place);
+    }
+  for (const Place& place : tracker_places(per_cpu))
+    complete &= open_at(plan_.tracker, place, -1, trackers_);
+  return complete;
+}
+
+// A task may map its code on another CPU, or before it joins the cgroup.
+std::vector<Place> SamplingEvents::tracker_places(bool per_cpu) const {
+  if (!per_cpu) return opener_.places().threads();
+  const CpuList online = CpuList::online();
+  std::vector<Place> places;
+  for (Place place :
+       opener_.target().system_wide() ? std::vector<Place>(1) : opener_.places().threads())
+    for (const int cpu : online) {
+      place.cpu = cpu;
+      places.push_back(place);
+    }
+  return places;
+}
+
+void SamplingEvents::stop_inheriting_if_refused(size_t leader, const Place& place) {
+  OpenRequest trial = plan_.events[leader].request;
+  if (!trial.attr->inherit || !(trial.attr->sample_type & PERF_SAMPLE_READ) ||
+      opener_.try_open(trial, place) || errno != EINVAL)
+    return;
+  for (PlannedEvent& event : plan_.events)
+    if (event.leader == leader) {
+      event.request.attr->inherit = false;
+      event.request.attr.set_flag(Attr::Flag::inherit_thread, false);
+    }
+  opener_.note(
+      str_format("'{}' leaves out new threads and children: inheriting an event whose "
+                 "samples hold counts needs Linux 6.12",
+                 printable(trial.name)));
+}
+
+bool SamplingEvents::open_group(size_t leader, const Place& place) {
+  if (opened_[leader].empty()) stop_inheriting_if_refused(leader, place);
+  for (size_t i = leader; i < plan_.events.size() && plan_.events[i].leader == leader; i++)
+    if (!open_at(plan_.events[i].request, place, i == leader ? -1 : opened_[leader].back().fd.get(),
+                 opened_[i]))
+      return false;
+  return true;
+}
+
+bool SamplingEvents::open_at(OpenRequest& request, const Place& place, int group_fd,
+                             std::vector<OpenedEvent>& into) {
+  OpenedEvent event{opener_.open(request, place, group_fd), place.cpu};
+  if (!event.fd) return false;
+  if (ioctl(event.fd.get(), PERF_EVENT_IOC_ID, &event.id) != 0)
+    fail_errno(errno, "cannot read the id of '{}'", printable(request.name));
+  into.push_back(std::move(event));
+  return true;
+}
+
+std::vector<RecordedEvent> SamplingEvents::describe() const {
+  std::vector<RecordedEvent> events;
+  for (const PlannedEvent& planned : plan_.events) {
+    RecordedEvent event{
+        .name =
+            (planned.request.fell_back_to_user ? planned.event.user_only() : planned.event).name(),
+        .attr = planned.request.attr,
+        .group_name = planned.group_name,
+        .tracepoint = format_of(planned.event)};
+    if (planned.leader < events.size())
+      events[planned.leader].group_size = events.size() + 1 - planned.leader;
+    // The sampler joins deferred stacks to their samples.
+    event.attr.set_flag(Attr::Flag::defer_callchain, false);
+    event.attr.set_flag(Attr::Flag::defer_output, false);
+    event.attr->size = event.attr.minimal_size();
+    for (const OpenedEvent& opened : opened_[events.size()]) event.ids.push_back(opened.id);
+    events.push_back(std::move(event));
+  }
+  Attr& first = events[0].attr;
+  const Attr& tracker = plan_.tracker.attr;
+  first->mmap = first->mmap2 = first->comm = first->comm_exec = first->task = true;
+  first->mmap_data = tracker->mmap_data;
+  first->namespaces = tracker->namespaces;
+  first->ksymbol = tracker->ksymbol;
+  first.set_flag(Attr::Flag::build_id, tracker.flag(Attr::Flag::build_id));
+  for (const OpenedEvent& opened : trackers_) events[0].ids.push_back(opened.id);
+  return events;
+}
+
+void SamplingEvents::enable_trackers() const { switch_all(trackers_, true); }
+
+void SamplingEvents::set_enabled(size_t leader, bool enabled) const {
+  switch_all(opened_[leader], enabled);
+}
+
+uint64_t SamplingEvents::lost_samples(size_t event) const {
+  return sum_over(opened_[event], plan_.events[event].request.attr, plan_.events.size(), lost_of);
+}
+
+uint64_t SamplingEvents::lost_side_band() const {
+  return sum_over(trackers_, plan_.tracker.attr, 1, lost_of);
+}
+
+uint64_t SamplingEvents::time_running() const {
+  const CpuList& cpus = opener_.target().cpu_list();
+  return sum_over(trackers_, plan_.tracker.attr, 1,
+                  [&cpus](const OpenedEvent& event, const ReadValues& values) {
+                    const bool wanted = cpus.empty() || cpus.contains(event.cpu);
+                    return wanted ? values.time_running().value_or(0) : 0;
+                  });
+}
+
+}  // namespace libprof::inline v1

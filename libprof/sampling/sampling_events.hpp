@@ -1,0 +1,63 @@
+#pragma once
+
+#include <vector>
+
+#include "libprof/sampling/sampling_plan.hpp"
+
+namespace libprof::inline v1 {
+
+struct OpenedEvent {
+  Descriptor fd;
+  int cpu = -1;
+  uint64_t id = 0;
+};
+
+/// A plan, opened on every thread and CPU of a target. Nothing is enabled yet.
+class SamplingEvents {
+ public:
+  SamplingEvents(const EventList& events, const Target& target, const SamplerOptions& options);
+
+  SamplingEvents(const SamplingEvents&) = delete;
+  SamplingEvents& operator=(const SamplingEvents&) = delete;
+  /// Disables the events, which would live on in a forked child's copies of their descriptors.
+  ~SamplingEvents();
+
+  Opener& opener() { return opener_; }
+  const Opener& opener() const { return opener_; }
+  /// With the attrs as they were opened.
+  const SamplingPlan& plan() const { return plan_; }
+  const std::vector<OpenedEvent>& opened(size_t event) const { return opened_.at(event); }
+  const std::vector<OpenedEvent>& trackers() const { return trackers_; }
+  /// As the stream's readers see them.
+  std::vector<RecordedEvent> describe() const;
+  /// Whether threads were still coming and going when the events were opened for the last time.
+  bool unsettled() const { return unsettled_; }
+
+  void enable_trackers() const;
+  /// Of a group's leader, and so of the group.
+  void set_enabled(size_t leader, bool enabled) const;
+
+  /// PERF_FORMAT_LOST, summed; 0 before Linux 6.0.
+  uint64_t lost_samples(size_t event) const;
+  uint64_t lost_side_band() const;
+  /// How long the target's tasks have run on the target's CPUs, in nanoseconds.
+  uint64_t time_running() const;
+
+ private:
+  void attach();
+  bool open_all();
+  bool open_group(size_t leader, const Place& place);
+  bool open_at(OpenRequest& request, const Place& place, int group_fd,
+               std::vector<OpenedEvent>& into);
+  void stop_inheriting_if_refused(size_t leader, const Place& place);
+  std::vector<Place> tracker_places(bool per_cpu) const;
+
+  Opener opener_;
+  SamplingPlan plan_;
+  std::vector<std::vector<OpenedEvent>> opened_;
+  std::vector<OpenedEvent> trackers_;
+  bool unsettled_ = false;
+  int owner_;
+};
+
+}  // namespace libprof::inline v1

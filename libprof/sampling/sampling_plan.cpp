@@ -1,0 +1,175 @@
+#include "libprof/sampling/sampling_plan.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "libprof/base/fail.hpp"
+#include "libprof/event/generic.hpp"
+#include "libprof/record/layout.hpp"
+#include "libprof/sampling/sampling_attr.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+void check_options(const SamplerOptions& options) {
+  if (options.frequency && options.period)
+    fail(std::errc::invalid_argument,
+         "a frequency (-F) and a period (-c) are both given; give one");
+  if (options.frequency == 0U || options.period == 0U || options.period > uint64_t{INT64_MAX})
+    fail(std::errc::invalid_argument, "the frequency or period must be from 1 to {}", INT64_MAX);
+  if (options.user_only && options.kernel_only)
+    fail(std::errc::invalid_argument, "only user space and only the kernel is nothing; choose one");
+}
+
+void check_event(const Event& event) {
+  const EventTerms& terms = event.terms();
+  if (event.encodings().empty())
+    refuse_to_sample(event, "it is no kernel event; count it with libprof-stat");
+  if (terms.aux_output || !terms.aux_action.empty() || terms.aux_sample_size ||
+      !terms.driver_config.empty() || event.encodings()[0].pmu.is_auxtrace())
+    refuse_to_sample(event,
+                     "libprof does not record AUX areas, such as Intel PT's; use perf record");
+  if (terms.max_events) refuse_to_sample(event, "the term 'nr' is not supported; leave it out");
+  if (terms.ratio_to_prev)
+    refuse_to_sample(event, "the term 'ratio-to-prev' is not supported; use 'period'");
+}
+
+/// `:S`: the leader alone takes samples, and they hold the counts of the whole group.
+void sample_by_leader(std::span<PlannedEvent> group) {
+  const Attr leader = group[0].request.attr;
+  for (PlannedEvent& member : group) {
+    Attr& attr = member.request.attr;
+    attr->sample_type |= PERF_SAMPLE_READ;
+    if (group.size() > 1) attr->read_format |= PERF_FORMAT_GROUP;
+    if (&member == group.data()) continue;
+    member.call_graph_mode = group[0].call_graph_mode;
+    attr->freq = false;
+    attr->sample_period = 0;
+    attr->sample_type |= leader->sample_type & ~uint64_t{PERF_SAMPLE_BRANCH_STACK};
+    attr->sample_type &= ~uint64_t{PERF_SAMPLE_BRANCH_STACK};
+    attr->branch_sample_type = 0;
+    attr->sample_regs_user |= leader->sample_regs_user;
+    attr->sample_regs_intr |= leader->sample_regs_intr;
+  }
+}
+
+/// The events of a group that can be one kernel group with `pmu`'s.
+std::vector<Event> members_on(const EventGroup& group, const Pmu& pmu) {
+  std::vector<Event> members;
+  for (const Event& event : group.events)
+    for (const Event& part : event.unmerged()) {
+      const Pmu& own = part.encodings()[0].pmu;
+      if (own.type() == pmu.type() ||
+          (event.encodings().size() == 1 && !(own.is_hybrid() && pmu.is_hybrid())))
+        members.push_back(part);
+    }
+  return members;
+}
+
+void plan_group(SamplingPlan& plan, const EventGroup& group, const SamplerOptions& options,
+                Opener& opener) {
+  for (const Event& event : group.events) check_event(event);
+  const Event& widest = *std::max_element(
+      group.events.begin(), group.events.end(),
+      [](const Event& a, const Event& b) { return a.encodings().size() < b.encodings().size(); });
+  for (const Encoding& encoding : widest.encodings()) {
+    const size_t leader = plan.events.size();
+    CpuList cpus;
+    for (const Event& event :
+         widest.encodings().size() == 1 ? group.events : members_on(group, encoding.pmu)) {
+      plan.events.push_back(plan_event(event, plan.events.size() == leader, options, opener));
+      plan.events.back().leader = leader;
+      if (cpus.empty()) cpus = event.encodings()[0].cpus;
+    }
+    plan.events[leader].cpus = cpus;
+    plan.events[leader].group_name = group.name;
+    plan.events[leader].primary = group.first == 0;
+    if (plan.events[leader].event.modifiers().sample_read)
+      sample_by_leader(std::span{plan.events}.subspan(leader));
+  }
+}
+
+OpenRequest plan_tracker(SamplingPlan& plan, const SamplerOptions& options, Opener& opener) {
+  const Attr& first = plan.events[0].request.attr;
+  Attr attr;
+  opener.prepare(attr, true);
+  attr->type = PERF_TYPE_SOFTWARE;
+  attr->config = PERF_COUNT_SW_DUMMY;
+  attr->exclude_kernel = attr->exclude_hv = true;
+  attr->sample_id_all = true;
+  attr->sample_type =
+      first->sample_type & (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
+                            PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER);
+  attr->read_format = PERF_FORMAT_TOTAL_TIME_RUNNING | read_format_lost;
+  attr->use_clockid = first->use_clockid;
+  attr->clockid = first->clockid;
+  attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = attr->ksymbol = true;
+  attr->namespaces = options.namespaces;
+  attr.set_flag(Attr::Flag::build_id);
+  for (PlannedEvent& event : plan.events) {
+    Attr& own = event.request.attr;
+    attr->mmap_data |= own->mmap_data;
+    attr->inherit |= own->inherit;
+    own->mmap = own->mmap2 = own->mmap_data = own->comm = own->task = false;
+  }
+  return {.name = options.namespaces ? "namespace records" : "thread and mapping records",
+          .attr = attr,
+          .pmu = plan.events[0].request.pmu};
+}
+
+void size_rings(SamplingPlan& plan) {
+  double bytes_per_second = 0;
+  for (const PlannedEvent& event : plan.events) {
+    const Attr& attr = event.request.attr;
+    if (attr->sample_period == 0) continue;
+    const size_t words = 1 + std::popcount(attr->sample_type) +
+                         std::popcount(attr->sample_regs_user) +
+                         std::popcount(attr->sample_regs_intr) +
+                         (attr->sample_type & PERF_SAMPLE_CALLCHAIN ? 64 : 0) +
+                         (attr->sample_type & PERF_SAMPLE_BRANCH_STACK ? 3 * 32 : 0);
+    const size_t size = std::min<size_t>(8 * words + attr->sample_stack_user, 65528);
+    plan.largest_sample = std::max(plan.largest_sample, size);
+    constexpr double unknown_rate = 100'000;
+    const double rate = attr->freq ? static_cast<double>(attr->sample_freq)
+                                   : 1e9 / time_per_sample(attr).value_or(1e9 / unknown_rate);
+    bytes_per_second += rate * static_cast<double>(size);
+  }
+  // The reader is woken when half is full, and may then be kept waiting for an eighth of a second.
+  plan.suitable_ring = std::bit_ceil(
+      static_cast<size_t>(std::clamp<double>(bytes_per_second / 4, 512 << 10, 32 << 20)));
+}
+
+}  // namespace
+
+std::optional<double> time_per_sample(const Attr& attr) {
+  constexpr double shortest_timer = 10'000;
+  const auto rate = static_cast<double>(attr->sample_period);
+  if (rate == 0) return std::nullopt;
+  if (is_clock(attr)) return std::max(attr->freq ? 1e9 / rate : rate, shortest_timer);
+  const bool cycles = attr->type == PERF_TYPE_HARDWARE &&
+                      static_cast<uint32_t>(attr->config) == PERF_COUNT_HW_CPU_CYCLES;
+  if (cycles && attr->freq) return 1e9 / rate;
+  return std::nullopt;
+}
+
+SamplingPlan plan_sampling(const EventList& events, const SamplerOptions& options, Opener& opener) {
+  check_options(options);
+  SamplingPlan plan;
+  for (const EventGroup& group : events.groups()) plan_group(plan, group, options, opener);
+  plan.overwrite = plan.events[0].request.attr->write_backward;
+  for (PlannedEvent& event : plan.events) {
+    Attr& attr = event.request.attr;
+    if (attr->write_backward != plan.overwrite)
+      refuse_to_sample(event.event,
+                       "either all events overwrite their ring or none does; use --overwrite");
+    if (plan.events.size() > 1) attr->sample_type |= PERF_SAMPLE_IDENTIFIER;
+    if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
+      attr->exclude_callchain_kernel |= attr->exclude_kernel;
+    attr->context_switch = event.primary && options.context_switches;
+  }
+  plan.tracker = plan_tracker(plan, options, opener);
+  size_rings(plan);
+  return plan;
+}
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,51 @@
+#pragma once
+
+// From events and a sampler's options to the attrs that are opened. No system call is made here.
+
+#include <string>
+#include <vector>
+
+#include <libprof/sampler.hpp>
+
+#include "libprof/opening/opener.hpp"
+
+namespace libprof::inline v1 {
+
+/// As `SamplerOptions::frequency`, this chooses no rate: it only lowers the default frequency to a
+/// profiler's, so that tracepoints, probes and breakpoints still sample every hit.
+constexpr uint64_t profilers_default_rate = SamplerOptions::highest_frequency - 1;
+
+struct PlannedEvent {
+  Event event;
+  OpenRequest request;
+  /// The index of its group's first event.
+  size_t leader = 0;
+  /// For a leader: the only CPUs that have the group. Empty for all.
+  CpuList cpus;
+  std::string group_name;
+  /// Whether it is one of the encodings of the list's first event.
+  bool primary = false;
+  CallGraph::Mode call_graph_mode = CallGraph::Mode::none;
+};
+
+struct SamplingPlan {
+  /// The members of a group follow their leader.
+  std::vector<PlannedEvent> events;
+  /// An event that takes no samples, and reports threads and mappings. Being apart from the others,
+  /// it goes on while they are stopped, on the CPUs that they leave out, and into a ring that is
+  /// never overwritten. Its records are laid out as the first event's, and pass for that event's.
+  OpenRequest tracker;
+  bool overwrite = false;
+  /// In bytes, for one CPU.
+  size_t largest_sample = 0;
+  size_t suitable_ring = 0;
+};
+
+/// Throws for an event or an option that cannot be sampled. What it has to change goes into the
+/// opener's notes.
+SamplingPlan plan_sampling(const EventList& events, const SamplerOptions& options, Opener& opener);
+
+/// The CPU time that one sample stands for, in nanoseconds, if the event says.
+std::optional<double> time_per_sample(const Attr& attr);
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <libprof/side_band.hpp>
+
+#include "libprof/symbols/binary.hpp"
+
+namespace libprof::inline v1 {
+
+/// What a recording says of where and when it was made. What it does not say stays empty.
+struct RecordingOrigin {
+  /// The records come from this machine as it runs, so files are also read through their processes,
+  /// and nothing below is needed.
+  bool live = false;
+  /// When the recording ended, in nanoseconds since 1970; its file's modification time will do. A
+  /// binary without a build id that was written later is not the one that ran.
+  std::optional<int64_t> ended_at;
+  std::string kernel_release;
+  /// Used if the kernel's mapping has none.
+  BuildIdBytes kernel_build_id;
+  /// Whether times are CLOCK_MONOTONIC's, as those of jitdump files are. If not, the newest code at
+  /// an address wins, as in a JIT map.
+  bool monotonic_clock = false;
+};
+
+/// A runtime maps its jit-PID.dump only so that the recording has its path.
+bool is_jit_dump(std::string_view path);
+/// Whether a process's mapping is such a file, or memory that it may generate code in.
+bool belongs_to_jit(const MmapRecord& mapping);
+
+/// Gives the one shared Binary for each thing that is mapped. It opens no file itself. The
+/// Binaries last as long as it does. Any thread may call any method.
+class BinaryStore {
+ public:
+  /// Throws if the options name a symfs, kallsyms or vmlinux that cannot be used.
+  explicit BinaryStore(SymbolOptions options = {}, RecordingOrigin origin = {});
+  BinaryStore(const BinaryStore&) = delete;
+  BinaryStore& operator=(const BinaryStore&) = delete;
+  ~BinaryStore();
+
+  /// For a process's mapping. If the record has no build id but the recording lists one for its
+  /// path, set that first. Anonymous memory and memfds give the process's `jit`; the mapping of a
+  /// jitdump file is noted for it.
+  Binary& user_binary(const MmapRecord& mapping);
+
+  /// For a mapping of the kernel's (pid -1): the kernel itself, whose record gives the name and
+  /// address of its reference symbol, or a module.
+  Binary& kernel_binary(const MmapRecord& mapping);
+  /// The kernel itself, also for a kernel address outside all mappings. Pass its mapping, if there
+  /// is one, to `kernel_binary` before asking it for symbols.
+  Binary& kernel();
+  /// Makes `kernel` name a BPF program or trampoline from `time` on, or until then.
+  void add_kernel_symbol(const KsymbolRecord& record, uint64_t time);
+
+  /// A process's generated code.
+  Binary& jit(int32_t pid);
+
+  /// For a file that the user named: whatever is at that path now.
+  Binary& file(const std::string& path);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace libprof::inline v1

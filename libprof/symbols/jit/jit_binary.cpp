@@ -1,0 +1,264 @@
+#include "libprof/symbols/jit/jit_binary.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "libprof/base/fail.hpp"
+#include "libprof/base/files.hpp"
+#include "libprof/base/text.hpp"
+#include "libprof/build_id_cache/cache_files.hpp"
+#include "libprof/elf/stored_file.hpp"
+#include "libprof/record/proc_maps.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+constexpr size_t max_mapping_starts = 16;
+constexpr size_t max_files = 16;
+constexpr size_t max_entry_size = size_t{64} << 20;
+constexpr uint64_t max_file_size = uint64_t{4} << 30;
+
+bool is_born_after(const Descriptor& file, int64_t time) {
+  // An archive keeps only the second in which its recording ended.
+  struct statx status{};
+  return statx(file.get(), "", AT_EMPTY_PATH, STATX_BTIME, &status) == 0 &&
+         (status.stx_mask & STATX_BTIME) && nanoseconds_of({status.stx_btime.tv_sec, 0}) > time;
+}
+
+/// Whether `file` has grown from `copy`, and was not written anew.
+bool continues(const Descriptor& file, const Descriptor& copy, std::string_view name) {
+  const auto size = static_cast<uint64_t>(std::max<off_t>(lseek(copy.get(), 0, SEEK_END), 0));
+  const auto end_of = [&](const Descriptor& source) {
+    std::vector<std::byte> bytes(std::min<uint64_t>(size, 4096));
+    read_at(source.get(), size - bytes.size(), bytes, name);
+    return bytes;
+  };
+  return end_of(file) == end_of(copy);
+}
+
+/// The pid by which a process knows itself, inside its namespace.
+std::optional<int32_t> inner_pid(const std::string& process) {
+  const std::string status = try_read_file(process + "/status", size_t{1} << 20).value_or("");
+  for (const std::string_view line : split(status, '\n'))
+    if (line.starts_with("NStgid:")) return parse_integer<int32_t>(split(line, '\t').back());
+  return std::nullopt;
+}
+
+}  // namespace
+
+JitBinary::JitBinary(const BinaryContext& context, int32_t pid)
+    : Binary(Kind::jit, str_format("/tmp/perf-{}.map", pid)),
+      context_(context),
+      pid_(pid),
+      mapped_(context.options),
+      dumped_(context.options) {
+  files_.push_back({name(), "map"});
+}
+
+void JitBinary::add_mapping(uint64_t start) {
+  const std::lock_guard lock{mutex_};
+  if (mapping_starts_.size() < max_mapping_starts) mapping_starts_.push_back(start);
+}
+
+void JitBinary::add_dump(std::string_view path) {
+  const std::lock_guard lock{mutex_};
+  const auto is_it = [&](const File& file) { return file.path == path; };
+  if (files_.size() == max_files || std::any_of(files_.begin(), files_.end(), is_it)) return;
+  const RecordingOrigin& origin = context_.origin;
+  files_.push_back({std::string{path}, str_format("jitdump{}", files_.size()),
+                    JitDumpReader{origin.monotonic_clock}});
+}
+
+/// Generated code has no build id, so it is cached under the pid and an address that address-space
+/// randomisation chose.
+BuildIdBytes JitBinary::key_for(uint64_t mapping_start) const {
+  return from_hex(str_format("{:016x}{:08x}",
+                             hash_words(mapping_start, static_cast<uint32_t>(pid_)),
+                             static_cast<uint32_t>(pid_)));
+}
+
+/// Another process with this pid would have its code elsewhere.
+bool JitBinary::still_runs() const {
+  if (context_.origin.live) return true;
+  if (mapping_starts_.empty() || !context_.options.symfs.empty()) return false;
+  const std::string maps =
+      try_read_file(str_format("{}/{}/maps", context_.options.procfs, pid_), size_t{1} << 28)
+          .value_or("");
+  for (const std::string_view line : split(maps, '\n'))
+    if (const auto mapping = parse_mapping(line);
+        mapping && mapping_starts_[0] - mapping->start < mapping->length)
+      return belongs_to_jit(*mapping);
+  return false;
+}
+
+/// A container's mounts go with its last process, but not a folder that is open.
+void JitBinary::hold_folder(File& file) {
+  if (file.folder || !still_runs()) return;
+  const std::string process = str_format("{}/{}", context_.options.procfs, pid_);
+  const std::optional<int32_t> inner = inner_pid(process);
+  if (!inner) return;
+  if (!file.dump) file.path = str_format("/tmp/perf-{}.map", *inner);
+  const std::string folder = process + "/root" + file.path.substr(0, file.path.rfind('/') + 1);
+  file.folder = Descriptor{::open(folder.c_str(), O_PATH | O_CLOEXEC)};
+}
+
+Descriptor JitBinary::open_copy(const File& file) const {
+  if (context_.origin.live) return {};
+  for (const uint64_t start : mapping_starts_)
+    if (auto copy =
+            open_regular_file(cached_path(context_.cache, key_for(start), file.cached_name)))
+      return copy;
+  return {};
+}
+
+void JitBinary::open(File& file) {
+  if (!file.descriptor && file.dump) file.descriptor = open_copy(file);
+  if (file.descriptor) return;
+  hold_folder(file);
+  // A link that the process made could lead to any file of this machine's.
+  if (file.folder)
+    file.descriptor =
+        open_stored_file(file.path.substr(file.path.rfind('/') + 1), file.folder.get(), O_NOFOLLOW);
+  if (!file.descriptor) file.descriptor = open_copy(file);
+  if (file.descriptor) return;
+
+  // Some runtimes, such as the JVM's agents, write from outside the container.
+  const std::string path = context_.options.symfs + (file.dump ? file.path : name());
+  file.descriptor = open_unless_strangers_link(path);
+  if (!file.descriptor && errno == ELOOP)
+    map_problem_ = {UnnamedReason::unreadable,
+                    str_format("{} is another user's link; replace it with a copy of its file",
+                               printable(path))};
+  if (!file.descriptor && errno == EACCES)
+    map_problem_ = {UnnamedReason::unreadable,
+                    str_format("{} may not be read; run as its owner", printable(path))};
+  if (file.descriptor && context_.options.symfs.empty() && context_.origin.ended_at &&
+      is_born_after(file.descriptor, *context_.origin.ended_at)) {
+    file.descriptor = {};
+    map_problem_ = {UnnamedReason::mismatched,
+                    str_format("{} was made after the recording, perhaps by another process with "
+                               "that pid; pass '--symfs /' to use it all the same",
+                               printable(path))};
+  }
+}
+
+void JitBinary::read_more(File& file) {
+  struct stat status{};
+  if (fstat(file.descriptor.get(), &status) != 0) return;
+  const auto size = static_cast<uint64_t>(status.st_size);
+  if (size > max_file_size)
+    fail(std::errc::value_too_large, "{} is past the limit of 4 GiB", printable(file.path));
+  std::vector<std::byte> buffer;
+  for (size_t window = size_t{1} << 18; file.taken < size && window <= max_entry_size;) {
+    buffer.resize(std::min<uint64_t>(window, size - file.taken));
+    buffer.resize(read_at(file.descriptor.get(), file.taken, buffer, file.path));
+    const bool is_end = buffer.size() < window || file.taken + buffer.size() == size;
+    // A live process may be in the middle of a line.
+    const size_t taken = file.dump
+                             ? file.dump->read(buffer, dumped_)
+                             : read_perf_map(buffer, is_end && !context_.origin.live, mapped_);
+    file.taken += taken;
+    if (is_end) return;
+    if (taken == 0) window *= 4;
+  }
+}
+
+void JitBinary::load(bool again) {
+  for (File& file : files_) {
+    if (std::exchange(file.searched, true) && !again) continue;
+    open(file);
+    try {
+      if (!file.descriptor) continue;
+      read_more(file);
+      // What a process has added to its map since the recording only fills the gaps.
+      if (Descriptor copy = file.folder ? open_copy(file) : Descriptor{};
+          copy && continues(file.descriptor, copy, file.path)) {
+        file.descriptor = std::move(copy);
+        file.taken = 0;
+        read_more(file);
+      }
+    } catch (const Error& error) {
+      map_problem_ = {UnnamedReason::malformed, error.what()};
+    }
+  }
+}
+
+void JitBinary::hold() {
+  const std::lock_guard lock{mutex_};
+  for (File& file : files_) open(file);
+}
+
+void JitBinary::refresh() {
+  const std::lock_guard lock{mutex_};
+  if (files_[0].searched) load(true);
+}
+
+void JitBinary::prefetch_symbols() {
+  const std::lock_guard lock{mutex_};
+  load(false);
+}
+
+const CodeHistory::Code* JitBinary::find(uint64_t address, uint64_t time) {
+  const auto look = [&](bool again) {
+    load(again);
+    const CodeHistory::Code* code = dumped_.find(address, time);
+    return code ? code : mapped_.find(address, time);
+  };
+  const CodeHistory::Code* code = look(false);
+  return code || !context_.origin.live ? code : look(true);
+}
+
+const Symbol* JitBinary::symbol_at(uint64_t position, uint64_t time) {
+  const std::lock_guard lock{mutex_};
+  const CodeHistory::Code* code = find(position, time);
+  return code ? &code->symbol : nullptr;
+}
+
+std::vector<SourceFrame> JitBinary::source_at(uint64_t position, bool lines, uint64_t time) {
+  if (!lines) return {};
+  const std::lock_guard lock{mutex_};
+  const CodeHistory::Code* code = find(position, time);
+  if (!code || code->lines.empty()) return {};
+  const CodeHistory::Line* last = code->lines.data();
+  for (const CodeHistory::Line& line : code->lines)
+    if (line.offset <= position - code->symbol.start) last = &line;
+  return {{code->symbol.name, last->file, last->number}};
+}
+
+std::vector<const Symbol*> JitBinary::symbols_named(std::string_view name) {
+  const std::lock_guard lock{mutex_};
+  load(false);
+  return (dumped_.empty() ? mapped_ : dumped_).named(name);
+}
+
+SymbolProblem JitBinary::problem() {
+  const std::lock_guard lock{mutex_};
+  load(false);
+  if (!mapped_.empty() || !dumped_.empty())
+    return {
+        UnnamedReason::no_symbol,
+        str_format("the runtime of process {} did not describe all the code that it made", pid_)};
+  return map_problem_.value_or(SymbolProblem{
+      UnnamedReason::no_jit_map,
+      str_format("there is no {} for the code that this process generated; run it with "
+                 "--perf-basic-prof (Node.js), -XX:+DumpPerfMapAtExit (Java), -X perf (Python) or "
+                 "DOTNET_PerfMapEnabled=1",
+                 name())});
+}
+
+bool JitBinary::keep_in(const BuildIdCache& cache) {
+  const std::lock_guard lock{mutex_};
+  if (mapping_starts_.empty()) return false;
+  bool kept = false;
+  for (File& file : files_) {
+    open(file);
+    if (!file.descriptor || lseek(file.descriptor.get(), 0, SEEK_END) > off_t{max_file_size})
+      continue;
+    put_in_cache(cache, key_for(mapping_starts_[0]), name(), file.cached_name,
+                 [&](int fd) { copy_contents(file.descriptor.get(), fd, file.path); });
+    kept = true;
+  }
+  return kept;
+}
+
+}  // namespace libprof::inline v1

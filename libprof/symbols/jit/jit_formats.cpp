@@ -1,0 +1,94 @@
+#include "libprof/symbols/jit/jit_formats.hpp"
+
+#include "libprof/base/text.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+struct DumpHeader {
+  uint32_t magic, version, size, machine, padding, pid;
+  uint64_t time, flags;
+};
+struct DumpRecordHeader {
+  uint32_t type, size;
+  uint64_t time;
+};
+constexpr uint32_t dump_magic = 0x4a695444;
+constexpr uint64_t times_are_cycles = 1;
+enum DumpRecordType : uint32_t { code_load, code_move, debug_info };
+
+std::vector<CodeHistory::Line> read_lines(Cursor body, uint64_t start, CodeHistory& history) {
+  std::vector<CodeHistory::Line> lines;
+  std::string_view file;
+  for (uint64_t left = body.u64(); left > 0; --left) {
+    const uint64_t address = body.u64();
+    const uint32_t number = body.u32();
+    body.u32();  // a discriminator
+    const std::string_view name = body.c_string();
+    if (!body.ok()) break;
+    if (name != "\xff" && name != file) file = history.keep(name);  // "\xff" repeats the last one
+    lines.push_back({address - start, number, file});
+  }
+  return lines;
+}
+
+}  // namespace
+
+size_t read_perf_map(Bytes bytes, bool is_end, CodeHistory& history) {
+  std::string_view text = text_of(bytes);
+  if (!is_end) text = text.substr(0, text.rfind('\n') + 1);
+  const size_t size = text.size();
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  for (std::string_view line : split(text, '\n')) {
+    const auto start = parse_integer<uint64_t>(take_word(line), 16);
+    const auto length = parse_integer<uint64_t>(take_word(line), 16);
+    if (start && length && !line.empty()) history.add(*start, *length, line, 0);
+  }
+  return size;
+}
+
+size_t JitDumpReader::read(Bytes bytes, CodeHistory& history) {
+  Cursor cursor{bytes};
+  if (!has_header_) {
+    const auto header = cursor.read<DumpHeader>();
+    cursor.skip(header.size - sizeof header);
+    if (!cursor.ok() || header.magic != dump_magic) return 0;
+    has_header_ = true;
+    if (header.flags & times_are_cycles) use_times_ = false;
+  }
+  for (;;) {
+    const size_t taken = bytes.size() - cursor.remaining();
+    const auto header = cursor.read<DumpRecordHeader>();
+    const Bytes body = cursor.take(header.size - sizeof header);
+    if (!cursor.ok()) return taken;
+    read_record(header.type, use_times_ ? header.time : 0, Cursor{body}, history);
+  }
+}
+
+void JitDumpReader::read_record(uint32_t type, uint64_t time, Cursor body, CodeHistory& history) {
+  if (type == debug_info) {
+    const uint64_t start = body.u64();
+    pending_lines_[start] = history.keep(read_lines(body, start, history));
+    return;
+  }
+  body.skip(16);  // the process, the thread and the start of the mapping
+  if (type == code_load) {
+    const uint64_t start = body.u64();
+    const uint64_t size = body.u64();
+    body.u64();  // a serial number
+    const std::string_view name = body.c_string();
+    if (name.empty()) return;
+    CodeHistory::Code& code = history.add(start, size, name, time);
+    if (auto* lines = pending_lines_.find(start)) code.lines = std::exchange(*lines, {});
+    loaded_[start] = &code;
+  } else if (type == code_move) {
+    const auto* old = loaded_.find(body.u64());
+    const uint64_t start = body.u64();
+    const uint64_t size = body.u64();
+    if (!old || !body.ok()) return;
+    const CodeHistory::Code& moved = history.add_moved(**old, start, size, time);
+    loaded_[start] = &moved;
+  }
+}
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,86 @@
+#include "libprof/symbols/kernel/kallsyms.hpp"
+
+#include <unistd.h>
+
+#include "libprof/base/files.hpp"
+#include "libprof/base/text.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+constexpr size_t max_size = size_t{128} << 20;
+constexpr uint64_t page = 4096;
+// The file gives no sizes. A longer gap is no function, but lies between two pieces of code.
+constexpr uint64_t max_symbol_size = uint64_t{1} << 20;
+
+bool has_addresses(std::string_view text) {
+  for (text = text.substr(0, text.rfind('\n') + 1); !text.empty();
+       text.remove_prefix(text.find('\n') + 1)) {
+    std::string_view line = text;
+    if (parse_integer<uint64_t>(take_word(line), 16) != 0U) return true;
+  }
+  return false;
+}
+
+void finish(SymbolTable& table) {
+  table.finish();
+  table.shorten_labels(max_symbol_size, page);
+}
+
+}  // namespace
+
+std::optional<std::string_view> read_kallsyms_text(const std::string& path, MemoryMap& storage) {
+  const Descriptor file = open_regular_file(path);
+  if (!file) return std::nullopt;
+  storage = allocate_pages(max_size + 1);
+  char* const text = reinterpret_cast<char*>(storage.bytes().data());
+  bool visible = false;
+  for (size_t size = 0; size < max_size;) {
+    const ssize_t got =
+        retry_interrupted([&] { return read(file.get(), text + size, max_size - size); });
+    if (got < 0) return std::nullopt;
+    if (got == 0) return std::string_view{text, size};
+    size += static_cast<size_t>(got);
+    // The kernel would take as long to print a hundred thousand zeros.
+    if (!visible && size > 2 * page && !has_addresses({text, size})) return std::string_view{};
+    visible = size > 2 * page;
+  }
+  errno = EFBIG;
+  return std::nullopt;
+}
+
+bool Kallsyms::read(const std::string& path) {
+  const std::optional<std::string_view> contents = read_kallsyms_text(path, text);
+  if (!contents) return false;
+  core.reserve(contents->size() / 36);
+  std::string_view rest = *contents;
+  if (rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
+  while (!rest.empty()) {
+    std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    const auto address = parse_integer<uint64_t>(take_word(line), 16);
+    const std::string_view type = take_word(line);
+    const std::string_view name = take_word(line);
+    const std::string_view owner = take_word(line);
+    if (!address || *address == 0 || name.empty() || name[0] == '$' || type == "A" || type == "a")
+      continue;
+    const_cast<char*>(name.data())[name.size()] = '\0';
+    SymbolTable* table = &core;
+    if (owner.size() > 2 && owner[0] == '[') {
+      const std::string_view module_name = owner.substr(1, owner.size() - 2);
+      const auto found = modules.find(module_name);
+      table = found != modules.end() ? &found->second : &modules[std::string{module_name}];
+    }
+    table->add_label(*address, UINT64_MAX, name.data(), SymbolTable::Binding::global);
+  }
+  finish(core);
+  for (auto& [name, table] : modules) finish(table);
+  return true;
+}
+
+const SymbolTable* Kallsyms::module(std::string_view name) const {
+  const auto found = modules.find(name);
+  return found == modules.end() ? nullptr : &found->second;
+}
+
+}  // namespace libprof::inline v1

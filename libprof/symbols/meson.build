@@ -1,0 +1,29 @@
+libiberty = cpp.find_library('iberty', has_headers: 'libiberty/demangle.h',
+  header_args: '-DHAVE_DECL_BASENAME=1', required: get_option('libiberty'))
+config.set10('LIBPROF_HAVE_LIBIBERTY', libiberty.found())
+dependencies += libiberty
+
+# The client is loaded only if a server is set, so the build needs just its header.
+config.set10('LIBPROF_HAVE_DEBUGINFOD',
+  cpp.has_header('elfutils/debuginfod.h', required: get_option('debuginfod')))
+dependencies += cpp.find_library('dl', required: false)
+
+sources += files(
+  'binary.cpp',
+  'binary_store.cpp',
+  'code_history.cpp',
+  'demangle.cpp',
+  'symbol_table.cpp',
+  'symbolizer.cpp',
+  'jit/jit_binary.cpp',
+  'jit/jit_formats.cpp',
+  'kernel/kallsyms.cpp',
+  'kernel/kernel_binary.cpp',
+  'kernel/module_binary.cpp',
+  'native/elf_binary.cpp',
+  'native/elf_symbols.cpp',
+  'native/plt.cpp',
+  'native/source_index.cpp',
+  'search/search.cpp',
+  'search/search_debug.cpp',
+)

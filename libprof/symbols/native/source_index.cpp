@@ -1,0 +1,271 @@
+#include "libprof/symbols/native/source_index.hpp"
+
+#include <deque>
+
+#include "libprof/base/flat_map.hpp"
+#include "libprof/dwarf/split_dwarf.hpp"
+#include "libprof/symbols/demangle.hpp"
+#include "libprof/symbols/range_index.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+constexpr unsigned max_depth = 512;
+
+/// A function, or a call that was inlined.
+struct Scope {
+  Dwarf_Die die;
+  std::optional<std::string_view> name;
+  bool indexed = false;
+  RangeIndex<Scope*> calls;
+};
+
+struct Unit {
+  enum class Indexed { nothing, outer_functions, all_functions };
+
+  Dwarf_Die die;
+  std::optional<uint64_t> split_id;
+  /// Where the functions are: `die`, or its split unit.
+  Dwarf_Die contents{};
+  uint64_t base_address = 0;
+  Indexed indexed = Indexed::nothing;
+  RangeIndex<Scope*> functions;
+};
+
+/// Visits the children of `parent`, and theirs wherever `visit` returns true.
+template <class Visit>
+void walk(Dwarf_Die parent, const Visit& visit, unsigned depth = 0) {
+  Dwarf_Die die;
+  if (depth > max_depth || dwarf_child(&parent, &die) != 0) return;
+  do {
+    if (visit(die, dwarf_tag(&die))) walk(die, visit, depth + 1);
+  } while (dwarf_siblingof(&die, &die) == 0);
+}
+
+/// Linkers leave the entries of the code that they discard, at or just above address 0.
+uint64_t lowest_code_address(const ElfFile& file) {
+  uint64_t lowest = UINT64_MAX;
+  for (const ElfSection& section : file.sections())
+    if (section.flags & SHF_EXECINSTR) lowest = std::min(lowest, section.address);
+  return lowest;
+}
+
+}  // namespace
+
+class SourceIndex::State {
+ public:
+  State(std::shared_ptr<DwarfFile> dwarf, const SymbolOptions& options, const std::string& path)
+      : dwarf_(std::move(dwarf)),
+        split_(*dwarf_, options.symfs, path),
+        speller_(options),
+        lowest_address_(lowest_code_address(dwarf_->file())) {
+    // .debug_aranges would say the same, but Clang does not write it.
+    Dwarf_CU* unit = nullptr;
+    Dwarf_Die die;
+    uint8_t type = 0;
+    while (dwarf_get_units(dwarf_->get(), unit, &unit, nullptr, &type, &die, nullptr) == 0) {
+      if (type != DW_UT_compile && type != DW_UT_skeleton) continue;
+      Unit& added = units_.emplace_back(Unit{die});
+      if (type == DW_UT_skeleton)
+        dwarf_cu_info(unit, nullptr, nullptr, nullptr, nullptr, &added.split_id.emplace(), nullptr,
+                      nullptr);
+      add_ranges(die, 0, by_address_, &added);
+    }
+    finish(by_address_);
+  }
+
+  std::vector<SourceFrame> frames_at(uint64_t address, bool lines) {
+    const std::lock_guard lock{mutex_};
+    const auto* found = by_address_.find(address);
+    if (!found) return {};
+    Unit& unit = *found->value;
+    chain_.clear();
+    for (Scope* scope = function_at(unit, address); scope && chain_.size() < max_depth;
+         scope = call_at(unit, *scope, address))
+      chain_.push_back(scope);
+
+    std::vector<SourceFrame> frames(chain_.size());
+    std::reverse(chain_.begin(), chain_.end());
+    for (size_t level = 0; level < chain_.size(); ++level)
+      frames[level].function = name_of(*chain_[level]);
+    if (!lines) return frames;
+
+    dwarf_->load_lines();
+    for (size_t level = 1; level < chain_.size(); ++level)
+      set_call_site(frames[level], unit, chain_[level - 1]->die);
+    if (Dwarf_Line* row = dwarf_getsrc_die(&unit.die, address)) {
+      if (frames.empty()) frames.emplace_back();  // assembly has lines but no functions
+      set_line(frames[0], unit, row);
+    }
+    return frames;
+  }
+
+  std::optional<Entry> function_at(uint64_t address) {
+    const auto* found = by_address_.find(address);
+    const Scope* scope = found ? function_at(*found->value, address) : nullptr;
+    return scope ? std::optional{Entry{scope->die, found->value->base_address}} : std::nullopt;
+  }
+
+  std::vector<std::pair<uint64_t, uint64_t>> ranges_of(Entry entry) {
+    RangeIndex<bool> index;
+    add_ranges(entry.die, entry.base_address, index, true);
+    std::vector<std::pair<uint64_t, uint64_t>> ranges;
+    for (const auto& range : index.ranges()) ranges.emplace_back(range.start, range.end);
+    return ranges;
+  }
+
+  std::vector<Dwarf_Die> units() {
+    std::vector<Dwarf_Die> dies;
+    for (Unit& unit : units_) {
+      find_contents(unit);
+      dies.push_back(unit.contents);
+    }
+    return dies;
+  }
+
+ private:
+  /// Returns whether it has any.
+  template <class Value>
+  bool add_ranges(Dwarf_Die& die, uint64_t default_base, RangeIndex<Value>& index, Value value) {
+    const size_t before = index.ranges().size();
+    const bool is_list = default_base != 0 && dwarf_hasattr(&die, DW_AT_ranges);
+    Dwarf_Addr base = 0;
+    Dwarf_Addr start = 0;
+    Dwarf_Addr end = 0;
+    for (ptrdiff_t next = 0; (next = dwarf_ranges(&die, next, &base, &start, &end)) > 0;) {
+      const uint64_t shift = is_list && base == 0 ? default_base : 0;
+      if (start + shift >= lowest_address_ && start < end)
+        index.add(start + shift, end + shift, value);
+    }
+    return index.ranges().size() > before;
+  }
+
+  /// Of several copies of an inline function, the linker kept the first.
+  template <class Value>
+  static void finish(RangeIndex<Value>& index) {
+    index.sort();
+    auto& ranges = index.ranges();
+    const auto same = [](const auto& a, const auto& b) {
+      return a.start == b.start && a.end >= b.end;
+    };
+    ranges.erase(std::unique(ranges.begin(), ranges.end(), same), ranges.end());
+    index.finish();
+  }
+
+  void add_scope(const Unit& unit, Dwarf_Die& die, RangeIndex<Scope*>& index) {
+    if (!dwarf_hasattr(&die, DW_AT_low_pc) && !dwarf_hasattr(&die, DW_AT_ranges)) return;
+    if (!add_ranges(die, unit.base_address, index, &scopes_.emplace_back(Scope{die})))
+      scopes_.pop_back();
+  }
+
+  /// Most functions are at a unit's top level. Those inside classes and other functions, such as
+  /// GCC's lambdas, cost a walk over the whole unit.
+  Scope* function_at(Unit& unit, uint64_t address) {
+    for (;;) {
+      if (const auto* found = unit.functions.find(address)) return found->value;
+      if (unit.indexed == Unit::Indexed::all_functions) return nullptr;
+      const bool everywhere = unit.indexed == Unit::Indexed::outer_functions;
+      if (!everywhere) find_contents(unit);
+      unit.indexed = everywhere ? Unit::Indexed::all_functions : Unit::Indexed::outer_functions;
+      walk(unit.contents, [&](Dwarf_Die& die, int tag) {
+        if (tag == DW_TAG_subprogram) add_scope(unit, die, unit.functions);
+        return everywhere || tag == DW_TAG_namespace || tag == DW_TAG_module;
+      });
+      finish(unit.functions);
+    }
+  }
+
+  void find_contents(Unit& unit) {
+    if (unit.contents.addr) return;
+    const auto split = unit.split_id ? split_.unit_of(unit.die, *unit.split_id) : std::nullopt;
+    unit.contents = split.value_or(unit.die);
+    if (split) dwarf_lowpc(&unit.die, &unit.base_address);
+  }
+
+  Scope* call_at(const Unit& unit, Scope& scope, uint64_t address) {
+    if (!std::exchange(scope.indexed, true)) {
+      walk(scope.die, [&](Dwarf_Die& die, int tag) {
+        if (tag == DW_TAG_inlined_subroutine) add_scope(unit, die, scope.calls);
+        return tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
+      });
+      scope.calls.finish();
+    }
+    const auto* found = scope.calls.find(address);
+    return found ? found->value : nullptr;
+  }
+
+  std::string_view name_of(Scope& scope) {
+    if (scope.name) return *scope.name;
+    const char* name = nullptr;
+    for (const unsigned attribute : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name})
+      if (!name) name = inherited_string(scope.die, attribute);
+    const auto [spelling, is_new] = spellings_.insert(reinterpret_cast<uintptr_t>(name));
+    if (is_new && name) spelling = speller_.spell(name);
+    return scope.name.emplace(spelling);
+  }
+
+  std::string_view absolute(Unit& unit, const char* file) {
+    if (!file || *file == '/') return file ? file : "";
+    const auto [path, is_new] = absolute_paths_.insert(reinterpret_cast<uintptr_t>(file));
+    if (!is_new) return path;
+    // libdw has put the folder in front of some names already.
+    const char* folder = inherited_string(unit.die, DW_AT_comp_dir);
+    const std::string prefix = folder ? std::string{folder} + "/" : "";
+    return path = std::string_view{file}.starts_with(prefix) ? std::string_view{file}
+                                                             : paths_.emplace_back(prefix + file);
+  }
+
+  void set_line(SourceFrame& frame, Unit& unit, Dwarf_Line* row) {
+    int line = 0;
+    int column = 0;
+    dwarf_lineno(row, &line);
+    dwarf_linecol(row, &column);
+    frame = {frame.function, absolute(unit, dwarf_linesrc(row, nullptr, nullptr)),
+             static_cast<uint32_t>(line), static_cast<uint32_t>(column)};
+  }
+
+  void set_call_site(SourceFrame& frame, Unit& unit, Dwarf_Die& call) {
+    Dwarf_Files* files = nullptr;
+    if (const auto file = number_attribute(call, DW_AT_call_file);
+        file && dwarf_getsrcfiles(&unit.die, &files, nullptr) == 0)
+      frame.file = absolute(unit, dwarf_filesrc(files, *file, nullptr, nullptr));
+    frame.line = static_cast<uint32_t>(number_attribute(call, DW_AT_call_line).value_or(0));
+    frame.column = static_cast<uint32_t>(number_attribute(call, DW_AT_call_column).value_or(0));
+  }
+
+  std::mutex mutex_;
+  std::shared_ptr<DwarfFile> dwarf_;
+  SplitDwarf split_;
+  NameSpeller speller_;
+  uint64_t lowest_address_;
+  std::deque<Unit> units_;
+  RangeIndex<Unit*> by_address_;
+  std::deque<Scope> scopes_;
+  std::vector<Scope*> chain_;
+  // By the address of libdw's string.
+  FlatMap<uint64_t, std::string_view> spellings_;
+  FlatMap<uint64_t, std::string_view> absolute_paths_;
+  std::deque<std::string> paths_;
+};
+
+SourceIndex::SourceIndex(std::shared_ptr<DwarfFile> dwarf, const SymbolOptions& options,
+                         const std::string& binary_path)
+    : state_(std::make_unique<State>(std::move(dwarf), options, binary_path)) {}
+
+SourceIndex::~SourceIndex() = default;
+
+std::vector<SourceFrame> SourceIndex::frames_at(uint64_t address, bool lines) {
+  return state_->frames_at(address, lines);
+}
+
+std::optional<SourceIndex::Entry> SourceIndex::function_at(uint64_t address) {
+  return state_->function_at(address);
+}
+
+std::vector<std::pair<uint64_t, uint64_t>> SourceIndex::ranges_of(Entry entry) {
+  return state_->ranges_of(entry);
+}
+
+std::vector<Dwarf_Die> SourceIndex::units() { return state_->units(); }
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+
+#include "libprof/dwarf/dwarf_attributes.hpp"
+#include "libprof/dwarf/dwarf_file.hpp"
+#include "libprof/symbols/binary.hpp"
+
+namespace libprof::inline v1 {
+
+/// Functions, inlined calls and lines by address. A unit, a function and an inlined call each index
+/// what is directly inside them when they are first hit. Any thread may use it.
+class SourceIndex {
+ public:
+  SourceIndex(std::shared_ptr<DwarfFile> dwarf, const SymbolOptions& options,
+              const std::string& binary_path);
+  ~SourceIndex();
+
+  /// As Binary::source_at.
+  std::vector<SourceFrame> frames_at(uint64_t address, bool lines);
+
+  // For those who walk the entries themselves. Meanwhile no other thread may use this object.
+
+  struct Entry {
+    Dwarf_Die die;
+    /// What the lists of a split unit count from, which libdw does not know.
+    uint64_t base_address = 0;
+  };
+  /// The real function.
+  std::optional<Entry> function_at(uint64_t address);
+  /// Where an entry's code is, as pairs of a start and an end.
+  std::vector<std::pair<uint64_t, uint64_t>> ranges_of(Entry entry);
+  /// Every unit, with each split one in place of its skeleton.
+  std::vector<Dwarf_Die> units();
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace libprof::inline v1

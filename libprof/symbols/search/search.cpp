@@ -1,0 +1,169 @@
+#include "libprof/symbols/search/search.hpp"
+
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+
+#include "libprof/base/fail.hpp"
+#include "libprof/base/files.hpp"
+#include "libprof/base/text.hpp"
+#include "libprof/build_id_cache/cache_files.hpp"
+#include "libprof/elf/stored_file.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+struct Candidate {
+  std::string path;
+  std::string root;
+  /// A copy has another inode and other times.
+  bool is_copy = false;
+};
+
+bool is_same_inode(const ElfFile& elf, const FileIdentity& identity) {
+  // Devices cannot be compared, nor an inode's high bits: overlayfs and btrfs tell stat other ones.
+  if (identity.inode == 0) return true;
+  if (static_cast<uint32_t>(elf.status().st_ino) != static_cast<uint32_t>(identity.inode))
+    return false;
+  long generation = 0;
+  return identity.inode_generation == 0 || ioctl(elf.fd(), FS_IOC_GETVERSION, &generation) != 0 ||
+         static_cast<uint32_t>(generation) == static_cast<uint32_t>(identity.inode_generation);
+}
+
+/// Why this is not the file that ran, or empty.
+std::string difference(const BinaryContext& context, const ElfFile& elf,
+                       const FileIdentity& identity, bool is_copy) {
+  const std::string name = printable(identity.path);
+  if (!identity.build_id.empty()) {
+    if (same_build_id(identity.build_id, elf.build_id())) return {};
+    return str_format(
+        "{} is not the file that ran: its build id is {}, not {}; give the original to "
+        "'libprof-buildid-cache --add', or record again",
+        name, elf.build_id().empty() ? "absent" : to_hex(elf.build_id()),
+        to_hex(identity.build_id));
+  }
+  if (is_copy) return {};
+  // "cp -p" keeps the modification time; but perf changes the other one of each file that it
+  // caches. A change in the clock tick in which the recording ended may have come after it.
+  const int64_t written = elf.build_id().empty() ? nanoseconds_of(elf.status().st_ctim) + 1
+                                                 : nanoseconds_of(elf.status().st_mtim);
+  if (is_same_inode(elf, identity) && written <= context.origin.ended_at.value_or(written))
+    return {};
+  return str_format(
+      "{} has been replaced or rewritten since it ran, and was recorded without a build id; record "
+      "again (link with -Wl,--build-id), or pass --symfs to vouch for a copy",
+      name);
+}
+
+SymbolProblem problem_of_opening(const std::string& path, int error) {
+  if (error == ENOENT || error == ENOTDIR)
+    return {UnnamedReason::missing,
+            str_format("{} is not on this machine; bring it with libprof-archive, or pass --symfs; "
+                       "if it was deleted, build it again",
+                       printable(path))};
+  if (error == EINVAL || error == EISDIR)
+    return {UnnamedReason::malformed, str_format("{} is not a regular file", printable(path))};
+  return {
+      UnnamedReason::unreadable,
+      str_format("cannot open {}: {}; {}", printable(path), std::generic_category().message(error),
+                 error == EMFILE ? "raise 'ulimit -n'" : "run as a user who may read it")};
+}
+
+std::vector<Candidate> candidates_for(const BinaryContext& context, const FileIdentity& identity,
+                                      std::span<const FileUse> uses) {
+  if (identity.chosen) return {{identity.path, "", true}};
+  const SymbolOptions& options = context.options;
+  const std::string path{without_deleted_mark(identity.path)};
+  std::vector<Candidate> candidates{
+      {options.symfs + path, options.symfs, !options.symfs.empty()},
+      {cached_path(context.cache, identity.build_id, "elf"), options.symfs, true}};
+  // By now a pid may be another process's.
+  if (identity.build_id.empty() && identity.inode == 0) return candidates;
+  // An inode's number means nothing on another file system, so without a build id the process's
+  // own view goes first.
+  const bool first = context.origin.live && identity.build_id.empty();
+  for (const FileUse& use : uses)
+    for (const int32_t task : {use.pid, use.tid}) {
+      const std::string process = str_format("{}/{}/", options.procfs, task);
+      const std::string root = process + "root";
+      // Only root may open the second; the third is for other users' deleted executables.
+      candidates.insert(
+          first ? candidates.end() - 2 : candidates.end(),
+          {{root + path, root},
+           {str_format("{}map_files/{:x}-{:x}", process, use.start, use.start + use.length), root},
+           {process + "exe", root}});
+      if (use.pid == use.tid) break;
+    }
+  return candidates;
+}
+
+}  // namespace
+
+std::string_view without_deleted_mark(std::string_view path) {
+  constexpr std::string_view mark = " (deleted)";
+  if (path.ends_with(mark)) path.remove_suffix(mark.size());
+  return path;
+}
+
+FoundFile find_mapped_file(const BinaryContext& context, const FileIdentity& identity,
+                           std::span<const FileUse> uses) {
+  if (!identity.chosen && identity.build_id.empty() && identity.path.starts_with('['))
+    return {.problem = {UnnamedReason::no_symbol,
+                        str_format("{} is a page of the kernel's, with no symbols",
+                                   printable(identity.path))}};
+  FoundFile found{.root = context.options.symfs};
+  const std::string usual_path = found.root + std::string{without_deleted_mark(identity.path)};
+  for (const Candidate& candidate : candidates_for(context, identity, uses)) {
+    SymbolProblem problem;
+    if (Descriptor file = open_stored_file(candidate.path); !file) {
+      problem = problem_of_opening(candidate.path, errno);
+    } else {
+      try {
+        auto elf = std::make_unique<ElfFile>(std::move(file), candidate.path);
+        problem = {UnnamedReason::mismatched,
+                   difference(context, *elf, identity, candidate.is_copy)};
+        if (problem.message.empty()) return {std::move(elf), candidate.root};
+      } catch (const Error& error) {
+        problem = {UnnamedReason::malformed, error.what()};
+      }
+    }
+    if (identity.chosen || candidate.path == usual_path) found.problem = std::move(problem);
+  }
+  found.elf = download(context, Download::executable, identity.build_id);
+  return found;
+}
+
+FoundFile find_vdso(const BinaryContext& context, Bytes build_id, const FileUse& use) {
+  FoundFile found{ElfFile::own_vdso(), context.options.symfs};
+  // A 32-bit process has another one.
+  const std::optional<bool> is_ours =
+      !build_id.empty()        ? found.elf && same_build_id(build_id, found.elf->build_id())
+      : use.start > UINT32_MAX ? is_running_kernel(context, {})
+                               : false;
+  if (!is_ours.value_or(false))
+    found.elf = open_matching(cached_path(context.cache, build_id, "vdso"), build_id);
+  found.problem = {
+      UnnamedReason::missing,
+      is_ours.has_value()
+          ? "[vdso] is another kernel's, or a 32-bit process's; bring it with libprof-archive"
+          : "the recording lacks the identity of [vdso], as when its recorder was killed; record "
+            "again, and end with Ctrl-C or SIGTERM"};
+  return found;
+}
+
+std::unique_ptr<ElfFile> open_matching(const std::string& path, Bytes build_id) {
+  auto elf = build_id.empty() ? nullptr : ElfFile::try_open(path);
+  return elf && same_build_id(build_id, elf->build_id()) ? std::move(elf) : nullptr;
+}
+
+std::optional<bool> is_running_kernel(const BinaryContext& context, Bytes build_id) {
+  if (context.origin.live) return true;
+  if (build_id.empty()) build_id = canonical_build_id(context.origin.kernel_build_id);
+  if (!build_id.empty())
+    if (const BuildIdBytes running = build_id_of_kernel(context.options.sysfs); !running.empty())
+      return same_build_id(build_id, running);
+  if (context.origin.kernel_release.empty()) return std::nullopt;
+  return read_value(context.options.procfs + "/sys/kernel/osrelease") ==
+         context.origin.kernel_release;
+}
+
+}  // namespace libprof::inline v1

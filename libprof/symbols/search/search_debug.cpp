@@ -1,0 +1,151 @@
+#include <cstdlib>
+
+#include "libprof/base/fail.hpp"
+#include "libprof/base/files.hpp"
+#include "libprof/base/shared_library.hpp"
+#include "libprof/build_id_cache/cache_files.hpp"
+#include "libprof/config.hpp"
+#include "libprof/elf/compression.hpp"
+#include "libprof/symbols/search/search.hpp"
+
+#if LIBPROF_HAVE_DEBUGINFOD
+#include <elfutils/debuginfod.h>
+#endif
+
+namespace libprof::inline v1 {
+namespace {
+
+std::vector<std::string> paths_by_build_id(const BinaryContext& context, const std::string& root,
+                                           Bytes build_id) {
+  if (build_id.empty()) return {};
+  const std::string hex = to_hex(build_id);
+  std::vector<std::string> paths;
+  for (const std::string& folder : context.options.debug_folders) {
+    const std::string path =
+        str_format("{}/.build-id/{}/{}.debug", folder, hex.substr(0, 2), hex.substr(2));
+    if (!root.empty()) paths.push_back(root + path);
+    paths.push_back(path);
+  }
+  return paths;
+}
+
+bool has_checksum(const ElfFile& elf, uint32_t expected) {
+  // A sparse file of any size costs its maker nothing.
+  if (elf.size() > uint64_t{16} << 30) return false;
+  std::vector<std::byte> buffer(size_t{1} << 18);
+  uint32_t crc = 0;
+  try {
+    for (uint64_t offset = 0; offset < elf.size(); offset += buffer.size()) {
+      buffer.resize(std::min<uint64_t>(buffer.size(), elf.size() - offset));
+      elf.read(offset, buffer);
+      crc = update_crc32(crc, buffer);
+    }
+  } catch (const Error&) {
+    return false;
+  }
+  return crc == expected;
+}
+
+/// The first candidate with debug information, or else the first with symbols.
+class BestDebugFile {
+ public:
+  void offer(std::unique_ptr<ElfFile> file) {
+    if (file && (file->find_section(".debug_info") || (!best_ && file->find_section(".symtab"))))
+      best_ = std::move(file);
+  }
+  bool settled() const { return best_ && best_->find_section(".debug_info"); }
+  std::unique_ptr<ElfFile> take() { return std::move(best_); }
+
+ private:
+  std::unique_ptr<ElfFile> best_;
+};
+
+}  // namespace
+
+std::unique_ptr<ElfFile> find_debug_file(const BinaryContext& context, const std::string& root,
+                                         std::string_view path, Bytes build_id,
+                                         const ElfFile* elf) {
+  std::vector<std::string> paths = paths_by_build_id(context, root, build_id);
+  paths.push_back(cached_path(context.cache, build_id, "debug"));
+  Cursor cursor{elf ? elf->section(".gnu_debuglink").bytes : Bytes{}};
+  const std::string_view name = cursor.c_string();
+  cursor.skip(3 - name.size() % 4);
+  const uint32_t checksum = cursor.u32();
+  if (cursor.ok()) {
+    const std::string_view folder = path.substr(0, path.rfind('/') + 1);
+    paths.push_back(str_format("{}{}{}", root, folder, name));
+    paths.push_back(str_format("{}{}.debug/{}", root, folder, name));
+    for (const std::string& debug_folder : context.options.debug_folders)
+      paths.push_back(str_format("{}{}/{}{}", root, debug_folder, folder, name));
+  }
+  if (!build_id.empty()) {
+    for (const std::string& debug_folder : context.options.debug_folders)
+      for (const char* suffix : {".debug", ""})
+        paths.push_back(str_format("{}{}/{}{}", root, debug_folder, path, suffix));
+    // The file may have been stripped since it was cached.
+    paths.push_back(cached_path(context.cache, build_id, "elf"));
+  }
+
+  BestDebugFile best;
+  for (const std::string& candidate : paths) {
+    if (best.settled()) break;
+    if (!build_id.empty())
+      best.offer(open_matching(candidate, build_id));
+    else if (auto file = ElfFile::try_open(candidate); file && has_checksum(*file, checksum))
+      best.offer(std::move(file));
+  }
+  return best.take();
+}
+
+bool is_installed_debug_file(const BinaryContext& context, const ElfFile& debug) {
+  const std::vector<std::string> paths = paths_by_build_id(context, "", debug.build_id());
+  return std::any_of(paths.begin(), paths.end(),
+                     [&](const std::string& path) { return real_path(path).has_value(); });
+}
+
+BuildIdBytes shared_debug_id(const ElfFile& debug) {
+  Cursor cursor{debug.section(".gnu_debugaltlink").bytes};
+  cursor.c_string();
+  return {cursor.rest().begin(), cursor.rest().end()};
+}
+
+std::unique_ptr<ElfFile> find_shared_debug_file(const BinaryContext& context,
+                                                const ElfFile& debug) {
+  const std::string name{text_before_nul(debug.section(".gnu_debugaltlink").bytes)};
+  const BuildIdBytes build_id = shared_debug_id(debug);
+  if (build_id.empty()) return nullptr;
+  std::vector<std::string> paths = paths_by_build_id(context, context.options.symfs, build_id);
+  paths.push_back(cached_path(context.cache, build_id, "debug"));
+  const std::string origin = real_path(debug.path()).value_or(debug.path());
+  paths.push_back(name.starts_with('/') ? context.options.symfs + name
+                                        : origin.substr(0, origin.rfind('/') + 1) + name);
+  for (const std::string& path : paths)
+    if (auto file = open_matching(path, build_id)) return file;
+  return nullptr;
+}
+
+#if LIBPROF_HAVE_DEBUGINFOD
+std::unique_ptr<ElfFile> download(const BinaryContext& context, Download what, Bytes build_id) try {
+  const char* servers = secure_getenv("DEBUGINFOD_URLS");
+  if (!context.options.debuginfod || build_id.empty() || !servers || !*servers) return nullptr;
+  // Linking the client would load curl and thirty more libraries into every program.
+  const SharedLibrary library{"libdebuginfod.so.1", "downloads debug files"};
+  auto* const begin = library.function<decltype(debuginfod_begin)>("debuginfod_begin");
+  auto* const end = library.function<decltype(debuginfod_end)>("debuginfod_end");
+  auto* const find = library.function<decltype(debuginfod_find_debuginfo)>(
+      what == Download::executable ? "debuginfod_find_executable" : "debuginfod_find_debuginfo");
+  const std::unique_ptr<debuginfod_client, void (*)(debuginfod_client*)> client{begin(), end};
+  if (!client) return nullptr;
+  char* path = nullptr;
+  const Descriptor file{find(client.get(), reinterpret_cast<const unsigned char*>(build_id.data()),
+                             static_cast<int>(build_id.size()), &path)};
+  const std::unique_ptr<char, void (*)(void*)> owner{path, std::free};
+  return file && path ? open_matching(path, build_id) : nullptr;
+} catch (const Error&) {
+  return nullptr;
+}
+#else
+std::unique_ptr<ElfFile> download(const BinaryContext&, Download, Bytes) { return nullptr; }
+#endif
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,97 @@
+// Which threads are traced, and what they are called in the tracer's pid namespace.
+#pragma once
+
+#include "libprof/syscalls/bpf/state.h"
+
+enum { most_pid_levels = 33 };
+
+static __always_inline struct upid* upid_at(struct pid* pid, __u32 level) {
+  const __u64 first = __builtin_preserve_field_info(pid->numbers, 0);
+  return (void*)((char*)pid + first + (__u64)level * bpf_core_type_size(struct upid));
+}
+
+/// The level of the tracer's namespace, or -1 if the task is outside it.
+__noinline int level_of(__u64 pid_address) {
+  struct pid* pid = (void*)pid_address;
+  const __u32 deepest = BPF_CORE_READ(pid, level);
+  for (__u32 level = 1; level < most_pid_levels && level <= deepest; ++level) {
+    struct upid* upid = upid_at(pid, level);
+    if (BPF_CORE_READ(upid, ns, ns.inum) == settings.pid_namespace) return (int)level;
+  }
+  return -1;
+}
+
+struct Ids {
+  __s32 pid;
+  __s32 tid;
+  __u32 level;
+};
+
+/// Zeros for a task outside the namespace. bpf_get_ns_current_pid_tgid would also refuse the tasks
+/// of the namespaces inside it, and knows only the current task.
+static __always_inline struct Ids ids_of(struct task_struct* task) {
+  if (!settings.pid_namespace) return (struct Ids){task->tgid, task->pid, 0};
+  struct pid* own = BPF_CORE_READ(task, thread_pid);
+  const int level = level_of((__u64)own);
+  if (level < 0) return (struct Ids){0};
+  struct upid* process = upid_at(BPF_CORE_READ(task, group_leader, thread_pid), level);
+  struct upid* thread = upid_at(own, level);
+  return (struct Ids){BPF_CORE_READ(process, nr), BPF_CORE_READ(thread, nr), level};
+}
+
+static __always_inline struct Thread* follow(struct task_struct* task, struct Ids ids, __u8 phase) {
+  struct Thread* thread = bpf_task_storage_get(&threads, task, NULL, storage_create);
+  if (!thread) {
+    COUNT(lost_threads);
+    return NULL;
+  }
+  thread->pid = ids.pid;
+  thread->tid = ids.tid;
+  thread->phase = phase;
+  thread->flags = task->thread_pid->level == ids.level ? 0 : trace_foreign_pids;
+  return thread;
+}
+
+static __always_inline __u32 choice_of(__s32 id) {
+  const __u32* choice = bpf_map_lookup_elem(&chosen, &id);
+  return choice ? *choice : 0;
+}
+
+/// Every system call of the machine passes through here. Null if the thread is not traced.
+static __always_inline struct Thread* traced_thread(struct task_struct* task) {
+  const struct TraceShared* state = element(&shared, 0);
+  if (!state || !state->running) return NULL;
+  struct Thread* thread = bpf_task_storage_get(&threads, task, NULL, 0);
+  if (thread) return thread;
+
+  struct Ids ids = ids_of(task);
+  if (!ids.tid) return NULL;
+  const __u32 choice = choice_of(ids.pid);
+  if (choice == trace_ignored_process) return NULL;
+  if (choice < trace_process && !settings.everyone &&
+      (ids.tid == ids.pid ? choice : choice_of(ids.tid)) != trace_thread)
+    return NULL;
+  return follow(task, ids, choice == trace_held_process ? phase_held : phase_new);
+}
+
+/// So that whoever gets the id next is not taken for it.
+static __always_inline void forget_choice(struct task_struct* task, struct Thread* thread) {
+  const __u32 choice = choice_of(thread->tid);
+  if (choice == trace_thread) bpf_map_delete_elem(&chosen, &thread->tid);
+  if (task->signal->live.counter == 0) bpf_map_delete_elem(&chosen, &thread->pid);
+}
+
+/// What a target asks of the moment of a call, and not of its thread.
+static __always_inline int is_observed_now(const struct Thread* thread) {
+  if (settings.watches_self) {
+    const struct TraceShared* state = element(&shared, 0);
+    if (state && state->quiet_tid == thread->tid) return 0;
+  }
+  if (settings.has_cpus) {
+    const __u32 cpu = bpf_get_smp_processor_id();
+    if (!(settings.cpus[cpu / 64 % trace_cpu_words] >> cpu % 64 & 1)) return 0;
+  }
+  for (__u32 index = 0; index < trace_most_cgroups && index < settings.cgroup_count; ++index)
+    if (bpf_current_task_under_cgroup(&cgroups, index) == 1) return 1;
+  return settings.cgroup_count == 0;
+}

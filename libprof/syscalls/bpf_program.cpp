@@ -1,0 +1,163 @@
+#include "libprof/syscalls/bpf_program.hpp"
+
+#include "libprof/base/fail.hpp"
+#include "libprof/config.hpp"
+
+#if LIBPROF_HAVE_BPF
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <mutex>
+
+#include "libprof/base/shared_library.hpp"
+#include "libprof/base/text.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+alignas(8) constexpr char tracer_object[] =
+#include "libprof/syscalls/tracer_object.inc"
+    ;
+
+const SharedLibrary& libbpf() {
+  static const SharedLibrary library{"libbpf.so.1", "loads the tracer into the kernel"};
+  return library;
+}
+#define LIBBPF(name) LIBPROF_LOADED(libbpf, name)
+
+/// libbpf prints to standard error unless it is told, for the whole process, not to.
+class LibbpfSilence {
+ public:
+  LibbpfSilence() : previous_(LIBBPF(libbpf_set_print)(nullptr)) {}
+  LibbpfSilence(const LibbpfSilence&) = delete;
+  LibbpfSilence& operator=(const LibbpfSilence&) = delete;
+  ~LibbpfSilence() {
+    if (previous_) LIBBPF(libbpf_set_print)(previous_);
+  }
+
+ private:
+  libbpf_print_fn_t previous_;
+};
+
+std::vector<bpf_program*> programs_of(bpf_object* object) {
+  std::vector<bpf_program*> programs;
+  bpf_program* program = nullptr;
+  while ((program = LIBBPF(bpf_object__next_program)(object, program))) programs.push_back(program);
+  return programs;
+}
+
+/// The verifier's last line has only its statistics.
+std::string verifier_complaint(std::string_view log) {
+  const std::vector<std::string_view> lines = split(log, '\n');
+  return lines.size() < 2 ? "" : str_format(" ({})", printable(lines[lines.size() - 2]));
+}
+
+[[noreturn]] void refuse_bpf(int error, std::string_view log) {
+  if (error == EPERM)
+    fail(std::errc::operation_not_permitted,
+         "this user may not load BPF programs; run as root, or with CAP_BPF and CAP_PERFMON");
+  if (access("/sys/kernel/btf/vmlinux", R_OK) != 0)
+    fail(std::errc::not_supported,
+         "BPF needs the kernel's BTF; use a kernel built with CONFIG_DEBUG_INFO_BTF");
+  if (error == ENOMEM)
+    fail(std::errc::not_enough_memory, "the kernel has no memory for BPF's ring; make it smaller");
+  fail(std::errc::not_supported,
+       "the kernel refused the BPF program: {}{}; it needs Linux 5.13 or later, not in lockdown",
+       std::generic_category().message(error), verifier_complaint(log));
+}
+
+}  // namespace
+
+TracerProgram::TracerProgram(const TraceSettings& settings, std::initializer_list<MapSize> sizes) {
+  // libbpf keeps its print function, and what it has learnt of the kernel, in unguarded globals.
+  static std::mutex one_at_a_time;
+  const std::lock_guard lock{one_at_a_time};
+  const LibbpfSilence silence;
+  // Only a failure writes to it.
+  constexpr size_t log_size = size_t{16} << 20;
+  const std::unique_ptr<char[]> log{new char[log_size]};
+  log[0] = '\0';
+  bpf_object_open_opts options;
+  std::memset(&options, 0, sizeof options);
+  options.sz = sizeof options;
+  options.object_name = "libprof";
+  options.kernel_log_buf = log.get();
+  options.kernel_log_size = log_size;
+  object_ = {LIBBPF(bpf_object__open_mem)(tracer_object, sizeof tracer_object - 1, &options),
+             LIBBPF(bpf_object__close)};
+  if (!object_) refuse_bpf(errno, {});
+
+  bpf_object* object = object_.get();
+  int status = LIBBPF(bpf_map__set_initial_value)(
+      LIBBPF(bpf_object__find_map_by_name)(object, ".rodata"), &settings, sizeof settings);
+  for (const MapSize& size : sizes)
+    LIBBPF(bpf_map__set_max_entries)(LIBBPF(bpf_object__find_map_by_name)(object, size.name),
+                                     size.entries);
+  if (status == 0) status = LIBBPF(bpf_object__load)(object);
+  if (status != 0) refuse_bpf(-status, log.get());
+}
+
+void TracerProgram::attach() {
+  for (bpf_program* program : programs_of(object_.get())) {
+    // The kernel knows a typed program's tracepoint already, and refuses to be told again.
+    const bool is_typed = LIBBPF(bpf_program__type)(program) == BPF_PROG_TYPE_TRACING;
+    const char* name = std::strchr(LIBBPF(bpf_program__section_name)(program), '/') + 1;
+    const int link = LIBBPF(bpf_raw_tracepoint_open)(is_typed ? nullptr : name,
+                                                     LIBBPF(bpf_program__fd)(program));
+    if (link < 0) refuse_bpf(errno, {});
+    links_.emplace_back(link);
+  }
+}
+
+int TracerProgram::map(const char* name) const {
+  return LIBBPF(bpf_object__find_map_fd_by_name)(object_.get(), name);
+}
+
+bool TracerProgram::store(int map, const void* key, const void* value) {
+  return LIBBPF(bpf_map_update_elem)(map, key, value, BPF_ANY) == 0;
+}
+
+bool TracerProgram::fetch(int map, const void* key, void* value) {
+  return LIBBPF(bpf_map_lookup_elem)(map, key, value) == 0;
+}
+
+bool TracerProgram::next_key(int map, const void* key, void* next) {
+  return LIBBPF(bpf_map_get_next_key)(map, key, next) == 0;
+}
+
+uint64_t TracerProgram::skipped_runs() const {
+  uint64_t skipped = 0;
+  for (bpf_program* program : programs_of(object_.get())) {
+    bpf_prog_info info{};
+    uint32_t size = sizeof info;
+    if (LIBBPF(bpf_obj_get_info_by_fd)(LIBBPF(bpf_program__fd)(program), &info, &size) == 0)
+      skipped += info.recursion_misses;
+  }
+  return skipped;
+}
+
+}  // namespace libprof::inline v1
+
+#else
+
+namespace libprof::inline v1 {
+
+TracerProgram::TracerProgram(const TraceSettings&, std::initializer_list<MapSize>) {
+  fail(std::errc::not_supported,
+       "this libprof was built without BPF; install clang and libbpf-dev, and build it again");
+}
+
+// No object exists for these to be called on.
+void TracerProgram::attach() {}
+int TracerProgram::map(const char*) const { return -1; }
+bool TracerProgram::store(int, const void*, const void*) { return false; }
+bool TracerProgram::fetch(int, const void*, void*) { return false; }
+bool TracerProgram::next_key(int, const void*, void*) { return false; }
+uint64_t TracerProgram::skipped_runs() const { return 0; }
+
+}  // namespace libprof::inline v1
+
+#endif

@@ -1,0 +1,167 @@
+#include <algorithm>
+#include <cmath>
+
+#include "libprof/base/format.hpp"
+#include "libprof/base/text.hpp"
+#include "libprof/syscalls/numbers.hpp"
+#include "libprof/syscalls/source.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+using std::chrono::nanoseconds;
+
+/// The tallies of one call, whatever their errors and perhaps their threads.
+struct TallySum {
+  SystemCallStatistics statistics;
+  long double squares = 0;
+
+  void add(int error, const TraceTally& tally) {
+    const nanoseconds least{tally.least};
+    statistics.min = statistics.calls ? std::min(statistics.min, least) : least;
+    statistics.max = std::max(statistics.max, nanoseconds{tally.most});
+    statistics.total += nanoseconds{tally.total};
+    statistics.calls += tally.calls;
+    if (error) statistics.errors[error] += tally.calls;
+    squares += std::ldexp(static_cast<long double>(tally.squares_high), 32) + tally.squares_low;
+  }
+};
+
+using TallySums = std::map<std::pair<unsigned, int>, TallySum>;
+
+std::vector<SystemCallStatistics> sorted_statistics(TallySums& sums, const Signatures& signatures) {
+  std::vector<SystemCallStatistics> all;
+  for (auto& [key, sum] : sums) {
+    SystemCallStatistics& each = all.emplace_back(std::move(sum.statistics));
+    each.name = signatures.name(key.first, key.second);
+    each.abi = abi_name(key.first);
+    const long double total = each.total.count();
+    const long double spread = std::max(sum.squares - total * total / each.calls, 0.0L);
+    if (each.calls > 1)
+      each.deviation = nanoseconds{std::llround(std::sqrt(spread / (each.calls - 1)))};
+  }
+  std::stable_sort(all.begin(), all.end(),
+                   [](const auto& a, const auto& b) { return a.total > b.total; });
+  return all;
+}
+
+uint64_t call_count(const std::vector<SystemCallStatistics>& calls) {
+  uint64_t count = 0;
+  for (const SystemCallStatistics& each : calls) count += each.calls;
+  return count;
+}
+
+std::span<const SystemCallStatistics> shown_rows(const std::vector<SystemCallStatistics>& calls,
+                                                 const TraceSummaryStyle& style) {
+  return std::span{calls}.first(std::min(calls.size(), style.max_rows.value_or(SIZE_MAX)));
+}
+
+void append_call_table(std::string& out, const std::vector<SystemCallStatistics>& calls,
+                       const TraceSummaryStyle& style) {
+  const auto label = [](const SystemCallStatistics& call) {
+    return call.abi == abi_name(trace_abi_native) ? call.name
+                                                  : str_format("[{}] {}", call.abi, call.name);
+  };
+  const auto ms = [](nanoseconds time) { return static_cast<double>(time.count()) / 1e6; };
+  size_t width = 15;
+  for (const SystemCallStatistics& call : calls) width = std::max(width, label(call).size());
+  str_append(out,
+             "\n   {0:{2}}    calls  errors  total       min       avg       max       stddev\n"
+             "   {1:{2}}                   (msec)    (msec)    (msec)    (msec)        (%)\n"
+             "   {1:-<{2}} --------  ------ -------- --------- --------- ---------     ------\n",
+             "syscall", "", width);
+  for (const SystemCallStatistics& call : shown_rows(calls, style)) {
+    uint64_t errors = 0;
+    for (const auto& [error, count] : call.errors) errors += count;
+    const auto count = static_cast<double>(call.calls);
+    const double mean = ms(call.total) / count;
+    // As in perf, this is the error of the mean.
+    const double uncertainty = mean > 0 ? 100 * ms(call.deviation) / std::sqrt(count) / mean : 0;
+    str_append(out, "   {:{}} {:8} {:6} {:9.3f} {:9.3f} {:9.3f} {:9.3f} {:9.2f}%\n", label(call),
+               width, call.calls, errors, ms(call.total), ms(call.min), mean, ms(call.max),
+               uncertainty);
+    if (style.errors)
+      for (const auto& [error, times] : call.errors)
+        str_append(out, "\t\t\t\t{}: {}\n", error_name(error), times);
+  }
+  out += "\n\n";
+}
+
+void append_calls_json(std::string& out, const std::vector<SystemCallStatistics>& calls,
+                       const TraceSummaryStyle& style) {
+  out += '[';
+  for (const SystemCallStatistics& call : shown_rows(calls, style)) {
+    append_json_string(out += out.ends_with('[') ? R"({"name":)" : R"(,{"name":)", call.name);
+    append_json_string(out += R"(,"abi":)", call.abi);
+    str_append(
+        out, R"(,"calls":{},"total_ns":{},"min_ns":{},"max_ns":{},"stddev_ns":{},"errors":{{)",
+        call.calls, call.total.count(), call.min.count(), call.max.count(), call.deviation.count());
+    for (const auto& [error, times] : call.errors)
+      str_append(out, R"({}"{}":{})", out.ends_with('{') ? "" : ",", error_name(error), times);
+    out += "}}";
+  }
+  out += ']';
+}
+
+std::string summary_json(const TraceSummary& summary, const TraceSummaryStyle& style) {
+  std::string out = str_format(R"({{"summary":{{"lost":{},"total":)", summary.lost);
+  append_calls_json(out, summary.total, style);
+  if (!style.by_thread) return out + "}}\n";
+  out += R"(,"threads":[)";
+  for (const TracedThread& thread : summary.threads) {
+    str_append(out, R"({}{{"pid":{},"tid":{},"comm":)", out.ends_with('[') ? "" : ",", thread.pid,
+               thread.tid);
+    append_json_string(out, thread.comm);
+    append_calls_json(out += R"(,"calls":)", thread.calls, style);
+    out += '}';
+  }
+  return out + "]}}\n";
+}
+
+}  // namespace
+
+void add_statistics(TraceSummary& summary, const Tallies& tallies, const Signatures& signatures) {
+  struct Thread {
+    const TraceTally* newest = nullptr;
+    TallySums sums;
+  };
+  std::map<int, Thread> threads;
+  TallySums total;
+  for (const auto& [key, tally] : tallies) {
+    if (tally.calls == 0) continue;  // the kernel has only just made it
+    Thread& thread = threads[key.tid];
+    if (!thread.newest || tally.last_time > thread.newest->last_time) thread.newest = &tally;
+    thread.sums[{key.abi, key.number}].add(key.error, tally);
+    total[{key.abi, key.number}].add(key.error, tally);
+  }
+  summary.total = sorted_statistics(total, signatures);
+  for (auto& [tid, thread] : threads)
+    summary.threads.push_back(
+        {thread.newest->pid, tid,
+         std::string{text_before_nul(std::as_bytes(std::span{thread.newest->comm}))},
+         sorted_statistics(thread.sums, signatures)});
+  std::stable_sort(
+      summary.threads.begin(), summary.threads.end(),
+      [](const auto& a, const auto& b) { return call_count(a.calls) < call_count(b.calls); });
+}
+
+std::string to_string(const TraceSummary& summary, const TraceSummaryStyle& style) {
+  if (style.json) return summary_json(summary, style);
+  std::string out = "\n Summary of events:\n\n";
+  // perf counts an entry and a return as two events.
+  const uint64_t all = call_count(summary.total);
+  if (!style.by_thread) {
+    str_append(out, " total, {} events\n", 2 * all);
+    append_call_table(out, summary.total, style);
+    return out;
+  }
+  for (const TracedThread& thread : summary.threads) {
+    const uint64_t own = call_count(thread.calls);
+    str_append(out, " {} ({}), {} events, {:.1f}%\n", printable(thread.comm), thread.tid, 2 * own,
+               100.0 * static_cast<double>(own) / static_cast<double>(all));
+    append_call_table(out, thread.calls, style);
+  }
+  return out;
+}
+
+}  // namespace libprof::inline v1

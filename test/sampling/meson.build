@@ -1,0 +1,1 @@
+tests += {'sampler': files('coverage_test.cpp', 'ring_buffer_test.cpp', 'sampler_test.cpp')}
