@@ -12,6 +12,7 @@
 #include "cli/shared/symbol_flags.hpp"
 #include "cli/shared/terminal.hpp"
 #include "cli/shared/tool.hpp"
+#include "cli/shared/wording.hpp"
 
 namespace libprof::cli {
 namespace {
@@ -161,7 +162,8 @@ int diff(const Arguments& arguments) {
   const std::vector<Profile> profiles = read_profiles(flags, paths);
   const std::vector<ProfileDifference> differences = compare_profiles(profiles, flags.difference);
   for (const std::string& path : flags.outputs)
-    save_difference(profiles[0], profiles[1], path, {.title = paths[1] + " against " + paths[0]});
+    save_difference(profiles[0], profiles[1], path,
+                    {.title = paths[1] + " against " + paths[0], .reword = in_flags});
   {
     const Pager pager{flags.paged};
     for (const ProfileDifference& difference : differences) {

@@ -10,6 +10,7 @@
 #include "cli/shared/analysis_flags.hpp"
 #include "cli/shared/own_flags.hpp"
 #include "cli/shared/tool.hpp"
+#include "cli/shared/wording.hpp"
 
 namespace libprof::cli {
 namespace {
@@ -41,7 +42,7 @@ struct ExportFlags {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::optional<std::string> event;
-  SaveOptions save;
+  SaveOptions save{.reword = in_flags};
   bool data_types = true;
   bool quiet = false;
 

@@ -20,6 +20,7 @@ cli_objects = static_library('cli',
   'shared/terminal.cpp',
   'shared/tool.cpp',
   'shared/values.cpp',
+  'shared/wording.cpp',
   include_directories: [public_headers, project_root],
   dependencies: [program_options, fmt])
 

@@ -14,6 +14,7 @@
 #include "cli/shared/profiler_flags.hpp"
 #include "cli/shared/terminal.hpp"
 #include "cli/shared/tool.hpp"
+#include "cli/shared/wording.hpp"
 
 namespace libprof::cli {
 namespace {
@@ -60,7 +61,7 @@ int profile(const Arguments& arguments) {
   Arguments outputs;
   bool wants_page = true;
   bool data_types = true;
-  SaveOptions save;
+  SaveOptions save{.reword = in_flags};
   Options options{manual()};
   options.value("output,o", "FILE",
                 "Write this in place of profile.html. Its suffix may also be .svg, .folded, .pb.gz "

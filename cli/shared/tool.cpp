@@ -9,6 +9,7 @@
 #include <iostream>
 
 #include "cli/shared/options.hpp"
+#include "cli/shared/wording.hpp"
 
 namespace libprof::cli {
 namespace {
@@ -72,7 +73,7 @@ int run_tool(int argc, char** argv, int (*body)(const Arguments&)) {
 }
 
 void warn(std::string_view message) {
-  std::cerr << fmt::format("{}: {}\n", program_invocation_short_name, message);
+  std::cerr << fmt::format("{}: {}\n", program_invocation_short_name, in_flags(message));
 }
 
 bool wants_color(int fd) {

@@ -19,7 +19,7 @@ class UsageError : public std::runtime_error {
 /// could not be written.
 int run_tool(int argc, char** argv, int (*body)(const Arguments&));
 
-/// Prints "TOOL: message" on standard error.
+/// Prints "TOOL: message" on standard error, worded as `in_flags` does.
 void warn(std::string_view message);
 
 /// Whether `fd` is a terminal whose user has not turned colour off.

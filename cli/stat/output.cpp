@@ -3,6 +3,7 @@
 
 #include <ctime>
 
+#include "cli/shared/wording.hpp"
 #include "cli/stat/settings.hpp"
 
 namespace libprof::cli {
@@ -24,7 +25,8 @@ void StatOutput::open() {
 
 void StatOutput::write(std::string_view text) {
   open();
-  if (!settings_.quiet || !settings_.output.empty() || settings_.log_fd) output_->write(text);
+  if (!settings_.quiet || !settings_.output.empty() || settings_.log_fd)
+    output_->write(in_flags(text));
 }
 
 }  // namespace libprof::cli

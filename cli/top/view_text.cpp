@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cli/shared/terminal.hpp"
+#include "cli/shared/wording.hpp"
 #include "cli/top/view.hpp"
 
 namespace libprof::cli {
@@ -98,7 +99,9 @@ std::vector<std::string> TopView::caller_lines() const {
 
 std::vector<std::string> TopView::warning_lines(size_t columns) const {
   std::vector<std::string> lines = {profile_->warnings().empty() ? "No warnings" : "Warnings"};
-  for (std::string_view rest : profile_->warnings()) {
+  for (const Warning& warning : profile_->warnings()) {
+    const std::string text = in_flags(warning);
+    std::string_view rest = text;
     lines.emplace_back();
     while (!rest.empty()) {
       const size_t space = rest.size() <= columns ? rest.npos : rest.rfind(' ', columns);

@@ -16,6 +16,7 @@
 #include <libprof/export.hpp>
 #include <libprof/profile.hpp>
 #include <libprof/types.hpp>
+#include <libprof/warning.hpp>
 
 namespace libprof::inline v1 {
 
@@ -143,7 +144,7 @@ class LIBPROF_API Annotation {
   std::vector<AnnotatedFunction> functions(const DisassemblyOptions& options = {});
 
   /// What those have lacked so far, a line each, with the way out.
-  std::vector<std::string> warnings() const;
+  Warnings warnings() const;
 
  private:
   class State;

@@ -7,6 +7,7 @@
 #include <libprof/export.hpp>
 #include <libprof/recorded_binaries.hpp>
 #include <libprof/symbolizer.hpp>
+#include <libprof/warning.hpp>
 
 namespace libprof::inline v1 {
 
@@ -17,7 +18,7 @@ struct ArchiveContents {
   /// Where the recording is on this machine. Empty if the archive has none.
   std::string recording;
   /// What was left out, a line each, with the cause.
-  std::vector<std::string> warnings;
+  Warnings warnings;
 };
 
 /// For `pack_archive`.

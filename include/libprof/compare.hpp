@@ -11,6 +11,7 @@
 #include <libprof/counts.hpp>
 #include <libprof/event.hpp>
 #include <libprof/statistics.hpp>
+#include <libprof/warning.hpp>
 
 namespace libprof::inline v1 {
 
@@ -46,7 +47,7 @@ struct LIBPROF_API Comparison {
   std::vector<std::string> candidates;
   std::vector<Quantity> quantities;
   /// What was left out or scaled, and why.
-  std::vector<std::string> warnings;
+  Warnings warnings;
 
   /// Ignores letter case. Throws if there is no such quantity.
   const Quantity& operator[](std::string_view name) const;

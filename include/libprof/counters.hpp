@@ -9,6 +9,7 @@
 #include <libprof/counts.hpp>
 #include <libprof/event.hpp>
 #include <libprof/target.hpp>
+#include <libprof/warning.hpp>
 
 namespace libprof::inline v1 {
 
@@ -93,7 +94,7 @@ class LIBPROF_API Counters {
 
   /// What the user should know about how the events were opened, as sentences. They last as
   /// long as this object.
-  const std::vector<std::string>& warnings() const noexcept;
+  const Warnings& warnings() const noexcept;
   /// The descriptors of each kernel group, the leader first. They stay owned by this object.
   std::vector<std::vector<int>> descriptors() const;
   /// Whether `measure`, on the observed thread, needs no system call while its events are on the

@@ -11,6 +11,7 @@
 #include <libprof/export.hpp>
 #include <libprof/probe.hpp>
 #include <libprof/target.hpp>
+#include <libprof/warning.hpp>
 
 namespace libprof::inline v1 {
 
@@ -61,7 +62,7 @@ struct Latencies {
   /// Entries and returns that the kernel could not record.
   uint64_t lost = 0;
   /// For the user: what is left out, and why.
-  std::vector<std::string> warnings;
+  Warnings warnings;
 };
 
 /// How a LatencyMeter finds its functions and buffers their calls.

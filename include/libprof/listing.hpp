@@ -6,6 +6,7 @@
 
 #include <libprof/export.hpp>
 #include <libprof/pmu.hpp>
+#include <libprof/warning.hpp>
 
 namespace libprof::inline v1 {
 
@@ -52,7 +53,7 @@ struct Listing {
   std::vector<ListedEvent> events;  ///< by kind, PMU, topic and name
   std::vector<MetricDefinition> metrics;
   std::vector<std::string> metric_groups;
-  std::vector<std::string> warnings;  ///< why something that was asked for is missing
+  Warnings warnings;  ///< why something that was asked for is missing
 };
 
 /// The events and metrics of a machine. Throws for a malformed file. Any thread may call it.

@@ -12,6 +12,7 @@
 #include <libprof/event.hpp>
 #include <libprof/export.hpp>
 #include <libprof/pmu.hpp>
+#include <libprof/warning.hpp>
 
 namespace libprof::inline v1 {
 
@@ -92,7 +93,7 @@ struct MetricPlan {
   std::vector<Metric> metrics;
   /// For each member of a metric group that this machine cannot have, the reason that it is left
   /// out.
-  std::vector<std::string> warnings;
+  Warnings warnings;
 };
 
 /// Chooses the events for a comma-separated list of metrics, metric groups (top-down level 1 is

@@ -15,6 +15,7 @@
 #include <libprof/event.hpp>
 #include <libprof/export.hpp>
 #include <libprof/symbolizer.hpp>
+#include <libprof/warning.hpp>
 
 namespace libprof::inline v1 {
 
@@ -30,7 +31,7 @@ struct ProbeOptions {
   std::string tracefs{};
   /// For `probe_resolvers`: gets each of the `Probe::warnings`, on the thread that parses the
   /// events.
-  std::function<void(const std::string&)> on_warning{};
+  std::function<void(const Warning&)> on_warning{};
 };
 
 /// One event, and the places that raise it. A plain value, whose strings are untrusted text.
@@ -53,7 +54,7 @@ struct LIBPROF_API Probe {
   std::vector<std::string> arguments;
   std::vector<Place> places;
   /// What it leaves out, as sentences for the user.
-  std::vector<std::string> warnings;
+  Warnings warnings;
 
   /// "GROUP:NAME", as event strings name it once it is added.
   std::string event_name() const { return group + ":" + name; }

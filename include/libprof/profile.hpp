@@ -16,6 +16,7 @@
 #include <libprof/record.hpp>
 #include <libprof/sample_filter.hpp>
 #include <libprof/symbolizer.hpp>
+#include <libprof/warning.hpp>
 
 // Samples are told apart by keys, which have the names that `perf report --sort` gives them:
 //
@@ -109,12 +110,14 @@ struct SaveOptions {
   /// Text that the page shows as it is, such as the run's counts.
   std::string caption{};
   /// The page shows these beside the profile's own.
-  std::vector<std::string> warnings{};
+  Warnings warnings{};
   /// The index of the event that is shown first or, in .svg, .folded and .json, alone. If absent,
   /// the first that has samples.
   std::optional<size_t> event{};
   /// Whether the page quotes the hot lines of the source files that are on this machine.
   bool quote_source = true;
+  /// Gives the text that the file has for a warning, as a tool does to name its own flags.
+  std::function<std::string(const Warning&)> reword{};
 };
 
 /// One function of a call tree.
@@ -207,7 +210,7 @@ class LIBPROF_API Profile {
   /// The samples that the kernel could not record.
   uint64_t lost() const noexcept;
   /// What is missing from the profile, as Replay::warnings gives it.
-  std::vector<std::string> warnings() const;
+  Warnings warnings() const;
 
   /// Throws for an event or a key that the profile does not have.
   ProfileTable table(const ProfileTableOptions& options = {}) const;

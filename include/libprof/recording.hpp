@@ -13,6 +13,7 @@
 #include <libprof/export.hpp>
 #include <libprof/header_features.hpp>
 #include <libprof/record.hpp>
+#include <libprof/warning.hpp>
 
 namespace libprof::inline v1 {
 
@@ -31,7 +32,7 @@ struct RecordingOptions {
 };
 
 /// Something that the user of a recording should be told.
-struct RecordingWarning {
+struct LIBPROF_API RecordingWarning {
   enum class Kind {
     /// Its writer was killed, or is still running.
     unfinished,
@@ -50,6 +51,11 @@ struct RecordingWarning {
   Kind kind;
   /// One line, which names the recording.
   std::string message;
+  /// How many records it is about, if they can be counted.
+  uint64_t count = 0;
+
+  /// For the warnings of what is made from the recording.
+  operator Warning() const;
 };
 
 /// What the kernel could not record.

@@ -13,6 +13,7 @@
 #include <libprof/header_features.hpp>
 #include <libprof/record.hpp>
 #include <libprof/symbolizer.hpp>
+#include <libprof/warning.hpp>
 
 namespace libprof::inline v1 {
 
@@ -132,7 +133,7 @@ class LIBPROF_API Replay {
 
   /// What the user should be told, a line each: damaged records, cut stacks and, unless the detail
   /// is `addresses`, the binaries that lack names, each with its way out.
-  std::vector<std::string> warnings() const;
+  Warnings warnings() const;
 
  private:
   friend class ReplayedMachine;

@@ -17,6 +17,7 @@
 #include <libprof/header_features.hpp>
 #include <libprof/record.hpp>
 #include <libprof/target.hpp>
+#include <libprof/warning.hpp>
 
 namespace libprof::inline v1 {
 
@@ -80,7 +81,7 @@ struct SamplingSummary {
   /// How much of it was spent in the kernel, if the first event leaves the kernel out.
   std::optional<std::chrono::nanoseconds> unseen_kernel_time;
   /// For the user: each names something that is missing or was changed, its cause and the way out.
-  std::vector<std::string> warnings;
+  Warnings warnings;
 
   uint64_t lost() const noexcept { return lost_to_full_ring + dropped_by_kernel; }
 };

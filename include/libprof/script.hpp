@@ -9,6 +9,7 @@
 #include <libprof/export.hpp>
 #include <libprof/sample_filter.hpp>
 #include <libprof/symbolizer.hpp>
+#include <libprof/warning.hpp>
 
 namespace libprof::inline v1 {
 
@@ -51,7 +52,7 @@ struct ScriptOptions {
 ///
 /// Throws, before it prints, for a field that is unknown or that an event lacks, and as Recording
 /// and Replay do.
-LIBPROF_API std::vector<std::string> write_script(std::ostream& out, Recording& recording,
-                                                  const ScriptOptions& options = {});
+LIBPROF_API Warnings write_script(std::ostream& out, Recording& recording,
+                                  const ScriptOptions& options = {});
 
 }  // namespace libprof::inline v1

@@ -14,6 +14,7 @@
 #include <libprof/command.hpp>
 #include <libprof/export.hpp>
 #include <libprof/target.hpp>
+#include <libprof/warning.hpp>
 
 namespace libprof::inline v1 {
 
@@ -153,7 +154,7 @@ struct TraceSummary {
   uint64_t lost = 0;
   /// For the user: each names something that is missing, its cause and the way out. Later
   /// summaries only add to them.
-  std::vector<std::string> warnings;
+  Warnings warnings;
 };
 
 /// perf's tables, or one line of JSON.

@@ -121,10 +121,10 @@ std::vector<AnnotatedFunction> Annotation::State::functions(const DisassemblyOpt
   return functions;
 }
 
-std::vector<std::string> Annotation::State::warnings() const {
-  std::vector<std::string> lines = replay_->warnings();
-  for (std::string& line : analyser_.warnings()) lines.push_back(std::move(line));
-  return lines;
+Warnings Annotation::State::warnings() const {
+  Warnings all = replay_->warnings();
+  all.add_all(analyser_.warnings());
+  return all;
 }
 
 Annotation::Annotation(Recording& recording, const AnnotationOptions& options)
@@ -135,7 +135,7 @@ Annotation::~Annotation() = default;
 
 std::span<const Annotation::Event> Annotation::events() const noexcept { return state_->events(); }
 DataTypeProfile Annotation::data_types(std::string_view name) { return state_->data_types(name); }
-std::vector<std::string> Annotation::warnings() const { return state_->warnings(); }
+Warnings Annotation::warnings() const { return state_->warnings(); }
 
 std::vector<AnnotatedFunction> Annotation::functions(const DisassemblyOptions& options) {
   return state_->functions(options);

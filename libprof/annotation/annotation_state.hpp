@@ -1,6 +1,7 @@
 #pragma once
 
 #include <libprof/annotation.hpp>
+#include <libprof/warning.hpp>
 
 #include "libprof/profile/landing.hpp"
 
@@ -13,7 +14,7 @@ class Annotation::State {
   std::span<const Event> events() const { return events_; }
   DataTypeProfile data_types(std::string_view name);
   std::vector<AnnotatedFunction> functions(const DisassemblyOptions& options);
-  std::vector<std::string> warnings() const;
+  Warnings warnings() const;
 
  private:
   /// The samples of one event that landed in one way on one instruction.

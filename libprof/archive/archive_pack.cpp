@@ -94,12 +94,15 @@ std::vector<Binary*> binaries_hit_in(Recording& recording, Replay& replay) {
 std::string why_not_packed(Binary& binary) {
   if (!binary.uses_addresses() && binary.elf())
     return str_format(
-        "{} has no build id; link it with -Wl,--build-id, or copy it yourself and pass --symfs",
+        "{} has no build id; link it with -Wl,--build-id, or copy it yourself and pass "
+        "`SymbolOptions::symfs`",
         printable(binary.name()));
   const SymbolProblem problem = binary.problem();
   if (problem.reason != UnnamedReason::no_symbol) return problem.message;
-  return str_format("the recording has no build id for {}; record without -B, or pass --kallsyms",
-                    printable(binary.name()));
+  return str_format(
+      "the recording has no build id for {}; record it with build ids, or pass "
+      "`SymbolOptions::kallsyms`",
+      printable(binary.name()));
 }
 
 }  // namespace
@@ -125,10 +128,9 @@ ArchiveContents pack_archive(const std::string& recording, const std::string& ar
     std::set<std::string> omissions;
     for (Binary* binary : binaries_hit_in(records, replay))
       if (!staging.add(*binary, options.symbols)) omissions.insert(why_not_packed(*binary));
-    for (const RecordingWarning& warning : records.warnings())
-      contents.warnings.push_back(warning.message);
+    for (const RecordingWarning& warning : records.warnings()) contents.warnings.add(warning);
     for (const std::string& omission : omissions)
-      contents.warnings.push_back("not packed: " + omission);
+      contents.warnings.add(Warning::Kind::binary_not_kept, "not packed: " + omission, 1);
     contents.binaries = staging.write_to(tar);
     if (options.with_recording) {
       tar.add_file("recordings/" + recording.substr(recording.rfind('/') + 1), recording);

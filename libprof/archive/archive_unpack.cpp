@@ -42,12 +42,14 @@ class Unpacker {
     }
     if (binaries_.empty() && contents_.recording.empty())
       fail(std::errc::bad_message,
-           "{} holds neither binaries nor a recording{}; make it with libprof-archive",
+           "{} holds neither binaries nor a recording{}; make it with `pack_archive`",
            printable(archive_), skipped_ ? " (" + first_skipped_ + ")" : "");
     if (skipped_)
-      contents_.warnings.push_back(skipped_ == 1 ? "skipped: " + first_skipped_
-                                                 : str_format("skipped {} entries. The first: {}",
-                                                              skipped_, first_skipped_));
+      contents_.warnings.add(
+          Warning::Kind::damaged_input,
+          skipped_ == 1 ? "skipped: " + first_skipped_
+                        : str_format("skipped {} entries. The first: {}", skipped_, first_skipped_),
+          skipped_);
     contents_.binaries.assign(binaries_.begin(), binaries_.end());
     return std::move(contents_);
   }

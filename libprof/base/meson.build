@@ -6,8 +6,10 @@ sources += files(
   'error.cpp',
   'files.cpp',
   'format.cpp',
+  'number_text.cpp',
   'pattern.cpp',
   'text.cpp',
   'thread.cpp',
   'version.cpp',
+  'warning.cpp',
 )

@@ -14,10 +14,7 @@ class Samples {
  public:
   explicit Samples(std::vector<std::string> candidates) : result_{std::move(candidates)} {}
 
-  void note(const std::string& text) {
-    if (std::count(result_.warnings.begin(), result_.warnings.end(), text) == 0)
-      result_.warnings.push_back(text);
-  }
+  void note(Warning::Kind kind, std::string text) { result_.warnings.add(kind, std::move(text)); }
 
   void add(size_t candidate, const std::string& name, const std::string& unit, double value) {
     size_t index = 0;
@@ -31,14 +28,15 @@ class Samples {
   }
 
   void add(size_t candidate, const Counters& counters, const Counts& counts, bool metrics) {
-    for (const std::string& text : counters.warnings()) note(text);
+    result_.warnings.add_all(counters.warnings());
     for (const Count& count : counts) {
       if (count.has_value())
         add(candidate, count.name(), count.unit(), count.value());
       else
-        note(count.reason());
+        note(Warning::Kind::event_unavailable, count.reason());
       if (count.status() == CountStatus::scaled)
-        note(str_format("'{}' shared the PMU, and is scaled", printable(count.name())));
+        note(Warning::Kind::multiplexed,
+             str_format("'{}' shared the PMU, and is scaled", printable(count.name())));
     }
     for (const CountMetric& metric : metrics ? counts.metrics() : std::vector<CountMetric>{})
       if (metric.value) add(candidate, metric.name, metric.unit, *metric.value);

@@ -55,7 +55,8 @@ std::optional<Error> objection(const Event& event, const Target& target) {
                  "it happens only in the kernel, so in user space it is always 0; drop the ':u'");
   if (encoding.pmu.is_uncore() && !target.system_wide())
     return error(std::errc::not_supported,
-                 "its PMU is shared by many CPUs and cannot follow a task; count all CPUs (-a)");
+                 "its PMU is shared by many CPUs and cannot follow a task; count all CPUs "
+                 "(`Target::all_cpus`)");
   return std::nullopt;
 }
 
@@ -75,7 +76,8 @@ class CounterSet::Builder {
       // A child that is forked while a group is half open gets half of it, which spoils its reads.
       while (!open_all(attempt > attach_attempts / 2)) continue;
       if (attempt == attach_attempts) {
-        opener_.note("threads kept starting while the events were opened, so some may be left out");
+        opener_.note(Warning::Kind::target_incomplete,
+                     "threads kept starting while the events were opened, so some may be left out");
         break;
       }
       if (!opener_.places().refresh() && groups_are_whole()) break;
@@ -214,10 +216,10 @@ class CounterSet::Builder {
         row.always_runs = is_software(planned.principal());
         row.extrapolates = follows_everywhere(row.event);
         if (!row.extrapolates && !row.always_runs)
-          opener_.note(
-              str_format("'{}' counts only on some CPUs, so it is not scaled for time "
-                         "that it did not run",
-                         printable(row.event.name())));
+          opener_.note(Warning::Kind::event_changed,
+                       str_format("'{}' counts only on some CPUs, so it is not scaled for time "
+                                  "that it did not run",
+                                  printable(row.event.name())));
         if (member.request.fell_back_to_user) row.label = row.event.user_only().name();
       }
   }

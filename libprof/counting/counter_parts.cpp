@@ -59,17 +59,18 @@ std::vector<TargetPart> split_target(const CounterSet& set, Breakdown breakdown)
   };
   int Place::* field = &Place::cpu;
   if (breakdown == Breakdown::thread) {
-    require(!target.system_wide() && target.kind() != Target::Kind::command, "thread",
-            "running processes or threads (-p, -t or -u)");
+    require(
+        !target.system_wide() && target.kind() != Target::Kind::command, "thread",
+        "running processes or threads (`Target::processes`, `Target::threads` or `Target::user`)");
     field = &Place::tid;
   } else if (breakdown == Breakdown::cgroup) {
-    require(target.kind() == Target::Kind::cgroups, "cgroup", "cgroups (-G)");
+    require(target.kind() == Target::Kind::cgroups, "cgroup", "cgroups (`Target::cgroups`)");
     field = &Place::cgroup;
   } else {
-    require(target.system_wide(), "CPU", "whole CPUs (-a or -C)");
+    require(target.system_wide(), "CPU", "whole CPUs (`Target::all_cpus` or `Target::cpus`)");
     for (const CountRow& row : set.layout()->rows)
       require(breakdown != Breakdown::cpu || !row.event.terms().percore, "CPU",
-              "without the term 'percore', or split by core (--per-core)");
+              "without the term 'percore', or split by core (`Breakdown::core`)");
   }
 
   std::set<int> ids;

@@ -3,6 +3,7 @@
 #include <map>
 
 #include <libprof/counters.hpp>
+#include <libprof/warning.hpp>
 
 #include "libprof/base/caller.hpp"
 #include "libprof/counting/counter_plan.hpp"
@@ -36,7 +37,7 @@ class CounterSet {
 
   const Target& target() const { return target_; }
   const std::shared_ptr<const CountLayout>& layout() const { return layout_; }
-  const std::vector<std::string>& notes() const { return notes_; }
+  const Warnings& notes() const { return notes_; }
   const std::vector<Group>& groups() const { return groups_; }
   /// The name that a thread had when it was attached to.
   std::string thread_name(int tid) const;
@@ -72,7 +73,7 @@ class CounterSet {
 
   Target target_;
   std::shared_ptr<const CountLayout> layout_;
-  std::vector<std::string> notes_;
+  Warnings notes_;
   std::vector<Group> groups_;
   std::map<int, Descriptor> anchors_;
   std::vector<std::vector<Source>> sources_;  // by row

@@ -95,7 +95,7 @@ struct Counters::State {
 
   CounterSet set;
   std::optional<int> only_thread;  // the opener, if nothing else is counted
-  std::vector<std::string> warnings;
+  Warnings warnings;
   Words zero;
   Words total;  // up to the last stop
   Words base;   // the reading at the last start
@@ -124,7 +124,7 @@ Counters Counters::try_open(std::string_view events, const Target& target,
   try {
     plan = plan_for(plan.events, target, options.metrics);
   } catch (const Error& error) {
-    plan.warnings.emplace_back(error.what());
+    plan.warnings.add(Warning::Kind::event_unavailable, error.what());
   }
   CountLayout layout = layout_of(plan);
   for (const auto& [row, error] : failures) {
@@ -251,7 +251,7 @@ std::vector<CountsPart> Counters::read_by(Breakdown breakdown) {
   return parts;
 }
 
-const std::vector<std::string>& Counters::warnings() const noexcept { return state_->warnings; }
+const Warnings& Counters::warnings() const noexcept { return state_->warnings; }
 bool Counters::reads_in_user_space() const noexcept { return state_->set.reads_in_user_space(); }
 
 std::vector<std::vector<int>> Counters::descriptors() const {

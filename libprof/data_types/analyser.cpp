@@ -246,14 +246,13 @@ std::vector<AccessAnalyser::Listed> AccessAnalyser::list(Function& function, boo
   return listing;
 }
 
-std::vector<std::string> AccessAnalyser::warnings() const {
+Warnings AccessAnalyser::warnings() const {
   uint64_t all = 0;
   for (const auto& code : codes_) all += code->samples;
-  std::vector<std::string> lines;
+  Warnings lines;
   for (const auto& code : codes_)
-    if (!code->problem.empty() && code->samples && code->samples * 100 >= all &&
-        std::find(lines.begin(), lines.end(), code->problem) == lines.end())
-      lines.push_back(code->problem);
+    if (!code->problem.empty() && code->samples && code->samples * 100 >= all)
+      lines.add(Warning::Kind::missing_debug_info, code->problem, code->samples, all);
   return lines;
 }
 

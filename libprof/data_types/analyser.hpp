@@ -3,6 +3,8 @@
 #include <deque>
 #include <map>
 
+#include <libprof/warning.hpp>
+
 #include "libprof/data_types/call_index.hpp"
 #include "libprof/data_types/inference.hpp"
 #include "libprof/instruction/skid.hpp"
@@ -57,7 +59,7 @@ class AccessAnalyser {
   std::vector<Listed> list(Function& function, bool intel_syntax);
 
   /// About the binaries that had a noteworthy share of the hits so far.
-  std::vector<std::string> warnings() const;
+  Warnings warnings() const;
 
  private:
   Code& code_of(Binary& binary);

@@ -46,7 +46,8 @@ void CodeImage::open_running_kernel(std::optional<uint64_t> bias, const SymbolOp
   Descriptor kcore = bias ? open_regular_file(path) : Descriptor{};
   if (!bias || !kcore)
     fail(std::errc::not_supported,
-         "the code of {} cannot be read; pass its image with --vmlinux, or run as root on the "
+         "the code of {} cannot be read; pass its image with `SymbolOptions::vmlinux`, or run as "
+         "root on the "
          "kernel that was recorded, if that has /proc/kcore",
          printable(binary_.name()));
   kcore_ = std::make_unique<ElfFile>(std::move(kcore), path);

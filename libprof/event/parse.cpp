@@ -170,7 +170,7 @@ std::vector<Event::State> NameResolver::resolve_pair(const EventSyntax& syntax) 
   for (const TracepointName& each : tracefs_->list()) names.push_back(each.to_string());
   const std::string suggestion = did_you_mean(both_parts(syntax), names);
   refuse_at(syntax.text, "no tracepoint matches {}{}", in_quotes(both_parts(syntax)),
-            suggestion.empty() ? "; 'libprof list tracepoint' shows what there is" : suggestion);
+            suggestion.empty() ? "; `ListedKind::tracepoint` shows what there is" : suggestion);
 }
 
 std::vector<Event::State> NameResolver::resolve(const EventSyntax& syntax) {

@@ -286,7 +286,7 @@ void refuse_unknown_name(const EventSyntax& syntax, const PmuCatalog& pmus, bool
     advice = "\nThis machine shows no hardware PMU, as most virtual machines do not.";
   if (is_vendor_like && !syntax.terms) advice += "\n" + state_of(pmus).vendor->advice();
   refuse_at(name, "unknown {} {}{}{}", syntax.terms ? "PMU or event" : "event", in_quotes(name),
-            suggestion.empty() ? "; 'libprof list' shows what there is" : suggestion, advice);
+            suggestion.empty() ? "; `list_events` shows what there is" : suggestion, advice);
 }
 
 }  // namespace libprof::inline v1

@@ -63,12 +63,12 @@ uint64_t Document::elapsed(const ProfileData::Context& context) const {
              : 0;
 }
 
-std::vector<std::string> Document::warnings() const {
-  std::vector<std::string> all;
-  const auto add = [&](const std::string& prefix, std::span<const std::string> some) {
-    for (const std::string& text : some)
-      if (std::find(all.begin(), all.end(), prefix + text) == all.end())
-        all.push_back(prefix + text);
+Warnings Document::warnings() const {
+  Warnings all;
+  const auto add = [&](const std::string& prefix, const Warnings& some) {
+    for (const Warning& warning : some)
+      all.add(warning.kind,
+              prefix + (options.reword ? options.reword(warning) : std::string{warning}));
   };
   add("", options.warnings);
   for (const ProfileData* profile : {&data, baseline}) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <libprof/warning.hpp>
+
 #include "libprof/export/output.hpp"
 #include "libprof/profile/profile_data.hpp"
 
@@ -18,7 +20,7 @@ struct Document {
   /// How long after the first sample the slice of time of a context starts.
   uint64_t elapsed(const ProfileData::Context& context) const;
   /// The caller's, the recordings' and the profiles'.
-  std::vector<std::string> warnings() const;
+  Warnings warnings() const;
 
   const ProfileData& data;
   /// Null unless a difference is saved.

@@ -157,7 +157,7 @@ size_t MetricBinder::emit_name(const std::string& name) {
          lookup.problem);
   if (!lookup.event)
     fail(std::errc::not_supported,
-         "this machine has no event or metric '{}'; 'libprof list' shows what there is. In a "
+         "this machine has no event or metric '{}'; `list_events` shows what there is. In a "
          "formula, "
          "write '\\-' for a dash in a name and '@' for a slash",
          printable(name));

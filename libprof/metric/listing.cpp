@@ -109,7 +109,8 @@ class Lister {
       break;
     }
     if (cores.empty() && (wants(ListedKind::hardware) || wants(ListedKind::cache)))
-      all_.warnings.emplace_back(
+      all_.warnings.add(
+          Warning::Kind::event_unavailable,
           "no hardware events: this machine shows no hardware PMU, as most virtual machines do "
           "not");
     add_generic(all_.events, ListedKind::software, software_names(), "software", "config");
@@ -143,8 +144,8 @@ class Lister {
     if (!is_wanted_pmu("tracepoint")) return;
     if (options_.tracefs.empty() && pmus_.sysfs_root() != "/sys") {
       if (is_expected && !wants_all())
-        all_.warnings.emplace_back(
-            "no tracepoints: a copy of sysfs has none; name a copy of tracefs too");
+        all_.warnings.add(Warning::Kind::event_unavailable,
+                          "no tracepoints: a copy of sysfs has none; name a copy of tracefs too");
       return;
     }
     try {
@@ -154,7 +155,9 @@ class Lister {
                                .pmu = "tracepoint"});
     } catch (const Error& error) {
       if (!options_.tracefs.empty()) throw;
-      if (is_expected) all_.warnings.push_back(str_format("no tracepoints: {}", error.what()));
+      if (is_expected)
+        all_.warnings.add(Warning::Kind::event_unavailable,
+                          str_format("no tracepoints: {}", error.what()));
     }
   }
 
@@ -195,7 +198,8 @@ class Lister {
     for (const std::string& typed : options_.patterns) {
       patterns.push_back(matches_any(typed) ? typed : "*" + typed + "*");
       if (!matches_any(patterns.back()))
-        all_.warnings.push_back(str_format("nothing matches '{}'", printable(typed)));
+        all_.warnings.add(Warning::Kind::event_unavailable,
+                          str_format("nothing matches '{}'", printable(typed)));
     }
     const auto is_named = [&](const auto& item) {
       return std::any_of(patterns.begin(), patterns.end(),

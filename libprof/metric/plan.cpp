@@ -31,8 +31,7 @@ std::vector<std::string_view> split_requests(std::string_view text) {
     }
   }
   if (requests.empty())
-    fail(std::errc::invalid_argument,
-         "no metric is named; 'libprof list metric' shows what there is");
+    fail(std::errc::invalid_argument, "no metric is named; `Listing::metrics` shows what there is");
   if (requests.size() > max_requests)
     fail(std::errc::value_too_large, "{} metrics are named, and the limit is {}; ask for fewer",
          requests.size(), max_requests);
@@ -85,7 +84,7 @@ std::vector<MetricDefinition> gather_definitions(std::vector<std::string_view>& 
   const std::string suggestion = did_you_mean(request, names);
   fail(std::errc::invalid_argument, "unknown metric or metric group '{}'{}{}",
        printable(request.substr(0, 100)),
-       suggestion.empty() ? "; 'libprof list metric' shows what there is" : suggestion,
+       suggestion.empty() ? "; `Listing::metrics` shows what there is" : suggestion,
        suggestion.empty() || is_top_down ? "\n" + state_of(pmus).vendor->advice() : "");
 }
 
@@ -165,7 +164,7 @@ MetricPlan plan_metrics(std::string_view names, const PmuCatalog& pmus,
         chosen.insert(definition);
       } catch (const Error& error) {
         if (error.code() != std::errc::not_supported) throw;
-        plan.warnings.emplace_back(error.what());
+        plan.warnings.emplace_back(Warning::Kind::event_unavailable, error.what());
       }
     }
     if (plan.warnings.size() - earlier == meant.size())

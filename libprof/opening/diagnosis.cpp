@@ -85,7 +85,7 @@ std::string why_unsupported(const Attr& attr, const Place& place, int error,
     return "the cgroup has no perf_event controller, which cgroup v2 adds once any other is on; "
            "run 'echo +pids | sudo tee /sys/fs/cgroup/cgroup.subtree_control'";
   if (error == ENOENT || error == ENODEV || error == ENXIO)
-    return "this CPU or kernel does not have the event; see 'libprof-list' for those that it has";
+    return "this CPU or kernel does not have the event; see `list_events` for those that it has";
   if (!may_use_its_clock(attr))
     return "the kernel cannot time its records by that clock; use CLOCK_MONOTONIC or "
            "CLOCK_MONOTONIC_RAW";
@@ -112,7 +112,7 @@ std::string why_unsupported(const Attr& attr, const Place& place, int error,
     return "its PMU may be unable to tell user from kernel; drop the 'u' or 'k' modifier";
   if (attr->type >= PERF_TYPE_MAX && place.tid >= 0)
     return "its PMU rejects these terms, or counts only for whole CPUs; check the terms with "
-           "'libprof-list --details', or observe all CPUs (-a)";
+           "`ListingStyle::details`, or observe all CPUs (`Target::all_cpus`)";
   return "the kernel rejects its settings, or its group does not fit the PMU; check its terms and "
          "modifiers, or open it outside the group";
 }

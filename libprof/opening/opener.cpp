@@ -154,7 +154,7 @@ Descriptor Opener::try_open(OpenRequest& request, const Place& place, int group_
     // Some PMUs, such as msr, cannot tell user from kernel: permission is then what is missing.
     if (!fd && errno == EINVAL && request.attr->type >= PERF_TYPE_MAX && group_fd < 0)
       errno = first_error;
-    if (fd) note(explain_user_only(HostPolicy::current()));
+    if (fd) note(Warning::Kind::user_space_only, explain_user_only(HostPolicy::current()));
   }
   if (!fd) return fd;
   request.filter_refused = !request.filter.empty() &&
@@ -163,7 +163,7 @@ Descriptor Opener::try_open(OpenRequest& request, const Place& place, int group_
   for (const OptionalFeature& feature : optional_features) {
     if (!std::count(trial.dropped_features.begin(), trial.dropped_features.end(), feature.name))
       continue;
-    if (feature.consequence) note(feature.consequence);
+    if (feature.consequence) note(Warning::Kind::event_changed, feature.consequence);
     if (request.pmu) note_missing(*request.pmu, feature.name);
   }
   request = std::move(trial);
@@ -183,7 +183,8 @@ bool Opener::may_skip(int error, const Place& place) {
   if (error == ESRCH) return true;
   if (!forbidden(error) || !target().uid() || may_observe(place.tid) || !may_observe(gettid()))
     return false;
-  note(str_format("process {} is left out: it may not be observed; run as root to include it",
+  note(Warning::Kind::target_incomplete,
+       str_format("process {} is left out: it may not be observed; run as root to include it",
                   place.pid));
   return true;
 }
@@ -204,11 +205,6 @@ Error Opener::explain_nothing_left() const {
           str_format("cannot observe {}: no thread is left that this user may observe; check with "
                      "'ps' that it still runs",
                      target().description())};
-}
-
-void Opener::note(std::string text) {
-  if (std::find(notes_.begin(), notes_.end(), text) == notes_.end())
-    notes_.push_back(std::move(text));
 }
 
 }  // namespace libprof::inline v1

@@ -8,6 +8,7 @@
 #include <libprof/error.hpp>
 #include <libprof/pmu.hpp>
 #include <libprof/tracepoint.hpp>
+#include <libprof/warning.hpp>
 
 #include "libprof/target/places.hpp"
 
@@ -64,8 +65,8 @@ class Opener {
   Error explain_nothing_left() const;
 
   /// What the user should know about the events that were opened: whole sentences, each once.
-  const std::vector<std::string>& notes() const { return notes_; }
-  void note(std::string text);
+  const Warnings& notes() const { return notes_; }
+  void note(Warning::Kind kind, std::string text) { notes_.add(kind, std::move(text)); }
 
   /// Descriptors, by thread, that must stay open for as long as the events do.
   std::map<int, Descriptor>& anchors() { return anchors_; }
@@ -73,7 +74,7 @@ class Opener {
  private:
   Places places_;
   std::map<int, Descriptor> anchors_;
-  std::vector<std::string> notes_;
+  Warnings notes_;
 };
 
 /// The bare system call. Empty, with errno set, on failure.

@@ -40,7 +40,7 @@ void check_magic(std::string_view start, const std::string& name) {
       start.starts_with("\3757zXZ") || start.starts_with("BZh"))
     refuse(std::errc::bad_message, "is not a recording but a compressed file; unpack it first");
   refuse(std::errc::bad_message,
-         "is not a recording, as it does not start with PERFILE2; name a file that libprof-record "
+         "is not a recording, as it does not start with PERFILE2; name a file that `Recorder` "
          "or perf record wrote");
 }
 

@@ -128,15 +128,21 @@ bool Recording::recovered() const noexcept {
   });
 }
 
+RecordingWarning::operator Warning() const {
+  return {kind == Kind::lost ? Warning::Kind::lost_records : Warning::Kind::damaged_input, message,
+          count};
+}
+
 std::vector<RecordingWarning> Recording::warnings() const {
   std::vector<RecordingWarning> all = state_->description.warnings;
   const auto add = [&](Kind kind, uint64_t count, std::string_view what) {
-    if (count > 0) all.push_back({kind, str_format("{}: {} {}", printable(name()), count, what)});
+    if (count > 0)
+      all.push_back({kind, str_format("{}: {} {}", printable(name()), count, what), count});
   };
   const DeferredCallChains* deferred = state_->deferred.get();
   add(Kind::lost, loss().total(),
-      "samples or other records were lost while recording; lower the frequency with -F, or "
-      "enlarge the rings with -m");
+      "samples or other records were lost while recording; lower the frequency with "
+      "`SamplerOptions::frequency`, or enlarge the rings with `SamplerOptions::ring_size`");
   add(Kind::unknown_event, state_->unknown_samples,
       "samples belong to none of its events, and cannot be decoded");
   add(Kind::out_of_order, state_->queue.out_of_order() + (deferred ? deferred->out_of_order() : 0),

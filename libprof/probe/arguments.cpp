@@ -113,7 +113,8 @@ class ArgumentFetcher {
                                                                        : found->location.problem;
     fail(std::errc::invalid_argument, "'{}' {} at {}{}; {}", printable(name), problem,
          printable(site_.description()),
-         site_.is_inlined ? ", an inlined copy that libprof-probe's --no-inlines leaves out" : "",
+         site_.is_inlined ? ", an inlined copy that `ProbeOptions::inlined_copies` can leave out"
+                          : "",
          readable.empty() ? "no variable can be read there, so try another line"
                           : "these can be read there: " + printable(join(readable, ", ")));
   }

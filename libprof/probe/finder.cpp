@@ -84,16 +84,20 @@ void add_places(ProbedProgram& program, const ProbeRequest& request, std::vector
   for (const FetchedArgument& argument : by_site[0]) probe.arguments.push_back(argument.name);
   for (size_t index = 0; index < probe.arguments.size(); index++)
     if (std::ranges::any_of(by_site, [&](const auto& each) { return each[index].loses_sign; }))
-      probe.warnings.push_back(str_format(
-          "'{}' is signed, but the kernel fetches its bits as unsigned: a negative value of N bits "
-          "shows 2^N too high",
-          probe.arguments[index]));
+      probe.warnings.add(Warning::Kind::probe_incomplete,
+                         str_format("'{}' is signed, but the kernel fetches its bits as unsigned: "
+                                    "a negative value of N bits "
+                                    "shows 2^N too high",
+                                    probe.arguments[index]));
   std::sort(left_out.begin(), left_out.end());
   left_out.erase(std::unique(left_out.begin(), left_out.end()), left_out.end());
   if (!left_out.empty())
-    probe.warnings.push_back(str_format(
-        "'{}' leaves out what is no single value, or cannot be read at all its places: {}",
-        printable(probe.point), printable(join(left_out, ", "))));
+    probe.warnings.add(
+        Warning::Kind::probe_incomplete,
+        str_format(
+            "'{}' leaves out what is no single value, or cannot be read at all its places: {}",
+            printable(probe.point), printable(join(left_out, ", "))),
+        left_out.size());
 
   for (size_t index = 0; index < sites.size(); index++) {
     const ProbeSite& site = sites[index];
@@ -133,7 +137,7 @@ ProbeFinder::~ProbeFinder() = default;
 std::vector<Probe> ProbeFinder::find(std::string_view description) const {
   ProbedProgram& program = state_->program;
   const ProbeRequest request = parse_probe_request(description);
-  std::vector<std::string> warnings;
+  Warnings warnings;
   std::vector<ProbeSite> sites = find_sites(program, request, warnings);
 
   const bool is_glob = FunctionPattern{request.function}.is_glob();
@@ -173,7 +177,7 @@ std::vector<ProbeVariables> ProbeFinder::variables(std::string_view point) const
     fail(std::errc::invalid_argument,
          "variables are listed for a point without arguments or '%return', not for '{}'",
          printable(point));
-  std::vector<std::string> warnings;
+  Warnings warnings;
   std::vector<ProbeVariables> lists;
   for (const ProbeSite& site : find_sites(state_->program, request, warnings)) {
     ProbeVariables& list = lists.emplace_back(ProbeVariables{site.description()});

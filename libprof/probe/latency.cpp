@@ -166,17 +166,21 @@ Latencies LatencyMeter::finish() {
   Latencies latencies = state_->latencies;
   latencies.lost = state_->sampler.summary().lost();
   if (latencies.lost)
-    latencies.warnings.push_back(
-        str_format("{} entries and returns were lost, so calls are missing; use a larger ring (-m)",
-                   latencies.lost));
+    latencies.warnings.add(Warning::Kind::lost_records,
+                           str_format("{} entries and returns were lost, so calls are missing; use "
+                                      "a larger ring (`LatencyOptions::ring_size`)",
+                                      latencies.lost),
+                           latencies.lost);
   if (!latencies.lost && std::ranges::all_of(latencies.functions, [](const auto& function) {
         return function.calls.count() == 0 && !function.unfinished;
       }))
-    latencies.warnings.emplace_back(
+    latencies.warnings.add(
+        Warning::Kind::probe_incomplete,
         "no call was seen: the target never made one, ran only inlined copies, or runs another "
-        "file than the one that was probed (-x)");
+        "file than the one that was probed");
   if (state_->pairer.met_deep_recursion())
-    latencies.warnings.push_back(
+    latencies.warnings.add(
+        Warning::Kind::limit_reached,
         str_format("the kernel follows only {} nested returns, so deeper calls count as unfinished",
                    most_nested_returns));
   return latencies;

@@ -3,8 +3,8 @@
 #include <libprof/latency.hpp>
 
 #include "libprof/base/format.hpp"
+#include "libprof/base/number_text.hpp"
 #include "libprof/base/text.hpp"
-#include "libprof/render/counts/number_text.hpp"
 
 namespace libprof::inline v1 {
 namespace {

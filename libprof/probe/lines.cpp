@@ -80,7 +80,7 @@ void add_line(ProbedProgram& program, const SourceCode& source, uint32_t line,
   if (after != source.lines.end()) offer(after->first);
   fail(std::errc::invalid_argument, "line {} of {} has no code{}; {}", line, printable(source.path),
        request.function.empty() ? "" : " in '" + printable(name) + "'",
-       nearest.empty() ? "'libprof-probe -L' shows those that have"
+       nearest.empty() ? "`ProbeFinder::lines` shows those that have"
                        : "try " + join(nearest, " or "));
 }
 

@@ -124,7 +124,7 @@ std::vector<ProbeSite> all_markers(const ProbedProgram& program) {
 }
 
 std::vector<ProbeSite> marker_sites(ProbedProgram& program, std::string_view name,
-                                    std::vector<std::string>& notes) {
+                                    Warnings& notes) {
   const size_t colon = name.find(':');
   const std::string_view provider = colon == name.npos ? "*" : name.substr(0, colon);
   std::vector<ProbeSite> sites;
@@ -138,10 +138,12 @@ std::vector<ProbeSite> marker_sites(ProbedProgram& program, std::string_view nam
   if (std::any_of(sites.begin(), sites.end(), [&](const ProbeSite& site) {
         return site.semaphore && is_in_two_writable_mappings(*program.elf(), site.semaphore);
       }))
-    notes.push_back(str_format(
-        "the kernel cannot raise the semaphore of '{}' in a process that starts later, so there it "
-        "may never fire; attach to a running one, or link {} with -z separate-loadable-segments",
-        printable(name), program.title()));
+    notes.add(Warning::Kind::probe_incomplete,
+              str_format("the kernel cannot raise the semaphore of '{}' in a process that starts "
+                         "later, so there it "
+                         "may never fire; attach to a running one, or link {} with -z "
+                         "separate-loadable-segments",
+                         printable(name), program.title()));
   if (!sites.empty()) return sites;
   if (known.empty())
     fail(std::errc::invalid_argument,

@@ -191,8 +191,9 @@ CodeIndex* ProbedProgram::code() {
 CodeIndex& ProbedProgram::code_for(std::string_view what) {
   if (!code())
     fail(std::errc::not_supported, "{} has no debug information, which {} needs; {}", title(), what,
-         is_kernel() ? "install the kernel's debug package, or name its vmlinux (-k)"
-                     : "compile it with -g, or install its debug package");
+         is_kernel()
+             ? "install the kernel's debug package, or name its vmlinux (`SymbolOptions::vmlinux`)"
+             : "compile it with -g, or install its debug package");
   return *code();
 }
 

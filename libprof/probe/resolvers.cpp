@@ -78,7 +78,7 @@ std::vector<Event> resolve_probes(const ProbeForm& form, std::string_view text,
         request.event.empty() ? event_name_for(form, path, as_typed ? request.point : probe.point)
                               : request.event));
     if (options.on_warning)
-      for (const std::string& warning : probe.warnings) options.on_warning(warning);
+      for (const Warning& warning : probe.warnings) options.on_warning(warning);
   }
   return events;
 }

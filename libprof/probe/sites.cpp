@@ -87,7 +87,7 @@ void add_inlined_entries(ProbedProgram& program, const FunctionPattern& pattern,
   if (advice.empty() && stem.find('.') != std::string::npos)
     advice = "; a file needs a line, as in 'app.c:12'";
   fail(std::errc::invalid_argument, "{} has no function '{}'{}", program.title(), printable(typed),
-       advice.empty() ? "; 'libprof-probe -F' lists those that it has" : advice);
+       advice.empty() ? "; `ProbeFinder::functions` lists those that it has" : advice);
 }
 
 ProbeSite site_at_address(ProbedProgram& program, uint64_t address) {
@@ -111,11 +111,12 @@ void move_by_offset(ProbedProgram& program, const ProbeRequest& request, ProbeSi
 
 /// The kernel checks that only for its own code, and a probe inside an instruction corrupts it.
 void check_instruction(const ProbedProgram& program, const ProbeRequest& request,
-                       const ProbeSite& site, std::vector<std::string>& warnings) {
+                       const ProbeSite& site, Warnings& warnings) {
   if (program.is_kernel() || site.at_entry) return;
   const auto starts = site.symbol ? instruction_starts(program, *site.symbol) : std::nullopt;
   if (!starts) {
-    warnings.push_back(
+    warnings.add(
+        Warning::Kind::probe_incomplete,
         str_format("make sure with 'objdump -d' that an instruction starts at '{}': a probe inside "
                    "one corrupts the program",
                    printable(request.point)));
@@ -137,7 +138,7 @@ void check_returns(const ProbedProgram& program) {
 }
 
 std::vector<ProbeSite> function_sites(ProbedProgram& program, const ProbeRequest& request,
-                                      std::vector<std::string>& warnings) {
+                                      Warnings& warnings) {
   if (request.at_return) check_returns(program);
   if (request.function.starts_with("0x"))
     if (const auto address = parse_integer<uint64_t>(request.function)) {
@@ -149,8 +150,9 @@ std::vector<ProbeSite> function_sites(ProbedProgram& program, const ProbeRequest
   std::vector<ProbeSite> sites =
       function_entries(program, request, program.options().inlined_copies);
   if (program.code() && program.code()->has_split_units())
-    warnings.push_back(str_format("{} has split debug information, so inlined copies are not found",
-                                  program.title()));
+    warnings.add(Warning::Kind::probe_incomplete,
+                 str_format("{} has split debug information, so inlined copies are not found",
+                            program.title()));
   if (!request.at_return && !request.offset.value_or(0)) return sites;
   const size_t inlined =
       std::erase_if(sites, [](const ProbeSite& site) { return site.is_inlined; });
@@ -160,9 +162,11 @@ std::vector<ProbeSite> function_sites(ProbedProgram& program, const ProbeRequest
          "declare it noinline",
          printable(request.function), request.at_return ? "return" : "offsets");
   if (inlined && request.at_return)
-    warnings.push_back(str_format("'{}' is also inlined in {} {}, where it has no return to probe",
-                                  printable(request.function), inlined,
-                                  inlined == 1 ? "place" : "places"));
+    warnings.add(
+        Warning::Kind::probe_incomplete,
+        str_format("'{}' is also inlined in {} {}, where it has no return to probe",
+                   printable(request.function), inlined, inlined == 1 ? "place" : "places"),
+        inlined);
   if (!request.offset) return sites;
   for (ProbeSite& site : sites) {
     move_by_offset(program, request, site);
@@ -200,7 +204,7 @@ std::vector<ProbeSite> function_entries(ProbedProgram& program, const ProbeReque
   if (met_ifunc && !pattern.is_glob())
     fail(std::errc::invalid_argument,
          "'{0}' only chooses one of several versions when a program starts; probe those, which "
-         "\"libprof-probe -F='*{0}*'\" lists",
+         "`ProbeFinder::functions` lists for '*{0}*'",
          printable(request.function));
   if (inlined_copies && program.code()) add_inlined_entries(program, pattern, sites);
   if (sites.empty()) refuse_function(program, request);
@@ -234,7 +238,7 @@ ProbeSite after_prologue(ProbedProgram& program, ProbeSite entry) {
 }
 
 std::vector<ProbeSite> find_sites(ProbedProgram& program, const ProbeRequest& request,
-                                  std::vector<std::string>& warnings) {
+                                  Warnings& warnings) {
   const bool has_lines =
       !request.line_pattern.empty() || request.line.value_or(0) > 0 || request.function.empty();
   std::vector<ProbeSite> sites = !request.marker.empty()
@@ -255,11 +259,10 @@ std::vector<ProbeSite> find_sites(ProbedProgram& program, const ProbeRequest& re
                           }),
               sites.end());
   if (sites.size() > program.options().max_places)
-    fail(
-        std::errc::value_too_large,
-        "'{}' is in {} places, and the limit is {}; narrow it, or see libprof-probe's --no-inlines "
-        "and --max-probes",
-        printable(request.point), sites.size(), program.options().max_places);
+    fail(std::errc::value_too_large,
+         "'{}' is in {} places, and the limit is {}; narrow it, or see "
+         "`ProbeOptions::inlined_copies` and `ProbeOptions::max_places`",
+         printable(request.point), sites.size(), program.options().max_places);
   return sites;
 }
 

@@ -2,6 +2,8 @@
 
 // From a point, as the user named it, to addresses.
 
+#include <libprof/warning.hpp>
+
 #include "libprof/probe/program.hpp"
 #include "libprof/probe/request.hpp"
 
@@ -30,7 +32,7 @@ struct ProbeSite {
 /// At least one, by address. Throws if there is none or too many. What it leaves out is added to
 /// `warnings`.
 std::vector<ProbeSite> find_sites(ProbedProgram& program, const ProbeRequest& request,
-                                  std::vector<std::string>& warnings);
+                                  Warnings& warnings);
 
 /// The entries of a function's copies, whether called or inlined. Throws if there is none.
 std::vector<ProbeSite> function_entries(ProbedProgram& program, const ProbeRequest& request,

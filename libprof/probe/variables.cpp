@@ -23,7 +23,7 @@ std::vector<ProbeVariable> parameters_from_btf(ProbedProgram& program, const Pro
   if (!prototype || !site.at_entry || is_function_clone(site.symbol->name))
     fail(std::errc::not_supported,
          "the kernel's BTF does not say where the variables of {} are; fetch registers such as "
-         "'$arg1', or name a vmlinux with debug information (-k)",
+         "'$arg1', or name a vmlinux with debug information (`SymbolOptions::vmlinux`)",
          printable(site.description()));
   std::vector<ProbeVariable> variables;
   size_t word = 0;

@@ -2,6 +2,7 @@
 
 #include <libprof/profile.hpp>
 #include <libprof/replay.hpp>
+#include <libprof/warning.hpp>
 
 namespace libprof::inline v1 {
 
@@ -18,7 +19,7 @@ class BuilderAccess {
   /// The label must last as long as the builder.
   void add(const ResolvedSample& sample, std::string_view label);
   /// These come before the replay's in the next snapshots.
-  void set_warnings(std::vector<std::string> warnings);
+  void set_warnings(Warnings warnings);
   /// Leaves this share of the sums and of the count of lost samples.
   void decay(double share);
 

@@ -37,7 +37,8 @@ DetailTable::DetailTable(ProfileData& data, std::span<const RecordedEvent> event
   if (((data.kept & kept_sources) && !(fields & PERF_SAMPLE_DATA_SRC)) ||
       ((data.kept & kept_addresses) && !(fields & PERF_SAMPLE_ADDR)))
     fail(std::errc::invalid_argument,
-         "the samples have no data addresses and sources; record with -d, or with libprof-mem on a "
+         "the samples have no data addresses and sources; record with `PERF_SAMPLE_ADDR`, or with "
+         "`memory_events` on a "
          "machine that samples memory");
   data.skidding_events.resize(events.size());
 }
@@ -110,7 +111,7 @@ void DetailTable::describe_types() {
   if (data_.kept & kept_details)
     outline_types(accesses);
   else
-    for (const std::string& line : data_.type_warnings) data_.warnings.push_back(line);
+    data_.warnings.add_all(data_.type_warnings);
 }
 
 void DetailTable::outline_types(std::span<const Access> accesses) {
@@ -133,7 +134,7 @@ void DetailTable::outline_types(std::span<const Access> accesses) {
     try {
       data_.outlines.push_back(outline_of(accesses[indexes[0]].shape->named(), is_touched));
     } catch (const Error& error) {
-      data_.type_warnings.emplace_back(error.what());
+      data_.type_warnings.add(Warning::Kind::missing_debug_info, error.what());
       continue;
     }
     for (const size_t index : indexes) {

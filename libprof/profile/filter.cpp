@@ -111,10 +111,11 @@ void check_filter(const SampleFilter& filter, std::span<const RecordedEvent> eve
   };
   if (!filter.cpus.empty() && !some_event_has(PERF_SAMPLE_CPU))
     fail(std::errc::invalid_argument,
-         "the samples do not say which CPU took them; record with --sample-cpu to filter by CPU");
+         "the samples do not say which CPU took them; record with `PERF_SAMPLE_CPU` to filter by "
+         "CPU");
   if (!filter.times.empty() && !some_event_has(PERF_SAMPLE_TIME))
     fail(std::errc::invalid_argument,
-         "the samples have no times; record with -T to filter by time");
+         "the samples have no times; record with `PERF_SAMPLE_TIME` to filter by time");
 }
 
 bool matches_moment(const SampleFilter& filter, std::optional<uint64_t> time,

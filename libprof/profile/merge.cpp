@@ -7,11 +7,6 @@
 namespace libprof::inline v1 {
 namespace {
 
-void add_new(std::vector<std::string>& lines, std::span<const std::string> more) {
-  for (const std::string& line : more)
-    if (std::find(lines.begin(), lines.end(), line) == lines.end()) lines.push_back(line);
-}
-
 class Merger {
  public:
   explicit Merger(ProfileData& sum) : sum_(sum) { sum_.kept = ~0U; }
@@ -34,8 +29,8 @@ class Merger {
     sum_.kept &= part.kept;
     sum_.lost += part.lost;
     sum_.runs.insert(sum_.runs.end(), part.runs.begin(), part.runs.end());
-    add_new(sum_.warnings, part.warnings);
-    add_new(sum_.type_warnings, part.type_warnings);
+    sum_.warnings.add_all(part.warnings);
+    sum_.type_warnings.add_all(part.type_warnings);
   }
 
  private:

@@ -33,7 +33,8 @@ ProfileData empty_profile(std::span<const RecordedEvent> events, const ProfileOp
   if (branches && std::none_of(events.begin(), events.end(), [](const RecordedEvent& event) {
         return event.attr->sample_type & PERF_SAMPLE_BRANCH_STACK;
       }))
-    fail(std::errc::invalid_argument, "the samples have no branch stacks; record with -b or -j");
+    fail(std::errc::invalid_argument,
+         "the samples have no branch stacks; record with `SamplerOptions::branch_filter`");
   for (const RecordedEvent& event : events)
     data.events.push_back({.name = event.name,
                            .has_stacks = !branches && has_call_graph(*event.attr),
@@ -98,13 +99,14 @@ class ProfileBuilder::State {
     sums_.fold();
     data_.lost = loss_.total();
     data_.warnings = first_warnings_;
-    for (std::string& line : replay_.warnings()) data_.warnings.push_back(std::move(line));
+    data_.warnings.add_all(replay_.warnings());
     for (const ProfileEvent& event : data_.events)
       if (event.total.period == UINT64_MAX)
-        data_.warnings.push_back(str_format(
-            "the periods of '{}' add up to more than 64 bits hold, so its shares are wrong; the "
-            "recording is damaged, so record again",
-            printable(event.name)));
+        data_.warnings.add(Warning::Kind::damaged_input,
+                           str_format("the periods of '{}' add up to more than 64 bits hold, so "
+                                      "its shares are wrong; the "
+                                      "recording is damaged, so record again",
+                                      printable(event.name)));
     run_.describe(data_, quantum_);
     if (details_) details_->describe();
     return std::make_shared<ProfileData>(data_);
@@ -157,7 +159,7 @@ class ProfileBuilder::State {
   uint32_t last_comm_index_ = 0;
   RecordingLoss loss_;
   std::function<void(const ResolvedSample&)> diversion_;
-  std::vector<std::string> first_warnings_;
+  Warnings first_warnings_;
 };
 
 void BuilderAccess::divert(std::function<void(const ResolvedSample&)> step) {
@@ -168,7 +170,7 @@ void BuilderAccess::add(const ResolvedSample& sample, std::string_view label) {
   state_.add(sample, state_.sums_.string_index(label));
 }
 
-void BuilderAccess::set_warnings(std::vector<std::string> warnings) {
+void BuilderAccess::set_warnings(Warnings warnings) {
   state_.first_warnings_ = std::move(warnings);
 }
 
@@ -200,6 +202,6 @@ Profile::Profile(Recording& recording, const ProfileOptions& options)
 
 std::span<const ProfileEvent> Profile::events() const& noexcept { return data_->events; }
 uint64_t Profile::lost() const noexcept { return data_->lost; }
-std::vector<std::string> Profile::warnings() const { return data_->warnings; }
+Warnings Profile::warnings() const { return data_->warnings; }
 
 }  // namespace libprof::inline v1

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include <libprof/profile.hpp>
+#include <libprof/warning.hpp>
 
 #include "libprof/types/outline.hpp"
 
@@ -120,7 +121,7 @@ struct ProfileData {
     std::string processor;
     /// In nanoseconds since 1970.
     uint64_t time_of_day = 0;
-    std::vector<std::string> warnings;
+    Warnings warnings;
   };
 
   /// The first is empty. A deque, since views of them are kept.
@@ -137,9 +138,9 @@ struct ProfileData {
   /// Those whose types are estimates.
   std::vector<bool> skidding_events;
   uint64_t lost = 0;
-  std::vector<std::string> warnings;
+  Warnings warnings;
   /// Why samples lack types. A detailed profile keeps these apart, for its page to show with them.
-  std::vector<std::string> type_warnings;
+  Warnings type_warnings;
   SampleFilter filter;
   /// A bit for each Kept that it has.
   unsigned kept = 0;

@@ -20,8 +20,7 @@ ProfileData::Run recorded_run(const Recording& recording, const TimeRange& span)
   run.recording = recording.name();
   if (const auto& clock = recording.features().clock_reference)
     run.time_of_day = clock->time_of_day + (span.last ? span.first - clock->time : 0);
-  for (const RecordingWarning& warning : recording.warnings())
-    run.warnings.push_back(warning.message);
+  for (const RecordingWarning& warning : recording.warnings()) run.warnings.add(warning);
   return run;
 }
 

@@ -60,17 +60,21 @@ void LabelLog::take(std::vector<LabelChange>& changes) {
   }
 }
 
-void LabelLog::add_warnings(std::vector<std::string>& lines) const {
+void LabelLog::add_warnings(Warnings& lines) const {
   if (const uint64_t count = refused_texts_)
-    lines.push_back(str_format(
-        "{} labels became '{}', since there may be {} different ones of up to {} bytes; label the "
-        "kind of work, not each piece",
-        count, other_, most_label_texts, longest_label));
+    lines.add(Warning::Kind::limit_reached,
+              str_format("{} labels became '{}', since there may be {} different ones of up to {} "
+                         "bytes; label the "
+                         "kind of work, not each piece",
+                         count, other_, most_label_texts, longest_label),
+              count);
   if (const uint64_t count = missed_)
-    lines.push_back(str_format(
-        "{} labels were left out, since they came faster than the profiler took them; label longer "
-        "spans",
-        count));
+    lines.add(Warning::Kind::lost_records,
+              str_format("{} labels were left out, since they came faster than the profiler took "
+                         "them; label longer "
+                         "spans",
+                         count),
+              count);
 }
 
 void LabelHistory::Thread::advance(uint64_t time) {

@@ -9,6 +9,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include <libprof/warning.hpp>
+
 #include "libprof/base/caller.hpp"
 
 namespace libprof::inline v1 {
@@ -34,7 +36,7 @@ class LabelLog {
   /// From now on nothing is noted.
   void close() { closed_ = true; }
   bool in_forked_child() const { return fork_.in_child(); }
-  void add_warnings(std::vector<std::string>& lines) const;
+  void add_warnings(Warnings& lines) const;
 
  private:
   /// Threads are spread over these, so that they seldom wait for each other.

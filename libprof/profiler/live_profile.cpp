@@ -98,8 +98,7 @@ void LiveProfile::stay_within_limit() {
   shrink_at_ = std::max(memory_limit_, 2 * sums.byte_count());
 }
 
-Profile LiveProfile::snapshot(uint64_t time, std::vector<std::string> warnings,
-                              double share_to_keep) {
+Profile LiveProfile::snapshot(uint64_t time, Warnings warnings, double share_to_keep) {
   attempt([&] {
     if (waits_) waits_->settle(time);
     inside_.sums().fold();
@@ -107,16 +106,19 @@ Profile LiveProfile::snapshot(uint64_t time, std::vector<std::string> warnings,
   });
   if (failure_) std::rethrow_exception(failure_);
   if (worst_fate_ != Accumulator::Fate::whole)
-    warnings.push_back(str_format(
-        "to stay within {} KiB, the lightest stacks have lost their threads and times{}; take the "
-        "profile more often, or raise the limit (--memory-limit)",
-        memory_limit_ >> 10,
-        worst_fate_ == Accumulator::Fate::without_callers ? ", and their callers" : ""));
+    warnings.add(
+        Warning::Kind::limit_reached,
+        str_format("to stay within {} KiB, the lightest stacks have lost their threads and "
+                   "times{}; take the "
+                   "profile more often, or raise the limit (`ProfilerOptions::memory_limit`)",
+                   memory_limit_ >> 10,
+                   worst_fate_ == Accumulator::Fate::without_callers ? ", and their callers" : ""));
   if (waits_ && decoder_.event_count() > 1 && waits_->share_without_stack() >= 0.01)
-    warnings.push_back(str_format(
-        "{:.0f}% of the waiting has no stack, as it began before sampling did or its sample was "
-        "lost; to see every wait, profile the program from its start",
-        100 * waits_->share_without_stack()));
+    warnings.add(Warning::Kind::cut_stacks,
+                 str_format("{:.0f}% of the waiting has no stack, as it began before sampling did "
+                            "or its sample was "
+                            "lost; to see every wait, profile the program from its start",
+                            100 * waits_->share_without_stack()));
   inside_.set_warnings(std::move(warnings));
   Profile profile = builder_.snapshot();
   if (share_to_keep < 1) attempt([&] { inside_.decay(share_to_keep); });

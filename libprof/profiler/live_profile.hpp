@@ -3,6 +3,7 @@
 #include <exception>
 
 #include <libprof/profiler.hpp>
+#include <libprof/warning.hpp>
 
 #include "libprof/profile/accumulator.hpp"
 #include "libprof/profile/builder_access.hpp"
@@ -39,7 +40,7 @@ class LiveProfile {
   /// Tells when sampling was turned on or off.
   void set_enabled(bool enabled, uint64_t time) noexcept;
   /// Of everything up to `time`. Afterwards only `share_to_keep` of it is left.
-  Profile snapshot(uint64_t time, std::vector<std::string> warnings, double share_to_keep);
+  Profile snapshot(uint64_t time, Warnings warnings, double share_to_keep);
 
  private:
   void attempt(const std::function<void()>& work) noexcept;

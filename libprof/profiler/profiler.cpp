@@ -168,13 +168,10 @@ class Profiler::State {
     return profile;
   }
 
-  std::vector<std::string> warnings(const CommandResult* command) const {
-    std::vector<std::string> lines =
-        (command ? sampler_->summary(*command) : sampler_->summary()).warnings;
-    if (counters_)
-      for (const std::string& note : counters_->warnings())
-        if (std::find(lines.begin(), lines.end(), note) == lines.end()) lines.push_back(note);
-    lines.insert(lines.end(), notes_.begin(), notes_.end());
+  Warnings warnings(const CommandResult* command) const {
+    Warnings lines = (command ? sampler_->summary(*command) : sampler_->summary()).warnings;
+    if (counters_) lines.add_all(counters_->warnings());
+    lines.add_all(notes_);
     labels.add_warnings(lines);
     return lines;
   }
@@ -192,7 +189,7 @@ class Profiler::State {
   std::mutex mutex_;  // for all below
   bool enabled_;
   bool ended_ = false;
-  std::vector<std::string> notes_;
+  Warnings notes_;
   std::optional<Stage<Batch>> summing_;
   std::optional<Sampler> sampler_;
   std::optional<Counters> counters_;

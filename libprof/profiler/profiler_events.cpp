@@ -32,17 +32,18 @@ SamplerOptions profiler_sampling(const ProfilerOptions& options) {
 }  // namespace
 
 Sampler open_profiler_events(const Target& target, const ProfilerOptions& options,
-                             std::vector<std::string>& notes) {
+                             Warnings& notes) {
   const SamplerOptions sampling = profiler_sampling(options);
   if (!options.wall_clock) return {options.events, target, sampling};
 
   if (!trim(options.events).empty())
     fail(std::errc::invalid_argument,
-         "wall-clock time (--wall) is an event of its own; leave out '{}'",
+         "wall-clock time (`ProfilerOptions::wall_clock`) is an event of its own; leave out '{}'",
          printable(options.events));
   if (target.system_wide() || !target.cpu_list().empty())
     fail(std::errc::invalid_argument,
-         "wall-clock time (--wall) follows threads wherever they are, not CPUs or cgroups; name a "
+         "wall-clock time (`ProfilerOptions::wall_clock`) follows threads wherever they are, not "
+         "CPUs or cgroups; name a "
          "command or a process");
   if (options.stacks && !sampling.user_only) {
     try {
@@ -54,7 +55,8 @@ Sampler open_profiler_events(const Target& target, const ProfilerOptions& option
     }
   }
   if (options.stacks)
-    notes.emplace_back(
+    notes.add(
+        Warning::Kind::cut_stacks,
         sampling.user_only
             ? "waits have no stacks, since threads are switched in the kernel; sample it too"
             : "waits have no stacks, since this user may not sample the kernel's context switches; "

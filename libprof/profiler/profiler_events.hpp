@@ -1,12 +1,12 @@
 #pragma once
 
 #include <libprof/profiler.hpp>
+#include <libprof/warning.hpp>
 
 namespace libprof::inline v1 {
 
 /// Opens what a Profiler samples, and adds to `notes` what it had to do without. Throws for options
 /// that contradict each other, and as Sampler does.
-Sampler open_profiler_events(const Target& target, const ProfilerOptions& options,
-                             std::vector<std::string>& notes);
+Sampler open_profiler_events(const Target& target, const ProfilerOptions& options, Warnings& notes);
 
 }  // namespace libprof::inline v1

@@ -127,7 +127,7 @@ void HitBinaries::work() {
     if (warning_.empty() && !failure.empty())
       warning_ =
           "binaries were not copied into the build-id cache, so the recording needs them to "
-          "stay where they are (-N turns copying off): " +
+          "stay where they are (`RecorderOptions::cache_folder` turns copying off): " +
           failure;
   }
 }
@@ -177,15 +177,17 @@ std::vector<BuildIdEntry> HitBinaries::build_ids(size_t skipped) const {
   return {build_ids_.begin() + static_cast<ptrdiff_t>(skipped), build_ids_.end()};
 }
 
-void HitBinaries::add_warnings(std::vector<std::string>& lines) const {
+void HitBinaries::add_warnings(Warnings& lines) const {
   const std::lock_guard lock{mutex_};
-  if (!warning_.empty()) lines.push_back(warning_);
+  if (!warning_.empty()) lines.add(Warning::Kind::binary_not_kept, warning_);
   if (gone_.empty()) return;
-  lines.push_back(str_format(
-      "{}{} was gone before it could be kept, so its samples will have no names; delete or replace "
-      "it only after the recording",
-      printable(*gone_.begin()),
-      gone_.size() > 1 ? str_format(", like {} more,", gone_.size() - 1) : ""));
+  lines.add(Warning::Kind::binary_not_kept,
+            str_format("{}{} was gone before it could be kept, so its samples will have no names; "
+                       "delete or replace "
+                       "it only after the recording",
+                       printable(*gone_.begin()),
+                       gone_.size() > 1 ? str_format(", like {} more,", gone_.size() - 1) : ""),
+            gone_.size());
 }
 
 }  // namespace libprof::inline v1

@@ -9,6 +9,7 @@
 
 #include <libprof/build_id_cache.hpp>
 #include <libprof/header_features.hpp>
+#include <libprof/warning.hpp>
 
 #include "libprof/base/flat_map.hpp"
 #include "libprof/sampling/task_ledger.hpp"
@@ -35,7 +36,7 @@ class HitBinaries {
   /// Those that are known so far, without the first `skipped`.
   std::vector<BuildIdEntry> build_ids(size_t skipped) const;
   /// Of the binaries that could not be copied.
-  void add_warnings(std::vector<std::string>& lines) const;
+  void add_warnings(Warnings& lines) const;
 
  private:
   struct Job {

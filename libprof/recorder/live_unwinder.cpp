@@ -118,14 +118,17 @@ StackEnd LiveUnwinder::build_chain(const Record& record, const Sample& sample) {
   return end;
 }
 
-void LiveUnwinder::add_warnings(std::vector<std::string>& lines) const {
+void LiveUnwinder::add_warnings(Warnings& lines) const {
   const std::lock_guard lock{mutex_};
-  for (std::string& line : ends_.warnings()) lines.push_back(std::move(line));
+  lines.add_all(ends_.warnings());
   if (skipped_)
-    lines.push_back(str_format(
-        "unwinding could not keep up, so {} samples lack their callers; lower the frequency (-F), "
-        "or record with --call-graph dwarf",
-        skipped_));
+    lines.add(
+        Warning::Kind::cut_stacks,
+        str_format(
+            "unwinding could not keep up, so {} samples lack their callers; lower the frequency "
+            "(`SamplerOptions::frequency`), or record with `SamplerOptions::call_graph` dwarf",
+            skipped_),
+        skipped_);
 }
 
 }  // namespace libprof::inline v1

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include <libprof/sampler.hpp>
+#include <libprof/warning.hpp>
 
 #include "libprof/base/stage.hpp"
 #include "libprof/record/encode.hpp"
@@ -32,7 +33,7 @@ class LiveUnwinder {
   void collect(bool wait, const Sampler::Visitor& visit);
 
   /// Adds a line for each reason that has cut stacks.
-  void add_warnings(std::vector<std::string>& lines) const;
+  void add_warnings(Warnings& lines) const;
 
  private:
   struct Batch {

@@ -20,6 +20,5 @@ sources += files(
 apart += {'counts_text': files(
   'counts/compare_text.cpp',
   'counts/counts_text.cpp',
-  'counts/number_text.cpp',
   'counts/regions_text.cpp',
 )}

@@ -53,7 +53,8 @@ SymbolProblem InternedFrame::problem() const {
   // The unwinder stops short of such a caller, so this one comes from a frame pointer.
   if (is_return_address_ && !module_.in_kernel)
     return {UnnamedReason::no_mapping,
-            "frame pointers led astray, through code that keeps none; record with --call-graph "
+            "frame pointers led astray, through code that keeps none; record with "
+            "`SamplerOptions::call_graph` "
             "unwind"};
   return {UnnamedReason::no_mapping, "the recording shows nothing mapped there"};
 }

@@ -112,15 +112,15 @@ class Replay::State {
     return nullptr;
   }
 
-  std::vector<std::string> warnings() const {
-    std::vector<std::string> lines = stack_ends_.warnings();
+  Warnings warnings() const {
+    Warnings lines = stack_ends_.warnings();
     if (damaged_)
-      lines.push_back(
-          str_format("{} damaged records were skipped. The first: {}", damaged_, first_damage_));
+      lines.add(
+          Warning::Kind::damaged_input,
+          str_format("{} damaged records were skipped. The first: {}", damaged_, first_damage_),
+          damaged_);
     if (names_are_wanted_)
-      for (std::string& line :
-           unnamed_warnings(machine.frames().frames(), samples_by_frame_.counts()))
-        lines.push_back(std::move(line));
+      lines.add_all(unnamed_warnings(machine.frames().frames(), samples_by_frame_.counts()));
     return lines;
   }
 
@@ -215,6 +215,6 @@ std::string_view Replay::comm(int32_t pid, int32_t tid) {
   return state_->machine.threads().find(pid, tid).comm;
 }
 
-std::vector<std::string> Replay::warnings() const { return state_->warnings(); }
+Warnings Replay::warnings() const { return state_->warnings(); }
 
 }  // namespace libprof::inline v1

@@ -91,16 +91,19 @@ std::string likewise(const std::vector<std::string_view>& paths) {
 
 }  // namespace
 
-std::vector<std::string> StackEndCounts::warnings() const {
+Warnings StackEndCounts::warnings() const {
   static constexpr std::pair<StackEnd, std::string_view> causes[] = {
       {StackEnd::dump_size,
-       "are cut, as too little of them was copied; record with --call-graph unwind,65528, which "
-       "copies the most, or with --call-graph fp"},
+       "are cut, as too little of them was copied; record with `SamplerOptions::call_graph` "
+       "unwind,65528, which "
+       "copies the most, or with `SamplerOptions::call_graph` fp"},
       {StackEnd::depth_limit,
-       "are cut at the limit on frames; record with --call-graph unwind, or raise the sysctl "
+       "are cut at the limit on frames; record with `SamplerOptions::call_graph` unwind, or raise "
+       "the sysctl "
        "kernel.perf_event_max_stack"},
       {StackEnd::alternate_stack,
-       "end in a signal handler, as only its own stack was copied; --call-graph fp crosses it"},
+       "end in a signal handler, as only its own stack was copied; `SamplerOptions::call_graph` fp "
+       "crosses it"},
       {StackEnd::no_information,
        "end in code that has neither unwind rules nor a frame pointer; supply its binary, or build "
        "it with -fasynchronous-unwind-tables"},
@@ -108,16 +111,18 @@ std::vector<std::string> StackEndCounts::warnings() const {
        "end early, as the stack was unreadable (as during exec and exit) or its unwind rules led "
        "nowhere"}};
   const uint64_t total = std::accumulate(counts_.begin(), counts_.end(), uint64_t{0});
-  std::vector<std::string> lines;
+  Warnings lines;
   for (const auto& [end, cause] : causes)
     if (const uint64_t count = counts_[static_cast<size_t>(end)]; is_noticeable(count, total))
-      lines.push_back(str_format("{} of {} stacks ({:.1f}%) {}", count, total,
-                                 percentage(count, total), cause));
+      lines.add(
+          Warning::Kind::cut_stacks,
+          str_format("{} of {} stacks ({:.1f}%) {}", count, total, percentage(count, total), cause),
+          count, total);
   return lines;
 }
 
-std::vector<std::string> unnamed_warnings(const std::deque<InternedFrame>& frames,
-                                          const std::vector<uint64_t>& samples) {
+Warnings unnamed_warnings(const std::deque<InternedFrame>& frames,
+                          const std::vector<uint64_t>& samples) {
   const uint64_t total = std::accumulate(samples.begin(), samples.end(), uint64_t{0});
   const auto amount = [&](const UnnamedFrames& unnamed) {
     if (is_noticeable(unnamed.samples, total))
@@ -132,15 +137,19 @@ std::vector<std::string> unnamed_warnings(const std::deque<InternedFrame>& frame
            reason != UnnamedReason::mismatched && reason != UnnamedReason::malformed;
   });
 
-  std::vector<std::string> lines;
+  Warnings lines;
   UnnamedFrames rest;
   for (const UnnamedFrames& cause : causes)
     if (lines.size() < most_unnamed_lines)
-      lines.push_back(str_format("no name for {}: {}{}", amount(cause),
-                                 printable(cause.problem.message), likewise(cause.other_binaries)));
+      lines.add(Warning::Kind::unnamed_code,
+                str_format("no name for {}: {}{}", amount(cause), printable(cause.problem.message),
+                           likewise(cause.other_binaries)),
+                cause.samples, total);
     else
       rest.add(cause);
-  if (rest.addresses) lines.push_back(str_format("no name for {} for other causes", amount(rest)));
+  if (rest.addresses)
+    lines.add(Warning::Kind::unnamed_code,
+              str_format("no name for {} for other causes", amount(rest)), rest.samples, total);
   return lines;
 }
 

@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include <libprof/warning.hpp>
+
 #include "libprof/replay/frames.hpp"
 
 namespace libprof::inline v1 {
@@ -13,14 +15,14 @@ class StackEndCounts {
  public:
   void add(StackEnd end) { counts_[static_cast<size_t>(end)]++; }
   /// A line for each reason that cut 0.1% of the stacks or more, with the flag that helps.
-  std::vector<std::string> warnings() const;
+  Warnings warnings() const;
 
  private:
   std::array<uint64_t, static_cast<size_t>(StackEnd::bad_data) + 1> counts_{};
 };
 
 /// A line for each of the main causes of missing names. `samples` is by frame id.
-std::vector<std::string> unnamed_warnings(const std::deque<InternedFrame>& frames,
-                                          const std::vector<uint64_t>& samples);
+Warnings unnamed_warnings(const std::deque<InternedFrame>& frames,
+                          const std::vector<uint64_t>& samples);
 
 }  // namespace libprof::inline v1

@@ -49,7 +49,7 @@ void ThreadTable::map(int32_t pid, int32_t tid, const Mapping& mapping) {
   if (count > most_mappings)
     fail(std::errc::value_too_large,
          "the processes have {} mappings at once, past the limit of {}; record fewer of them, or "
-         "without -d",
+         "without `PERF_SAMPLE_ADDR`",
          count, most_mappings);
 }
 

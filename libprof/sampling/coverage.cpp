@@ -26,27 +26,39 @@ void explain_loss(SamplingSummary& summary, const SamplingEvents& events, const 
            static_cast<double>(summary.samples + summary.lost());
   };
   if (const uint64_t count = summary.lost_to_full_ring; count && !events.plan().overwrite)
-    summary.warnings.push_back(
+    summary.warnings.add(
+        Warning::Kind::lost_records,
         str_format("{} records ({:.1f}%) were lost because a ring of {} KiB was full; {}, or "
                    "sample less often",
                    count, percent(count), rings.ring_size() >> 10,
-                   rings.shrunk() ? "allow a larger one with `ulimit -l`" : "make it larger (-m)"));
+                   rings.shrunk() ? "allow a larger one with `ulimit -l`"
+                                  : "make it larger (`SamplerOptions::ring_size`)"),
+        count, summary.samples + summary.lost());
   else if (count)
-    summary.warnings.push_back(
-        str_format("{} records were lost while the rings were being copied, or were full", count));
+    summary.warnings.add(
+        Warning::Kind::lost_records,
+        str_format("{} records were lost while the rings were being copied, or were full", count),
+        count, summary.samples + summary.lost());
   if (const uint64_t count = summary.lost() ? events.lost_side_band() : 0)
-    summary.warnings.push_back(str_format(
-        "{} of the lost records were about threads and mappings, so some samples may lack names",
-        count));
+    summary.warnings.add(Warning::Kind::lost_records,
+                         str_format("{} of the lost records were about threads and mappings, so "
+                                    "some samples may lack names",
+                                    count),
+                         count, summary.lost());
   if (const uint64_t count = summary.dropped_by_kernel)
-    summary.warnings.push_back(str_format(
-        "the kernel dropped {} samples ({:.1f}%) although the ring had room; sample less often",
-        count, percent(count)));
+    summary.warnings.add(
+        Warning::Kind::lost_records,
+        str_format(
+            "the kernel dropped {} samples ({:.1f}%) although the ring had room; sample less often",
+            count, percent(count)),
+        count, summary.samples + summary.lost());
   if (summary.throttled)
-    summary.warnings.push_back(str_format(
-        "the kernel paused sampling {} times because it interrupted too much; sample less often, "
-        "or raise kernel.perf_event_max_sample_rate",
-        summary.throttled));
+    summary.warnings.add(Warning::Kind::throttled,
+                         str_format("the kernel paused sampling {} times because it interrupted "
+                                    "too much; sample less often, "
+                                    "or raise kernel.perf_event_max_sample_rate",
+                                    summary.throttled),
+                         summary.throttled);
 }
 
 /// The kernel divides a task's time by the scheduler's ticks that fell in either mode. On a loaded
@@ -66,7 +78,7 @@ void explain_gap(SamplingSummary& summary, const CoverageVerdict& verdict, bool 
   if (verdict.escaped >= std::max<nanoseconds>(large, noticeable))
     cause = str_format(
         "a thread that runs for less than the {:.3g} ms between samples gets none{}; sample more "
-        "often (-F), or whole CPUs (-a)",
+        "often (`SamplerOptions::frequency`), or whole CPUs (`Target::all_cpus`)",
         sample_time / 1e6,
         attached ? ", and one that started while attaching may have been missed" : "");
   else if (verdict.unexplained >= std::max<nanoseconds>(large, 10 * noticeable))
@@ -74,10 +86,12 @@ void explain_gap(SamplingSummary& summary, const CoverageVerdict& verdict, bool 
         "the event shared the PMU, or its interrupts came late; sample fewer events, or less often";
   else
     return;
-  summary.warnings.push_back(
+  summary.warnings.add(
+      Warning::Kind::unsampled_time,
       str_format("the samples cover {:.0f} ms of the {:.0f} ms of CPU time that was used{}: {}",
                  milliseconds_in(*summary.sampled_time), milliseconds_in(expected),
-                 summary.unseen_kernel_time ? " outside the kernel" : "", cause));
+                 summary.unseen_kernel_time ? " outside the kernel" : "", cause),
+      (expected - *summary.sampled_time).count(), expected.count());
 }
 
 }  // namespace
@@ -113,9 +127,10 @@ void explain_coverage(SamplingSummary& summary, const SamplingEvents& events, co
                       const TakenRecords& taken, const std::optional<CpuTime>& cpu) {
   summary.warnings = events.opener().notes();
   if (events.unsettled())
-    summary.warnings.emplace_back(
+    summary.warnings.add(
+        Warning::Kind::target_incomplete,
         "threads kept starting while libprof attached, and some may have been missed; sample whole "
-        "CPUs (-a), or start the program under libprof");
+        "CPUs (`Target::all_cpus`), or start the program under libprof");
   explain_loss(summary, events, rings);
   if (cpu) summary.cpu_time = cpu->total;
 
@@ -141,10 +156,13 @@ void explain_coverage(SamplingSummary& summary, const SamplingEvents& events, co
   if (first.attr->exclude_kernel) summary.unseen_kernel_time = verdict.kernel;
   if (first.fell_back_to_user && verdict.proven_kernel >= noticeable &&
       verdict.kernel >= cpu->total / 20)
-    summary.warnings.push_back(str_format(
-        "{:.0f}% of the CPU time ({:.0f} ms) was spent in the kernel, and has no samples",
-        100 * milliseconds_in(verdict.kernel) / milliseconds_in(cpu->total),
-        milliseconds_in(verdict.kernel)));
+    summary.warnings.add(
+        Warning::Kind::unsampled_time,
+        str_format(
+            "{:.0f}% of the CPU time ({:.0f} ms) was spent in the kernel, and has no samples",
+            100 * milliseconds_in(verdict.kernel) / milliseconds_in(cpu->total),
+            milliseconds_in(verdict.kernel)),
+        verdict.kernel.count(), cpu->total.count());
   explain_gap(summary, verdict, places.target().kind() != Target::Kind::command, *sample_time);
 }
 

@@ -25,7 +25,8 @@ constexpr size_t largest_ring = size_t{1} << 30;
   if (number == EPERM)
     fail(std::errc::operation_not_permitted,
          "cannot map a ring buffer of {} KiB: it is past this user's limit of locked memory; ask "
-         "for a smaller one (-m), or raise `ulimit -l` or kernel.perf_event_mlock_kb",
+         "for a smaller one (`SamplerOptions::ring_size`), or raise `ulimit -l` or "
+         "kernel.perf_event_mlock_kb",
          size >> 10);
   if (number == EINVAL)
     fail(std::errc::invalid_argument,

@@ -24,11 +24,11 @@ RingSet::RingSet(const SamplingEvents& events, std::optional<size_t> size)
   ring_size_ = size ? std::bit_ceil(std::clamp(*size, page_size(), SIZE_MAX / 2))
                     : std::min(events.plan().suitable_ring, std::max(share, side_band_ring));
   if (ring_size_ <= largest_record_)
-    fail(
-        std::errc::invalid_argument,
-        "a ring of {} KiB cannot hold one sample of {} bytes; make it larger (-m), or copy less of "
-        "the stack",
-        ring_size_ >> 10, largest_record_);
+    fail(std::errc::invalid_argument,
+         "a ring of {} KiB cannot hold one sample of {} bytes; make it larger "
+         "(`SamplerOptions::ring_size`), or copy less of "
+         "the stack",
+         ring_size_ >> 10, largest_record_);
   for (;; ring_size_ /= 2, shrunk_ = true) {
     try {
       map_all(events);

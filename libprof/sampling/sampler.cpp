@@ -132,6 +132,7 @@ void Sampler::State::describe_running() {
   const auto sees_kernel = [](const RecordedEvent& event) { return !event.attr->exclude_kernel; };
   if (std::any_of(events.begin(), events.end(), sees_kernel) && !describe_kernel(records, attr))
     opener.note(
+        Warning::Kind::unnamed_code,
         "the kernel hides its addresses from this user, so its functions will have no names; run "
         "'sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1', or run with "
         "CAP_SYSLOG");
@@ -148,6 +149,7 @@ void Sampler::State::describe_running() {
   for (const int pid : pids) hidden += !describe_process(records, pid, options);
   if (hidden)
     opener.note(
+        Warning::Kind::unnamed_code,
         str_format("the mappings of {} process{} may not be read, so those samples will have no "
                    "names; run as root, with CAP_SYS_PTRACE",
                    hidden, hidden == 1 ? "" : "es"));

@@ -62,10 +62,10 @@ void set_rate(Attr& attr, const Event& event, const SamplerOptions& options, Ope
       read_value("/proc/sys/kernel/perf_event_max_sample_rate").value_or(""));
   if (!limit || attr->sample_freq <= *limit) return;
   if (attr->sample_freq != SamplerOptions::highest_frequency)
-    opener.note(
-        str_format("sampling at {} Hz, the kernel's limit, in place of {} Hz; 'sudo sysctl "
-                   "kernel.perf_event_max_sample_rate=N' raises it",
-                   *limit, uint64_t{attr->sample_freq}));
+    opener.note(Warning::Kind::event_changed,
+                str_format("sampling at {} Hz, the kernel's limit, in place of {} Hz; 'sudo sysctl "
+                           "kernel.perf_event_max_sample_rate=N' raises it",
+                           *limit, uint64_t{attr->sample_freq}));
   attr->sample_freq = *limit;
 }
 

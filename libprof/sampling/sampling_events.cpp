@@ -74,7 +74,8 @@ SamplingEvents::SamplingEvents(const EventList& events, const Target& target,
       throw;
     plan_ = plan_sampling(with_weak_groups_split(events), options, opener_);
     attach();
-    opener_.note("a weak group does not fit the PMU, so its events are sampled apart");
+    opener_.note(Warning::Kind::event_changed,
+                 "a weak group does not fit the PMU, so its events are sampled apart");
   }
 }
 
@@ -157,10 +158,10 @@ void SamplingEvents::stop_inheriting_if_refused(size_t leader, const Place& plac
       event.request.attr->inherit = false;
       event.request.attr.set_flag(Attr::Flag::inherit_thread, false);
     }
-  opener_.note(
-      str_format("'{}' leaves out new threads and children: inheriting an event whose "
-                 "samples hold counts needs Linux 6.12",
-                 printable(trial.name)));
+  opener_.note(Warning::Kind::event_changed,
+               str_format("'{}' leaves out new threads and children: inheriting an event whose "
+                          "samples hold counts needs Linux 6.12",
+                          printable(trial.name)));
 }
 
 bool SamplingEvents::open_group(size_t leader, const Place& place) {

@@ -14,7 +14,8 @@ namespace {
 void check_options(const SamplerOptions& options) {
   if (options.frequency && options.period)
     fail(std::errc::invalid_argument,
-         "a frequency (-F) and a period (-c) are both given; give one");
+         "a frequency (`SamplerOptions::frequency`) and a period (`SamplerOptions::period`) are "
+         "both given; give one");
   if (options.frequency == 0U || options.period == 0U || options.period > uint64_t{INT64_MAX})
     fail(std::errc::invalid_argument, "the frequency or period must be from 1 to {}", INT64_MAX);
   if (options.user_only && options.kernel_only)
@@ -24,7 +25,7 @@ void check_options(const SamplerOptions& options) {
 void check_event(const Event& event) {
   const EventTerms& terms = event.terms();
   if (event.encodings().empty())
-    refuse_to_sample(event, "it is no kernel event; count it with libprof-stat");
+    refuse_to_sample(event, "it is no kernel event; count it with `Counters`");
   if (terms.aux_output || !terms.aux_action.empty() || terms.aux_sample_size ||
       !terms.driver_config.empty() || event.encodings()[0].pmu.is_auxtrace())
     refuse_to_sample(event,
@@ -160,8 +161,9 @@ SamplingPlan plan_sampling(const EventList& events, const SamplerOptions& option
   for (PlannedEvent& event : plan.events) {
     Attr& attr = event.request.attr;
     if (attr->write_backward != plan.overwrite)
-      refuse_to_sample(event.event,
-                       "either all events overwrite their ring or none does; use --overwrite");
+      refuse_to_sample(
+          event.event,
+          "either all events overwrite their ring or none does; use `SamplerOptions::overwrite`");
     if (plan.events.size() > 1) attr->sample_type |= PERF_SAMPLE_IDENTIFIER;
     if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
       attr->exclude_callchain_kernel |= attr->exclude_kernel;

@@ -159,18 +159,27 @@ class BpfSource : public CallSource {
   void add_losses(TraceSummary& summary) const override {
     summary.lost = std::atomic_ref{shared().lost_calls};
     if (const uint64_t count = std::atomic_ref{shared().lost_tallies})
-      summary.warnings.push_back(str_format(
-          "the summary lacks {} calls, since the kernel had no room for more rows; trace fewer "
-          "calls or threads",
-          count));
+      summary.warnings.add(
+          Warning::Kind::lost_records,
+          str_format(
+              "the summary lacks {} calls, since the kernel had no room for more rows; trace fewer "
+              "calls or threads",
+              count),
+          count);
     if (const uint64_t count = std::atomic_ref{shared().lost_threads})
-      summary.warnings.push_back(str_format(
-          "{} times the kernel had no memory to follow a thread, whose calls are missing", count));
+      summary.warnings.add(
+          Warning::Kind::target_incomplete,
+          str_format(
+              "{} times the kernel had no memory to follow a thread, whose calls are missing",
+              count),
+          count);
     if (const uint64_t count = program_.skipped_runs())
-      summary.warnings.push_back(str_format(
-          "the kernel skipped the BPF program {} times while a preempted thread was inside it, so "
-          "calls may be missing; without BPF none would be",
-          count));
+      summary.warnings.add(Warning::Kind::lost_records,
+                           str_format("the kernel skipped the BPF program {} times while a "
+                                      "preempted thread was inside it, so "
+                                      "calls may be missing; without BPF none would be",
+                                      count),
+                           count);
   }
 
  private:

@@ -126,7 +126,8 @@ void Signatures::read_prototypes() {
   try {
     kernel_ = Types::kernel();
   } catch (const Error& error) {
-    warnings_.push_back(str_format("structs are shown as addresses: {}", error.what()));
+    warnings_.add(Warning::Kind::missing_debug_info,
+                  str_format("structs are shown as addresses: {}", error.what()));
   }
   vocabulary_.emplace(kernel_);
   try {
@@ -145,7 +146,8 @@ void Signatures::read_prototypes() {
       if (known->second) by_slot_[slot] = make(std::string{name}, abi, &*known->second);
     }
   } catch (const Error& error) {
-    warnings_.push_back(str_format("arguments are shown as bare numbers: {}", error.what()));
+    warnings_.add(Warning::Kind::missing_debug_info,
+                  str_format("arguments are shown as bare numbers: {}", error.what()));
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include <libprof/tracer.hpp>
 #include <libprof/types.hpp>
+#include <libprof/warning.hpp>
 
 #include "libprof/syscalls/rules.hpp"
 #include "libprof/syscalls/vocabulary.hpp"
@@ -59,7 +60,7 @@ class Signatures {
   const Signature& at(unsigned abi, int number);
   TracePlan plan(uint32_t slot) const;
   const Vocabulary& vocabulary() const { return *vocabulary_; }
-  const std::vector<std::string>& warnings() const { return warnings_; }
+  const Warnings& warnings() const { return warnings_; }
 
  private:
   Signature make(std::string name, unsigned abi, const std::vector<PayloadField>* prototype) const;
@@ -76,7 +77,7 @@ class Signatures {
   std::optional<Vocabulary> vocabulary_;
   std::vector<std::optional<Signature>> by_slot_;
   Signature nameless_;
-  std::vector<std::string> warnings_;
+  Warnings warnings_;
 };
 
 }  // namespace libprof::inline v1

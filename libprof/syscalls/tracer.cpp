@@ -48,7 +48,7 @@ struct Tracer::State {
   Signatures signatures{options};
   CallTracker tracker{signatures, options};
   std::unique_ptr<CallSource> source;
-  std::vector<std::string> warnings;
+  Warnings warnings;
   bool uses_bpf = false;
   bool stopped = false;
 
@@ -87,9 +87,10 @@ struct Tracer::State {
                              obstacle, error.what())};
     }
     if (options.use_bpf && options.report)
-      warnings.push_back(
+      warnings.add(
+          Warning::Kind::missing_debug_info,
           "strings, structs and the paths of descriptors are missing, since they need BPF: " +
-          obstacle);
+              obstacle);
   }
 
   void add_blocked_calls(const Places& places) {
@@ -158,14 +159,15 @@ CommandResult Tracer::run(Command& command, const Visitor& visit) {
 TraceSummary Tracer::summary() const {
   const OwnCallsUnseen unseen{*state_->source};
   TraceSummary summary{.warnings = state_->warnings};
-  const std::vector<std::string>& missing = state_->signatures.warnings();
-  summary.warnings.insert(summary.warnings.end(), missing.begin(), missing.end());
+  summary.warnings.add_all(state_->signatures.warnings());
   state_->source->add_losses(summary);
   if (summary.lost)
-    summary.warnings.push_back(str_format(
-        "{} calls were lost, since they came faster than they were read; trace fewer calls, write "
-        "to a file, or make the ring larger",
-        summary.lost));
+    summary.warnings.add(Warning::Kind::lost_records,
+                         str_format("{} calls were lost, since they came faster than they were "
+                                    "read; trace fewer calls, write "
+                                    "to a file, or make the ring larger",
+                                    summary.lost),
+                         summary.lost);
   add_statistics(summary, state_->source->tallies(), state_->signatures);
   return summary;
 }

@@ -4,9 +4,9 @@
 #include <libprof/compare.hpp>
 
 #include "libprof/base/format.hpp"
+#include "libprof/base/number_text.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/render/counts/field_writer.hpp"
-#include "libprof/render/counts/number_text.hpp"
 
 namespace libprof::inline v1 {
 namespace {

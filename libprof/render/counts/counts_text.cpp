@@ -3,9 +3,9 @@
 #include <ostream>
 
 #include "libprof/base/format.hpp"
+#include "libprof/base/number_text.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/counting/count_layout.hpp"
-#include "libprof/render/counts/number_text.hpp"
 
 namespace libprof::inline v1 {
 namespace {

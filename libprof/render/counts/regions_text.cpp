@@ -5,9 +5,9 @@
 #include <libprof/regions.hpp>
 
 #include "libprof/base/format.hpp"
+#include "libprof/base/number_text.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/render/counts/field_writer.hpp"
-#include "libprof/render/counts/number_text.hpp"
 
 namespace libprof::inline v1 {
 namespace {
@@ -32,7 +32,7 @@ std::string table_of(const RegionTable& table, const CountsStyle& style) {
   std::vector<Row> rows = {{"region", "calls"}};
   for (const Count& count : table.regions[0].total)
     rows[0].push_back(printable(count.label() + (count.unit().empty() ? "" : " " + count.unit())));
-  std::vector<std::string> notes;
+  Row notes;
   const auto note = [&](std::string text) {
     if (std::count(notes.begin(), notes.end(), text) == 0) notes.push_back(std::move(text));
   };

@@ -350,7 +350,7 @@ size_t write_report(std::ostream& out, const Profile& profile, const ReportOptio
   if (static_cast<size_t>(sampled) > most_reported_events)
     fail(std::errc::value_too_large,
          "{} events have samples, and a report takes at most {}; record fewer, or use "
-         "libprof-script",
+         "`write_script`",
          sampled, most_reported_events);
   size_t rows = 0;
   bool first = true;

@@ -78,7 +78,7 @@ class ScriptWriter {
                  failed_ = !out;
                }) {}
 
-  std::vector<std::string> write() {
+  Warnings write() {
     const bool streams = recording_.layout().pipe;
     for (const Record& record : recording_) {
       if (options_.raw_records) dump(record);
@@ -172,15 +172,13 @@ class ScriptWriter {
 
 }  // namespace
 
-std::vector<std::string> write_script(std::ostream& out, Recording& recording,
-                                      const ScriptOptions& options) {
+Warnings write_script(std::ostream& out, Recording& recording, const ScriptOptions& options) {
   if (options.json && shows_other_records(options))
     fail(std::errc::invalid_argument, "JSON has samples only; print the other records as text");
   check_filter(options.filter, recording.events());
-  std::vector<std::string> warnings;
+  Warnings warnings;
   std::vector<FieldSet> fields = choose_fields(recording.events(), options, warnings);
-  for (std::string& line : ScriptWriter{out, recording, options, std::move(fields)}.write())
-    warnings.push_back(std::move(line));
+  warnings.add_all(ScriptWriter{out, recording, options, std::move(fields)}.write());
   return warnings;
 }
 

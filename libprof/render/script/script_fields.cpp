@@ -23,30 +23,32 @@ constexpr FieldDefinition definitions[] = {
     {"comm", field::comm},
     {"pid", field::pid, PERF_SAMPLE_TID},
     {"tid", field::tid, PERF_SAMPLE_TID},
-    {"cpu", field::cpu, PERF_SAMPLE_CPU, "--sample-cpu"},
+    {"cpu", field::cpu, PERF_SAMPLE_CPU, "`PERF_SAMPLE_CPU`"},
     {"misc", field::misc},
-    {"time", field::time, PERF_SAMPLE_TIME, "-T"},
+    {"time", field::time, PERF_SAMPLE_TIME, "`PERF_SAMPLE_TIME`"},
     {"period", field::period},
     {"event", field::event},
     {"trace", field::trace},
-    {"addr", field::addr, PERF_SAMPLE_ADDR, "-d"},
-    {"data_src", field::data_src, PERF_SAMPLE_DATA_SRC, "-d"},
-    {"weight", field::weight, PERF_SAMPLE_WEIGHT | sample_weight_struct, "-W"},
-    {"ins_lat", field::ins_lat, sample_weight_struct, "-W"},
-    {"retire_lat", field::retire_lat, sample_weight_struct, "-W"},
+    {"addr", field::addr, PERF_SAMPLE_ADDR, "`PERF_SAMPLE_ADDR`"},
+    {"data_src", field::data_src, PERF_SAMPLE_DATA_SRC, "`PERF_SAMPLE_DATA_SRC`"},
+    {"weight", field::weight, PERF_SAMPLE_WEIGHT | sample_weight_struct, "`PERF_SAMPLE_WEIGHT`"},
+    {"ins_lat", field::ins_lat, sample_weight_struct, "`PERF_SAMPLE_WEIGHT`"},
+    {"retire_lat", field::retire_lat, sample_weight_struct, "`PERF_SAMPLE_WEIGHT`"},
     {"ip", field::ip, PERF_SAMPLE_IP},
     {"sym", field::sym},
     {"symoff", field::symoff},
     {"dso", field::dso},
     {"dsoff", field::dsoff},
     {"srcline", field::srcline},
-    {"iregs", field::iregs, PERF_SAMPLE_REGS_INTR, "--intr-regs"},
-    {"uregs", field::uregs, PERF_SAMPLE_REGS_USER, "--user-regs"},
+    {"iregs", field::iregs, PERF_SAMPLE_REGS_INTR, "`SamplerOptions::interrupt_registers`"},
+    {"uregs", field::uregs, PERF_SAMPLE_REGS_USER, "`SamplerOptions::user_registers`"},
     {"brstack", field::brstack},
     {"brstacksym", field::brstacksym},
-    {"phys_addr", field::phys_addr, PERF_SAMPLE_PHYS_ADDR, "--phys-data"},
-    {"data_page_size", field::data_page_size, sample_data_page_size, "--data-page-size"},
-    {"code_page_size", field::code_page_size, sample_code_page_size, "--code-page-size"},
+    {"phys_addr", field::phys_addr, PERF_SAMPLE_PHYS_ADDR, "`PERF_SAMPLE_PHYS_ADDR`"},
+    {"data_page_size", field::data_page_size, sample_data_page_size,
+     "`PERF_SAMPLE_DATA_PAGE_SIZE`"},
+    {"code_page_size", field::code_page_size, sample_code_page_size,
+     "`PERF_SAMPLE_CODE_PAGE_SIZE`"},
 };
 
 constexpr FieldSet who = field::comm | field::tid | field::cpu | field::time | field::event;
@@ -137,7 +139,7 @@ struct Edit {
   }
 };
 
-void apply_list(std::string_view text, Choices& choices, std::vector<std::string>& notes) {
+void apply_list(std::string_view text, Choices& choices, Warnings& notes) {
   const size_t colon = text.find(':');
   const Edit edit{text.substr(colon + 1)};
   const bool asks_for_trace = (edit.listed | edit.added) & field::trace;
@@ -147,7 +149,8 @@ void apply_list(std::string_view text, Choices& choices, std::vector<std::string
            "no fields are left for any type of event; name at least one");
     if (edit.replaces() && std::any_of(choices.begin(), choices.end(),
                                        [](const Choice& choice) { return choice.replaced; }))
-      notes.push_back(str_format("the fields '{}' override those given before", printable(text)));
+      notes.add(Warning::Kind::option_ignored,
+                str_format("the fields '{}' override those given before", printable(text)));
     for (Choice& choice : choices) edit.apply(choice, true);
     return;
   }
@@ -192,7 +195,7 @@ FieldSet fields_for(const RecordedEvent& event, const Choice& choice, bool call_
 }  // namespace
 
 std::vector<FieldSet> choose_fields(std::span<const RecordedEvent> events,
-                                    const ScriptOptions& options, std::vector<std::string>& notes) {
+                                    const ScriptOptions& options, Warnings& notes) {
   Choices choices = default_choices(options.json);
   for (const std::string& list : options.fields) apply_list(list, choices, notes);
   std::vector<FieldSet> fields;
@@ -200,13 +203,14 @@ std::vector<FieldSet> choose_fields(std::span<const RecordedEvent> events,
     const Choice& choice = choices[type_of(*event.attr)];
     fields.push_back(choice.fields ? fields_for(event, choice, options.call_graphs) : 0);
     if ((fields.back() & field::trace) && !event.tracepoint)
-      notes.push_back(
+      notes.add(
+          Warning::Kind::damaged_input,
           str_format("the recording lacks the format of '{}', so its payloads are not printed",
                      printable(event.name)));
     if ((choice.demanded & field::trace) && event.attr->type != PERF_TYPE_TRACEPOINT)
-      notes.push_back(
-          str_format("'{}' is no tracepoint, so it is printed without the field 'trace'",
-                     printable(event.name)));
+      notes.add(Warning::Kind::option_ignored,
+                str_format("'{}' is no tracepoint, so it is printed without the field 'trace'",
+                           printable(event.name)));
   }
   return fields;
 }

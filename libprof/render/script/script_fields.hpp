@@ -4,6 +4,7 @@
 
 #include <libprof/header_features.hpp>
 #include <libprof/script.hpp>
+#include <libprof/warning.hpp>
 
 namespace libprof::inline v1 {
 
@@ -46,6 +47,6 @@ enum : FieldSet {
 /// The fields of each event; none for one that is not to be printed. Adds to `notes` what perf
 /// would warn of. Throws for a malformed list, or a field that was asked for and cannot be given.
 std::vector<FieldSet> choose_fields(std::span<const RecordedEvent> events,
-                                    const ScriptOptions& options, std::vector<std::string>& notes);
+                                    const ScriptOptions& options, Warnings& notes);
 
 }  // namespace libprof::inline v1

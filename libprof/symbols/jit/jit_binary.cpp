@@ -137,7 +137,7 @@ void JitBinary::open(File& file) {
     file.descriptor = {};
     map_problem_ = {UnnamedReason::mismatched,
                     str_format("{} was made after the recording, perhaps by another process with "
-                               "that pid; pass '--symfs /' to use it all the same",
+                               "that pid; pass `SymbolOptions::symfs` / to use it all the same",
                                printable(path))};
   }
 }

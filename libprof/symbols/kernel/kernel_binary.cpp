@@ -172,8 +172,8 @@ SymbolProblem KernelBinary::problem() {
                        printable(options.vmlinux), to_hex(build_id()))};
   if (!running())
     return {UnnamedReason::missing,
-            "the recording is of another kernel; bring its symbols with libprof-archive, or pass "
-            "--kallsyms or --vmlinux"};
+            "the recording is of another kernel; bring its symbols with `pack_archive`, or pass "
+            "`SymbolOptions::kallsyms` or `SymbolOptions::vmlinux`"};
   return {
       UnnamedReason::restricted,
       "the kernel's addresses are hidden from this user, or were from the one who recorded; run "

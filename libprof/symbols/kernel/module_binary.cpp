@@ -99,7 +99,7 @@ SymbolProblem ModuleBinary::problem() {
     return problem;
   return {UnnamedReason::missing,
           str_format("the module {} that ran is not loaded; bring its symbols with "
-                     "libprof-archive, or pass --kallsyms",
+                     "`pack_archive`, or pass `SymbolOptions::kallsyms`",
                      printable(module_))};
 }
 

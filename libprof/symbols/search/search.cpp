@@ -37,7 +37,7 @@ std::string difference(const BinaryContext& context, const ElfFile& elf,
     if (same_build_id(identity.build_id, elf.build_id())) return {};
     return str_format(
         "{} is not the file that ran: its build id is {}, not {}; give the original to "
-        "'libprof-buildid-cache --add', or record again",
+        "`BuildIdCache::add`, or record again",
         name, elf.build_id().empty() ? "absent" : to_hex(elf.build_id()),
         to_hex(identity.build_id));
   }
@@ -50,16 +50,16 @@ std::string difference(const BinaryContext& context, const ElfFile& elf,
     return {};
   return str_format(
       "{} has been replaced or rewritten since it ran, and was recorded without a build id; record "
-      "again (link with -Wl,--build-id), or pass --symfs to vouch for a copy",
+      "again (link with -Wl,--build-id), or pass `SymbolOptions::symfs` to vouch for a copy",
       name);
 }
 
 SymbolProblem problem_of_opening(const std::string& path, int error) {
   if (error == ENOENT || error == ENOTDIR)
-    return {UnnamedReason::missing,
-            str_format("{} is not on this machine; bring it with libprof-archive, or pass --symfs; "
-                       "if it was deleted, build it again",
-                       printable(path))};
+    return {UnnamedReason::missing, str_format("{} is not on this machine; bring it with "
+                                               "`pack_archive`, or pass `SymbolOptions::symfs`; "
+                                               "if it was deleted, build it again",
+                                               printable(path))};
   if (error == EINVAL || error == EISDIR)
     return {UnnamedReason::malformed, str_format("{} is not a regular file", printable(path))};
   return {
@@ -144,7 +144,7 @@ FoundFile find_vdso(const BinaryContext& context, Bytes build_id, const FileUse&
   found.problem = {
       UnnamedReason::missing,
       is_ours.has_value()
-          ? "[vdso] is another kernel's, or a 32-bit process's; bring it with libprof-archive"
+          ? "[vdso] is another kernel's, or a 32-bit process's; bring it with `pack_archive`"
           : "the recording lacks the identity of [vdso], as when its recorder was killed; record "
             "again, and end with Ctrl-C or SIGTERM"};
   return found;

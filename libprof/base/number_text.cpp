@@ -1,4 +1,4 @@
-#include "libprof/render/counts/number_text.hpp"
+#include "libprof/base/number_text.hpp"
 
 #include <algorithm>
 #include <cmath>

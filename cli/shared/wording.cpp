@@ -1,0 +1,67 @@
+#include "cli/shared/wording.hpp"
+
+#include <utility>
+
+#include <boost/algorithm/string/replace.hpp>
+
+namespace libprof::cli {
+namespace {
+
+/// scripts/check-layers makes sure that every name which the library quotes has a row.
+constexpr std::pair<std::string_view, std::string_view> flags_by_option[] = {
+    {"`Breakdown::core`", "--per-core"},
+    {"`BuildIdCache::add`", "'libprof-buildid-cache --add'"},
+    {"`Counters`", "libprof-stat"},
+    {"`LatencyOptions::ring_size`", "-m"},
+    {"`ListingStyle::details`", "'libprof-list --details'"},
+    {"`ListedKind::tracepoint`", "'libprof list tracepoint'"},
+    {"`Listing::metrics`", "'libprof list metric'"},
+    {"`PERF_SAMPLE_ADDR`", "-d"},
+    {"`PERF_SAMPLE_CODE_PAGE_SIZE`", "--code-page-size"},
+    {"`PERF_SAMPLE_CPU`", "--sample-cpu"},
+    {"`PERF_SAMPLE_DATA_PAGE_SIZE`", "--data-page-size"},
+    {"`PERF_SAMPLE_DATA_SRC`", "-d"},
+    {"`PERF_SAMPLE_PHYS_ADDR`", "--phys-data"},
+    {"`PERF_SAMPLE_TIME`", "-T"},
+    {"`PERF_SAMPLE_WEIGHT`", "-W"},
+    {"`ProbeFinder::functions`", "'libprof-probe -F'"},
+    {"`ProbeFinder::lines`", "'libprof-probe -L'"},
+    {"`ProbeOptions::inlined_copies`", "libprof-probe's --no-inlines"},
+    {"`ProbeOptions::max_places`", "--max-probes"},
+    {"`ProfilerOptions::memory_limit`", "--memory-limit"},
+    {"`ProfilerOptions::wall_clock`", "--wall"},
+    {"`RecorderOptions::cache_folder`", "-N"},
+    {"`Recorder`", "libprof-record"},
+    {"`SamplerOptions::branch_filter`", "-b or -j"},
+    {"`SamplerOptions::call_graph`", "--call-graph"},
+    {"`SamplerOptions::frequency`", "-F"},
+    {"`SamplerOptions::interrupt_registers`", "--intr-regs"},
+    {"`SamplerOptions::overwrite`", "--overwrite"},
+    {"`SamplerOptions::period`", "-c"},
+    {"`SamplerOptions::ring_size`", "-m"},
+    {"`SamplerOptions::user_registers`", "--user-regs"},
+    {"`SymbolOptions::kallsyms`", "--kallsyms"},
+    {"`SymbolOptions::symfs`", "--symfs"},
+    {"`SymbolOptions::vmlinux`", "--vmlinux"},
+    {"`Target::all_cpus`", "-a"},
+    {"`Target::cgroups`", "-G"},
+    {"`Target::cpus`", "-C"},
+    {"`Target::processes`", "-p"},
+    {"`Target::threads`", "-t"},
+    {"`Target::user`", "-u"},
+    {"`list_events`", "'libprof list'"},
+    {"`memory_events`", "libprof-mem"},
+    {"`pack_archive`", "libprof-archive"},
+    {"`write_script`", "libprof-script"},
+};
+
+}  // namespace
+
+std::string in_flags(std::string_view message) {
+  std::string text{message};
+  if (text.find('`') != text.npos)
+    for (const auto& [option, flag] : flags_by_option) boost::replace_all(text, option, flag);
+  return text;
+}
+
+}  // namespace libprof::cli
