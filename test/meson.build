@@ -15,7 +15,17 @@ precompiled = declare_dependency(sources: precompiled_file,
 source_from_build = run_command('realpath', '--relative-to', meson.project_build_root(),
   meson.project_source_root(), check: true).stdout().strip()
 
+on_machine = executable('on-machine',
+  'machines/stand_in/events.cpp',
+  'machines/stand_in/main.cpp',
+  'machines/stand_in/model.cpp',
+  'machines/stand_in/mounts.cpp',
+  'machines/stand_in/ring.cpp',
+  'machines/stand_in/supervisor.cpp',
+  override_options: test_options)
+
 test_support = static_library('test_support',
+  'machines/test_bed.cpp',
   'support/fixtures.cpp',
   'support/machines.cpp',
   'support/process.cpp',
@@ -27,7 +37,7 @@ test_support = static_library('test_support',
 
 # Each folder adds entries: the name of a test program, and its sources.
 tests = {}
-foreach folder : layers + ['cli', 'compatibility', 'docs', 'fuzz', 'install']
+foreach folder : layers + ['cli', 'compatibility', 'docs', 'fuzz', 'install', 'machines']
   if import('fs').exists(folder / 'meson.build')
     subdir(folder)
   endif
@@ -48,6 +58,7 @@ longest = ['docs', 'flags', 'fuzz', 'install', 'trace']
 foreach name, test_sources : tests
   program = executable(name + '_test', test_sources,
     link_with: test_support,
+    link_depends: on_machine,
     dependencies: [libprof_internal_dep, gtest, precompiled],
     override_options: test_options)
   test(name, program, depends: tools + manuals + examples, timeout: 600,

@@ -1,0 +1,1 @@
+tests += {'machines': files('test_bed_test.cpp')}
