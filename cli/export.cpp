@@ -150,6 +150,11 @@ int export_profile(const Arguments& arguments) {
 
   const Profile profile = read_inputs(flags);
   if (flags.event) flags.save.event = find_event(profile, *flags.event);
+  // A closed pipe ends the tool, so the files come first.
+  std::stable_partition(flags.outputs.begin(), flags.outputs.end(), [](const std::string& path) {
+    struct stat status{};
+    return path != "-" && (stat(path.c_str(), &status) != 0 || S_ISREG(status.st_mode));
+  });
   for (const std::string& path : flags.outputs) profile.save(path, flags.save);
   if (flags.quiet) return 0;
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 #include <iostream>
 
@@ -86,7 +87,8 @@ int profile(const Arguments& arguments) {
     if (profile_format_of(path) == ProfileFormat::html && data_types && !flags.profiler.wall_clock)
       flags.profiler.profile.keys = {"type"};
 
-  Supervisor supervisor;
+  // The page is written even if the summary's reader has gone.
+  Supervisor supervisor{SIGPIPE};
   ProfiledRun run{flags, words, supervisor, supervisor.command_options()};
   if (words.empty() && isatty(STDERR_FILENO)) warn("observing " + run.title() + " until Ctrl-C");
   while (!supervisor.wait().finished) continue;

@@ -188,8 +188,8 @@ int run(const Arguments& arguments) {
       target = Target::process(command->pid()).inheriting(target.inherit());
   }
   Tracer tracer{target, settings.tracer};
-  const Output output =
-      settings.output.empty() ? Output{STDERR_FILENO} : Output{settings.output, {.mode = 0600}};
+  const Output output = settings.output.empty() ? Output{STDERR_FILENO}
+                                                : Output{settings.output, {.owner_only = true}};
   const std::vector<std::string> known = tracer.summary().warnings;
   for (const std::string& warning : known) warn(warning);
   if (command) command->start();

@@ -1,18 +1,20 @@
 #pragma once
 
-#include <sys/types.h>
-
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include <libprof/output_file.hpp>
 
 namespace libprof::cli {
 
 struct FileOptions {
   bool append = false;
-  mode_t mode = 0666;
+  bool owner_only = false;
 };
 
-/// Where -o or its like sends a tool's text, unbuffered. Each member throws if it cannot write.
+/// Where -o or its like sends a tool's text, unbuffered. An earlier file stays until the first
+/// write has succeeded. Each member throws if it cannot write.
 class Output {
  public:
   /// A copy of an open descriptor.
@@ -26,10 +28,12 @@ class Output {
   void write(std::string_view text) const;
 
  private:
-  [[noreturn]] void refuse() const;
+  [[noreturn]] void refuse(int error) const;
 
   std::string name_;
-  int fd_;
+  mutable std::optional<OutputFile> file_;
+  /// Used if there is no `file_`.
+  int fd_ = -1;
 };
 
 }  // namespace libprof::cli

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <iostream>
@@ -73,7 +74,10 @@ int run_tool(int argc, char** argv, int (*body)(const Arguments&)) {
 }
 
 void warn(std::string_view message) {
+  // That nobody reads the warnings is no reason to leave the output unwritten.
+  const auto previous = std::signal(SIGPIPE, SIG_IGN);
   std::cerr << fmt::format("{}: {}\n", program_invocation_short_name, in_flags(message));
+  std::signal(SIGPIPE, previous);
 }
 
 bool wants_color(int fd) {

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <ctime>
+#include <utility>
 
 #include "cli/shared/wording.hpp"
 #include "cli/stat/settings.hpp"
@@ -20,13 +21,13 @@ void StatOutput::open() {
   if (settings_.style.format == CountsStyle::Format::json || settings_.compare) return;
   const time_t now = time(nullptr);
   char date[32];
-  write(fmt::format("# started on {}\n", ctime_r(&now, date)));
+  heading_ = fmt::format("# started on {}\n", ctime_r(&now, date));
 }
 
 void StatOutput::write(std::string_view text) {
   open();
   if (!settings_.quiet || !settings_.output.empty() || settings_.log_fd)
-    output_->write(in_flags(text));
+    output_->write(std::exchange(heading_, {}).append(in_flags(text)));
 }
 
 }  // namespace libprof::cli

@@ -63,7 +63,7 @@ struct StatSettings {
   std::vector<Gate> gates;
 };
 
-/// Where the counts go: standard error, -o or --log-fd. A file is not touched before `open`.
+/// Where the counts go: standard error, -o or --log-fd.
 class StatOutput {
  public:
   explicit StatOutput(const StatSettings& settings) : settings_(settings) {}
@@ -76,6 +76,8 @@ class StatOutput {
  private:
   const StatSettings& settings_;
   std::optional<Output> output_;
+  /// Goes out with the first counts, so that a run without any leaves the earlier file.
+  std::string heading_;
 };
 
 /// --compare. Gives the exit status.

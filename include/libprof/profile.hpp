@@ -217,7 +217,8 @@ class LIBPROF_API Profile {
 
   /// Writes the samples that the filter lets through to a file, or for "-" to standard output. See
   /// ProfileOptions::detailed. Throws as `profile_format_of` does, for an event that it lacks, and
-  /// if the file cannot be written.
+  /// if the file cannot be written. It is an `OutputFile`: private, and replaced whole or not at
+  /// all.
   void save(const std::string& path, const SaveOptions& options = {}) const;
 
  private:

@@ -5,6 +5,7 @@
 #include <set>
 
 #include <libprof/archive.hpp>
+#include <libprof/output_file.hpp>
 
 #include "libprof/archive/tar_file.hpp"
 #include "libprof/base/fail.hpp"
@@ -111,33 +112,28 @@ ArchiveContents pack_archive(const std::string& recording, const std::string& ar
                              const PackOptions& options) {
   if (recording == "-")
     fail(std::errc::invalid_argument, "a stream cannot be packed; save it to a file first");
-  if (const auto existing = real_path(archive)) {
-    if (existing == real_path(recording))
-      fail(std::errc::invalid_argument, "{} is the recording itself; name another archive",
-           printable(archive));
-    if (!std::filesystem::is_regular_file(*existing))
-      fail(std::errc::invalid_argument, "{} is not a regular file; name another archive",
-           printable(archive));
-  }
+  if (const auto existing = real_path(archive); existing && existing == real_path(recording))
+    fail(std::errc::invalid_argument, "{} is the recording itself; name another archive",
+         printable(archive));
   Recording records{recording};
   Replay replay{records, {.symbols = options.symbols, .detail = ReplayOptions::Detail::addresses}};
   const ArchiveStaging staging{archive};
   ArchiveContents contents;
-  write_atomically(archive, [&](int fd) {
-    TarWriter tar{archive, fd};
-    std::set<std::string> omissions;
-    for (Binary* binary : binaries_hit_in(records, replay))
-      if (!staging.add(*binary, options.symbols)) omissions.insert(why_not_packed(*binary));
-    for (const RecordingWarning& warning : records.warnings()) contents.warnings.add(warning);
-    for (const std::string& omission : omissions)
-      contents.warnings.add(Warning::Kind::binary_not_kept, "not packed: " + omission, 1);
-    contents.binaries = staging.write_to(tar);
-    if (options.with_recording) {
-      tar.add_file("recordings/" + recording.substr(recording.rfind('/') + 1), recording);
-      contents.recording = recording;
-    }
-    tar.finish();
-  });
+  OutputFile file{archive};
+  TarWriter tar{archive, file.fd()};
+  std::set<std::string> omissions;
+  for (Binary* binary : binaries_hit_in(records, replay))
+    if (!staging.add(*binary, options.symbols)) omissions.insert(why_not_packed(*binary));
+  for (const RecordingWarning& warning : records.warnings()) contents.warnings.add(warning);
+  for (const std::string& omission : omissions)
+    contents.warnings.add(Warning::Kind::binary_not_kept, "not packed: " + omission, 1);
+  contents.binaries = staging.write_to(tar);
+  if (options.with_recording) {
+    tar.add_file("recordings/" + recording.substr(recording.rfind('/') + 1), recording);
+    contents.recording = recording;
+  }
+  tar.finish();
+  file.commit();
   return contents;
 }
 

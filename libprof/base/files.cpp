@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -113,6 +114,14 @@ void write_all(int fd, Bytes bytes, std::string_view name) {
     } else {
       fail_errno(error, "cannot write {}", printable(name));
     }
+  }
+}
+
+void copy_contents(int from, int to, std::string_view name) {
+  for (off_t offset = 0;;) {
+    const ssize_t copied = retry_interrupted([&] { return sendfile(to, from, &offset, 1 << 30); });
+    if (const int error = errno; copied < 0) fail_errno(error, "cannot copy {}", printable(name));
+    if (copied == 0) return;
   }
 }
 

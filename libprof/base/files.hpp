@@ -43,4 +43,7 @@ size_t read_at(int fd, uint64_t offset, std::span<std::byte> buffer, std::string
 /// Writes all of `bytes`, or throws. `name` is for the error.
 void write_all(int fd, Bytes bytes, std::string_view name);
 
+/// Copies what `from` holds now. `name` is for the error.
+void copy_contents(int from, int to, std::string_view name);
+
 }  // namespace libprof::inline v1

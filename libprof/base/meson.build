@@ -7,6 +7,7 @@ sources += files(
   'files.cpp',
   'format.cpp',
   'number_text.cpp',
+  'output_file.cpp',
   'pattern.cpp',
   'text.cpp',
   'thread.cpp',

@@ -1,11 +1,9 @@
 #include "libprof/build_id_cache/cache_files.hpp"
 
 #include <fcntl.h>
-#include <sys/sendfile.h>
 #include <unistd.h>
 
-#include <cstdio>
-#include <cstdlib>
+#include <libprof/output_file.hpp>
 
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
@@ -60,20 +58,9 @@ bool is_cached(const BuildIdCache& cache, Bytes build_id, std::string_view file)
 
 void write_atomically(const std::string& path, const std::function<void(int)>& write) {
   make_folders_above(path);
-  std::string draft = path + ".XXXXXX";
-  Descriptor file{mkostemp(draft.data(), O_CLOEXEC)};
-  if (const int error = errno; !file) fail_errno(error, "cannot write {}", printable(path));
-  try {
-    write(file.get());
-    // NFS reports a full disk only now.
-    if (const int error = close(file.release()) == 0 ? 0 : errno; error && error != EINTR)
-      fail_errno(error, "cannot write {}", printable(path));
-    if (const int error = std::rename(draft.c_str(), path.c_str()) == 0 ? 0 : errno)
-      fail_errno(error, "cannot write {}", printable(path));
-  } catch (...) {
-    unlink(draft.c_str());
-    throw;
-  }
+  OutputFile file{path, {.follow = false}};
+  write(file.fd());
+  file.commit();
 }
 
 void put_in_cache(const BuildIdCache& cache, Bytes build_id, std::string_view name,
@@ -117,14 +104,6 @@ void put_in_cache(const BuildIdCache& cache, std::string_view name, std::string_
     copy_contents(elf.fd(), fd, name);
     elf.check_unchanged();
   });
-}
-
-void copy_contents(int from, int to, std::string_view name) {
-  for (off_t offset = 0;;) {
-    const ssize_t copied = retry_interrupted([&] { return sendfile(to, from, &offset, 1 << 30); });
-    if (const int error = errno; copied < 0) fail_errno(error, "cannot copy {}", printable(name));
-    if (copied == 0) return;
-  }
 }
 
 }  // namespace libprof::inline v1

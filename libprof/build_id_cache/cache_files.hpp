@@ -26,7 +26,4 @@ void put_in_cache(const BuildIdCache& cache, Bytes build_id, std::string_view na
 void put_in_cache(const BuildIdCache& cache, std::string_view name, std::string_view file,
                   const ElfFile& elf, bool replace = false);
 
-/// Copies what `from` holds now. `name` is for the error.
-void copy_contents(int from, int to, std::string_view name);
-
 }  // namespace libprof::inline v1

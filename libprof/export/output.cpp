@@ -1,10 +1,6 @@
 #include "libprof/export/output.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include "libprof/base/fail.hpp"
-#include "libprof/base/files.hpp"
+#include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
 
 namespace libprof::inline v1 {
@@ -15,22 +11,13 @@ ExportFile& ExportFile::operator<<(std::string_view text) {
 }
 
 void ExportFile::flush() {
-  if (!file_) {
-    file_ = Descriptor{retry_interrupted([&] {
-      if (path_ == "-") return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-      return open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
-    })};
-    if (const int error = errno; !file_) fail_errno(error, "cannot create {}", printable(path_));
-  }
-  write_all(file_.get(), bytes_of(buffer_.view()), path_);
+  file_.write(buffer_.view());
   buffer_.clear();
 }
 
 void ExportFile::finish() {
   flush();
-  // NFS reports a full disk only here.
-  if (const int error = close(file_.release()) == 0 ? 0 : errno; error && error != EINTR)
-    fail_errno(error, "cannot write {}", printable(path_));
+  file_.commit();
 }
 
 JsonOutput& JsonOutput::key(std::string_view name) {

@@ -3,16 +3,18 @@
 #include <functional>
 #include <string>
 #include <type_traits>
+#include <utility>
 
-#include "libprof/base/descriptor.hpp"
+#include <libprof/output_file.hpp>
+
 #include "libprof/render/text_buffer.hpp"
 
 namespace libprof::inline v1 {
 
-/// A file that is written in large pieces. What is at its path stays until the first of them.
+/// An OutputFile that is written in large pieces.
 class ExportFile {
  public:
-  explicit ExportFile(std::string path) : path_(std::move(path)) {}
+  explicit ExportFile(const std::string& path) : file_(path) {}
 
   ExportFile& operator<<(std::string_view text);
   ExportFile& operator<<(char c) { return *this << std::string_view{&c, 1}; }
@@ -23,14 +25,13 @@ class ExportFile {
     return *this;
   }
 
-  /// Writes what is left, and closes the file. Like the operators, it throws if that fails.
+  /// Writes what is left, and commits the file. Like the operators, it throws if that fails.
   void finish();
 
  private:
   void flush();
 
-  std::string path_;
-  Descriptor file_;
+  OutputFile file_;
   TextBuffer buffer_;
 };
 
