@@ -96,17 +96,18 @@ struct MetricPlan {
   Warnings warnings;
 };
 
-/// Chooses the events for a comma-separated list of metrics, metric groups (top-down level 1 is
-/// "TopdownL1") and formulas of the form "name=expression". Letter case is ignored. On a hybrid
-/// machine a metric may come once for each core PMU. Throws for an unknown metric, and for one
-/// whose events this machine lacks; of a group it keeps the members that the machine can have, and
-/// throws if there is none. Any thread may call it.
+/// Chooses the events for a comma-separated list of metrics, metric groups (top-down's levels are
+/// "TopdownL1" and "TopdownL2") and formulas of the form "name=expression". Letter case is ignored.
+/// On a hybrid machine a metric may come once for each core PMU. Throws for an unknown metric, and
+/// for one whose events this machine lacks; of a group it keeps the members that the machine can
+/// have, and throws if there is none. Any thread may call it.
 LIBPROF_API MetricPlan plan_metrics(std::string_view names, const PmuCatalog& pmus,
                                     const MetricOptions& options = {});
 
 /// The built-in metrics that these events allow, at most one beside each, as `perf stat` shows
-/// them: "CPUs_utilized", "GHz", "IPC", miss rates in "%", and for any other event that has no unit
-/// its "EVENT_per_second" of CPU time, in "/sec". It reads no file.
+/// them: "CPUs_utilized", "GHz", "IPC", miss rates in "%", perf's rates such as "cs_per_second",
+/// and for any other event that has no unit its "EVENT_per_second" of CPU time, in "/sec". It reads
+/// no file.
 LIBPROF_API std::vector<Metric> implied_metrics(const EventList& events);
 
 /// The tables' metrics, and the built-in ones that they do not replace, sorted by name.

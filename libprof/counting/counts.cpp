@@ -114,25 +114,6 @@ std::optional<std::chrono::nanoseconds> Counts::elapsed() const noexcept {
   return std::chrono::nanoseconds{std::llround(cells()[*row].value)};
 }
 
-std::vector<CountMetric> Counts::metrics() const {
-  if (!layout_) return {};
-  EventList events;
-  std::vector<std::optional<double>> values;
-  for (size_t row = 0; row < layout_->rows.size(); row++) {
-    if (row < size()) events.append(layout_->rows[row].event);
-    values.push_back(has_value(cells()[row]) ? std::optional{cells()[row].value} : std::nullopt);
-  }
-  const auto clock = layout_->row_of(ToolEvent::duration_time);
-  const MetricInput input{values, clock ? values[*clock].value_or(0) / 1e9 : 0};
-  const bool asked = !layout_->metrics.empty();
-  std::vector<CountMetric> results;
-  for (const Metric& metric : asked ? layout_->metrics : implied_metrics(events))
-    if (const auto value = metric.value(input); value || asked)
-      results.push_back(
-          {metric.name(), metric.unit(), value, metric.events().empty() ? 0 : metric.events()[0]});
-  return results;
-}
-
 Counts& Counts::operator+=(const Counts& other) {
   if (!layout_) return *this = other;
   if (!other.layout_) return *this;

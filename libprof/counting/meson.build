@@ -1,5 +1,6 @@
 sources += files(
   'count.cpp',
+  'count_metrics.cpp',
   'counter_open.cpp',
   'counter_parts.cpp',
   'counter_plan.cpp',

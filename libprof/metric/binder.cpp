@@ -43,11 +43,10 @@ double count_sources(const Event& event, bool each_box) {
 
 // On arm64 an id also stands for the later revisions of its core.
 bool is_cpu(const std::string& wanted, const std::string& actual) {
-  constexpr uint64_t revision = 0xf0000f;
   const auto least = parse_integer<uint64_t>(wanted);
   const auto midr = parse_integer<uint64_t>(actual);
   if (!least || !midr) return id_matches(wanted + "(-.*)?", actual, "strcmp_cpuid_str's argument");
-  return (*least & ~revision) == (*midr & ~revision) && *midr >= *least;
+  return (*least & ~midr_revision_bits) == (*midr & ~midr_revision_bits) && *midr >= *least;
 }
 
 std::optional<Event> restricted_to(const Event& event, const std::string& pmu) {
@@ -158,8 +157,7 @@ size_t MetricBinder::emit_name(const std::string& name) {
   if (!lookup.event)
     fail(std::errc::not_supported,
          "this machine has no event or metric '{}'; `list_events` shows what there is. In a "
-         "formula, "
-         "write '\\-' for a dash in a name and '@' for a slash",
+         "formula, write '\\-' for a dash in a name and '@' for a slash",
          printable(name));
   if (lookup.event->tool() == ToolEvent::duration_time)
     return emit({.kind = Kind::name, .name = Metric::State::wall_clock});

@@ -9,4 +9,5 @@ sources += files(
   'packer.cpp',
   'plan.cpp',
   'statistics.cpp',
+  'top_down.cpp',
 )

@@ -76,6 +76,11 @@ std::vector<MetricDefinition> gather_definitions(std::vector<std::string_view>& 
          "'{}' needs a hardware PMU, and this machine shows none, as most virtual machines do not; "
          "use a machine or an instance type that has one",
          printable(request));
+  if (equal_ignoring_case(request, "TopdownL1"))
+    fail(std::errc::not_supported,
+         "'{}' needs events that count the pipeline's slots, and this CPU has none, or its "
+         "hypervisor hides them; use the metric groups 'Stalls' and 'MissRates'",
+         printable(request));
   std::vector<std::string> names;
   for (const MetricDefinition& definition : definitions) {
     names.push_back(definition.name);

@@ -234,7 +234,7 @@ std::vector<Pmu> PmuCatalog::match(std::string_view pattern) const {
 }
 
 const std::vector<MetricDefinition>& PmuCatalog::table_metrics() const {
-  return state_->vendor->metrics();
+  return state_->vendor->metrics(cores());
 }
 
 const std::vector<std::string>& PmuCatalog::table_files() const { return state_->vendor->files(); }

@@ -22,6 +22,12 @@ constexpr Pair linux_spellings[] = {
     {"PERF_METRICS.FETCH_LATENCY", R"(topdown\-fetch\-lat)"},
     {"PERF_METRICS.MEMORY_BOUND", R"(topdown\-mem\-bound)"},
     {"TOPDOWN.SLOTS:perf_metrics", "slots"},
+    // Before Ice Lake these two count for both threads of a core, which is right only when summed
+    // over both. In their place stand twice this thread's part of them.
+    {"CPU_CLK_UNHALTED.THREAD_ANY",
+     "(CPU_CLK_UNHALTED.THREAD * (1 + CPU_CLK_UNHALTED.ONE_THREAD_ACTIVE / "
+     "CPU_CLK_UNHALTED.REF_XCLK))"},
+    {"INT_MISC.RECOVERY_CYCLES_ANY", "(2 * INT_MISC.RECOVERY_CYCLES)"},
     {"TSC", "msr@tsc@"},
     // The formulas expect the registers' own units, and the kernel counts in 2^-32 joules.
     {"FREERUN_PKG_ENERGY_STATUS", R"((power@energy\-pkg@ / 4294967296 / 61e-6))"},

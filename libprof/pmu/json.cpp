@@ -22,7 +22,6 @@ const TableValue& TableValue::operator[](std::string_view member) const {
 #if LIBPROF_HAVE_EVENT_TABLES
 namespace {
 
-constexpr size_t max_file_size = size_t{64} << 20;
 constexpr size_t max_depth = 16;
 constexpr size_t max_values = 2'000'000;
 
@@ -92,7 +91,7 @@ class TreeBuilder {
 }  // namespace
 
 TableValue read_json_table(const std::string& path) {
-  const auto text = read_file(path, max_file_size);
+  const auto text = read_file(path, max_table_size);
   if (const int error = errno; !text) fail_errno(error, "cannot read {}", printable(path));
   TreeBuilder builder{path};
   nlohmann::json::sax_parse(*text, &builder);

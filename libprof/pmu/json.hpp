@@ -6,6 +6,8 @@
 
 namespace libprof::inline v1 {
 
+inline constexpr size_t max_table_size = size_t{64} << 20;
+
 /// A value in a vendor's table. Tables write numbers now with quotes and now without, so every
 /// scalar is kept as text; null is empty.
 struct TableValue {

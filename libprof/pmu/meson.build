@@ -1,4 +1,6 @@
 sources += files(
+  'amd_tables.cpp',
+  'arm_tables.cpp',
   'catalog.cpp',
   'cpu_id.cpp',
   'format.cpp',
@@ -21,3 +23,5 @@ endif
 config.set10('LIBPROF_HAVE_EVENT_TABLES',
   cpp.has_header('nlohmann/json.hpp', required: get_option('event_tables')))
 config.set_quoted('LIBPROF_DATA_FOLDER', get_option('prefix') / get_option('datadir'))
+
+subdir('vendor_tables')

@@ -233,9 +233,14 @@ void add_entries(Table& table, std::vector<TableValue> entries, const TableFile&
 }  // namespace
 
 Table read_table(const TableFile& file) {
+  if (file.path.ends_with(".txt")) return read_amd_events(file);
   TableValue root = read_json_table(file.path);
+  if (root["events"].kind != TableValue::Kind::scalar) return read_arm_table(root, file);
   Table table;
-  if (root.kind == TableValue::Kind::array) {
+  const bool is_list = root.kind == TableValue::Kind::array;
+  if (is_list && !root.children.empty() && !root.children[0]["expression"].text.empty()) {
+    table.metrics = translate_amd_metrics(root, file);
+  } else if (is_list) {
     add_entries(table, std::move(root.children), file);
   } else if (root["Events"].kind == TableValue::Kind::array) {
     add_entries(table, root["Events"].children, file);
@@ -243,7 +248,7 @@ Table read_table(const TableFile& file) {
     table.metrics = translate_intel_metrics(root["Metrics"]);
     for (MetricDefinition& metric : table.metrics) metric.pmu = file.core_pmu;
   } else {
-    fail_malformed(file.path, "it is neither a list nor an object with \"Events\" or \"Metrics\"");
+    fail_malformed(file.path, "it is neither a list nor an object with events or metrics");
   }
   return table;
 }

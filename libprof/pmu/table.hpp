@@ -12,6 +12,9 @@
 
 namespace libprof::inline v1 {
 
+/// The variant and the revision in an arm64 core's MIDR_EL1.
+inline constexpr uint64_t midr_revision_bits = 0xf0000f;
+
 /// A file that may hold events or metrics of one CPU. What its name or its map file says about its
 /// contents spares reading it.
 struct TableFile {
@@ -42,11 +45,21 @@ std::vector<std::string> default_table_path();
 /// `file`, for a bad one.
 bool id_matches(const std::string& pattern, const std::string& id, std::string_view file);
 
-/// Any of the three layouts. Throws, naming the file and the entry, if it is malformed.
+/// In any vendor's layout. Throws, naming the file and the entry, if it is malformed.
 Table read_table(const TableFile& file);
 
 /// The "Metrics" of Intel's own layout, in perf's expression language.
 std::vector<MetricDefinition> translate_intel_metrics(const TableValue& metrics);
+
+/// Arm's own tables for a core, in `folder` or in a checkout of Arm's there, the fullest first.
+std::vector<TableFile> find_arm_tables(const std::string& folder, uint64_t midr);
+Table read_arm_table(const TableValue& root, const TableFile& file);
+
+/// PerfSpect's tables for an AMD CPU, in `folder` or in a checkout of PerfSpect there.
+std::vector<TableFile> find_amd_tables(const std::string& folder, const std::string& cpu_id);
+Table read_amd_events(const TableFile& file);
+std::vector<MetricDefinition> translate_amd_metrics(const TableValue& metrics,
+                                                    const TableFile& file);
 
 /// The running CPU's on x86, and that of `cpu` by the tree at `sysfs` on arm64. Empty if unknown.
 std::string detect_cpu_id(const std::string& sysfs, int cpu);

@@ -31,7 +31,7 @@ std::string environment(const char* name) {
 // An id also stands for itself without the stepping, or without arm64's variant and revision.
 std::vector<std::string> spellings_of(const std::string& cpu_id) {
   if (const auto midr = parse_integer<uint64_t>(cpu_id); midr && cpu_id.starts_with("0x"))
-    return {cpu_id, str_format("{:#018x}", *midr & ~uint64_t{0xf0000f})};
+    return {cpu_id, str_format("{:#018x}", *midr & ~midr_revision_bits)};
   if (std::count(cpu_id.begin(), cpu_id.end(), '-') == 3)
     return {cpu_id, cpu_id.substr(0, cpu_id.rfind('-'))};
   return {cpu_id};
@@ -108,6 +108,11 @@ void add_folder(Files& files, const std::string& folder, std::span<const std::st
       files.push_back({std::move(path)});
   add_mapped(files, folder, ids);
   add_mapped(files, folder + (ids[0].starts_with("0x") ? "/arch/arm64" : "/arch/x86"), ids);
+  const auto midr = parse_integer<uint64_t>(ids[0]);
+  for (TableFile& file : midr ? find_arm_tables(folder, *midr) : find_amd_tables(folder, ids[0]))
+    if (std::none_of(files.begin(), files.end(),
+                     [&](const TableFile& known) { return known.path == file.path; }))
+      files.push_back(std::move(file));
 }
 
 }  // namespace

@@ -44,6 +44,11 @@ const std::string& VendorNames::cpu_id() const {
   });
 }
 
+std::string VendorNames::cpu_id_of(const Pmu& pmu) const {
+  const bool has_own_id = pmu.is_hybrid() && !pmu.cpus().empty() && chosen_id().empty();
+  return has_own_id ? detect_cpu_id(sysfs_, *pmu.cpus().begin()) : cpu_id();
+}
+
 std::vector<std::string> VendorNames::path() const {
   return options_.table_path ? *options_.table_path : default_table_path();
 }
@@ -65,10 +70,7 @@ const std::deque<VendorNames::Source>& VendorNames::sources(const std::string& c
 std::vector<const VendorNames::Source*> VendorNames::sources_for(const Pmu& pmu) const {
   std::vector<const Source*> chosen;
   if (!pmu.is_core() && !pmu.is_uncore() && pmu.kind() != PmuKind::other) return chosen;
-  // On arm64 each kind of core has an id of its own.
-  const bool has_own_id = pmu.is_hybrid() && !pmu.cpus().empty() && chosen_id().empty();
-  for (const Source& source :
-       sources(has_own_id ? detect_cpu_id(sysfs_, *pmu.cpus().begin()) : cpu_id()))
+  for (const Source& source : sources(cpu_id_of(pmu)))
     if (pmu.is_core() ? source.file.core_events : source.file.other_events)
       chosen.push_back(&source);
   return chosen;
@@ -93,21 +95,31 @@ std::vector<NamedEvent> VendorNames::events(const Pmu& pmu) const {
   return all;
 }
 
-const std::vector<MetricDefinition>& VendorNames::metrics() const {
+const std::vector<MetricDefinition>& VendorNames::metrics(const std::vector<Pmu>& cores) const {
   return metrics_.get([&] {
     std::vector<MetricDefinition> all;
     std::map<std::string, size_t> indexes;
-    for (const Source& source : sources(cpu_id())) {
-      if (!source.file.metrics) continue;
-      for (const MetricDefinition& metric : source.table().metrics) {
-        const auto [place, is_new] =
-            indexes.try_emplace(metric.pmu + "/" + to_lower(metric.name), all.size());
-        if (is_new) all.push_back(metric);
-        // `perf list -j` repeats a metric for each of its groups.
-        std::vector<std::string>& groups = all[place->second].groups;
-        if (!is_new) groups.insert(groups.end(), metric.groups.begin(), metric.groups.end());
+    const auto gather = [&](const std::string& id, const std::string& pmu) {
+      for (const Source& source : sources(id)) {
+        if (!source.file.metrics) continue;
+        for (MetricDefinition metric : source.table().metrics) {
+          if (metric.pmu.empty()) metric.pmu = pmu;
+          const auto [place, is_new] =
+              indexes.try_emplace(metric.pmu + "/" + to_lower(metric.name), all.size());
+          if (is_new) all.push_back(metric);
+          // `perf list -j` repeats a metric for each of its groups.
+          std::vector<std::string>& groups = all[place->second].groups;
+          if (!is_new) groups.insert(groups.end(), metric.groups.begin(), metric.groups.end());
+        }
       }
-    }
+    };
+    // On big.LITTLE a table's formulas hold only for the kind of core that it was written for.
+    if (std::all_of(cores.begin(), cores.end(),
+                    [&](const Pmu& core) { return cpu_id_of(core) == cpu_id(); }))
+      gather(cpu_id(), "");
+    else
+      for (const Pmu& core : cores)
+        if (!core.cpus().empty()) gather(cpu_id_of(core), core.name());
     for (MetricDefinition& metric : all) {
       std::sort(metric.groups.begin(), metric.groups.end());
       metric.groups.erase(std::unique(metric.groups.begin(), metric.groups.end()),
@@ -138,9 +150,11 @@ std::string VendorNames::advice() const {
     text = str_format("There is no table of the vendor's names for {} in '{}'", id, places);
   if (uses_libpfm()) str_append(text, ", and {}", libpfm_status());
   str_append(text,
-             ".\nTo get a table, clone https://github.com/intel/perfmon, copy Linux's "
-             "tools/perf/pmu-events, or save 'perf list -j' as {}.json, into "
-             "~/.local/share/libprof/events or a folder in $LIBPROF_EVENT_PATH.",
+             ".\nTo get a table, build libprof with -Dvendor_tables=intel,arm,amd. Or clone the "
+             "vendor's repository (https://github.com/intel/perfmon, "
+             "https://github.com/ARM-software/data), copy Linux's tools/perf/pmu-events, or save "
+             "'perf list -j' as {}.json, into ~/.local/share/libprof/events or a folder in "
+             "$LIBPROF_EVENT_PATH.",
              id.empty() ? "CPUID" : id);
   return text;
 }

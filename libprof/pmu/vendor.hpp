@@ -21,9 +21,12 @@ class VendorNames {
   std::optional<NamedEvent> find(const Pmu& pmu, std::string_view name) const;
   /// Where a name repeats, the first wins.
   std::vector<NamedEvent> events(const Pmu& pmu) const;
-  const std::vector<MetricDefinition>& metrics() const;
+  /// `cores` are the catalog's, and the same in each call.
+  const std::vector<MetricDefinition>& metrics(const std::vector<Pmu>& cores) const;
 
   const std::string& cpu_id() const;
+  /// On arm64 each kind of core has an id of its own.
+  std::string cpu_id_of(const Pmu& pmu) const;
   const std::vector<std::string>& files() const;
   /// For a name that is unknown: what was searched, and how to get a table.
   std::string advice() const;

@@ -45,6 +45,24 @@ std::vector<std::string> formula_seeds() {
           "a / 2 if #smt_on & b > 1 | c < 2 ^ d else source_count(e) + has_event(f)"};
 }
 
+/// An input that starts as JSON does is a JSON file, and any other a list of AMD's events.
+void read_vendor_table(std::string_view input) {
+  static const MadeSysfs tree;
+  tree.add_pmu("cpu", 4, "format/event=config:0-15");
+  const bool is_json = input.starts_with('{') || input.starts_with('[');
+  const PmuCatalog pmus = tree.catalog("Made-1-1", tree.write(is_json ? "t.json" : "t.txt", input));
+  for (const NamedEvent& event : pmus.cores()[0].events()) event.parameters();
+  list_metrics(pmus);
+}
+
+std::vector<std::string> vendor_table_seeds() {
+  return {"# a\ncpu/event=0xc1,name='ops'/,\ninstructions;\ndf/event=1,name='b:k'/k;\n",
+          R"json([{"name":"A - 4k+ b (in MB/sec)","expression":"[a-b] / [power/c/]"}])json",
+          R"({"events":{"A":{"code":"0x1"}},"metrics":{"m":{"formula":"A","units":"percent"}},)"
+          R"("groups":{"function":{"F":{"events":["A"]}},"metrics":{"G":{"metrics":["m"]}}}})",
+          R"({"cpuid":"0x41d49","events":[{"name":"A","code":3,"description":"B. C"}]})"};
+}
+
 /// A first character of 'L' or 'V' asks for the lines or the variables of the rest.
 void parse_probe(std::string_view input) {
   static const ProbeFinder finders[] = {
@@ -117,7 +135,8 @@ std::vector<FuzzTarget> text_targets() {
   return {{"events", parse_event_string, event_string_seeds},
           {"formula", parse_formula, formula_seeds},
           {"probe", parse_probe, probe_seeds},
-          {"tracepoint", print_payload, payload_seeds}};
+          {"tracepoint", print_payload, payload_seeds},
+          {"vendor_table", read_vendor_table, vendor_table_seeds}};
 }
 
 }  // namespace libprof::test

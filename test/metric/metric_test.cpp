@@ -123,17 +123,27 @@ TEST_F(Metrics, AreImpliedByEventsOfTheSameScope) {
       "task-clock,faults,cycles,instructions,branches:u,branch-misses:u,cache-misses:k,cache-"
       "references,duration_time",
       tree.catalog());
-  EXPECT_THAT(
-      results({events, implied_metrics(events)}, {{"task-clock", 1e9},
-                                                  {"faults", 50},
-                                                  {"cycles", 3e9},
-                                                  {"instructions", 6e9},
-                                                  {"branches:u", 200},
-                                                  {"branch-misses:u", 10},
-                                                  {"cache-misses:k", 7}}),
-      ElementsAre(is("CPUs_utilized", 0.5), is("GHz", 3), is("IPC", 2), is("branch_miss_rate", 5),
-                  is("branches:u_per_second", 200), is("cache-misses:k_per_second", 7),
-                  is("cache-references_per_second", -1), is("faults_per_second", 50)));
+  EXPECT_THAT(results({events, implied_metrics(events)}, {{"task-clock", 1e9},
+                                                          {"faults", 50},
+                                                          {"cycles", 3e9},
+                                                          {"instructions", 6e9},
+                                                          {"branches:u", 200},
+                                                          {"branch-misses:u", 10},
+                                                          {"cache-misses:k", 7}}),
+              ElementsAre(is("CPUs_utilized", 0.5), is("GHz", 3), is("IPC", 2),
+                          is("branch_frequency", 200e-6), is("branch_miss_rate", 5),
+                          is("cache-misses:k_per_second", 7), is("cache-references_per_second", -1),
+                          is("page_faults_per_second", 50)));
+}
+
+TEST_F(Metrics, RatesHavePerfsNamesAndUnits) {
+  std::vector<std::string> shown;
+  for (const Metric& metric :
+       implied_metrics(parse_events("cs,migrations,faults:u,branches,cpu-clock", tree.catalog())))
+    shown.push_back(metric.unit() + "  " + metric.name());
+  EXPECT_THAT(shown, ElementsAre("cs/sec  cs_per_second", "migrations/sec  migrations_per_second",
+                                 "faults/sec  page_faults_per_second", "M/sec  branch_frequency",
+                                 "CPUs  CPUs_utilized"));
 }
 
 TEST_F(Metrics, ShareGroupsThatFitThePmu) {
@@ -220,47 +230,6 @@ TEST_F(Metrics, TopDownIsLedBySlots) {
     for (const size_t index : metric.events())
       EXPECT_THAT(both.events[index].name(), StartsWith(metric.definition().pmu + "/"));
   EXPECT_EQ(both.events.size(), 9);
-}
-
-TEST(TopDown, SharesAddUpOnOtherCpus) {
-  const auto expect_shares = [](const std::string& pmu, const std::string& files,
-                                const std::string& cpu_id, const Values& counts) {
-    const MadeSysfs tree;
-    tree.add_pmu(pmu, 4, "format/event=config:0-7,32-35 format/umask=config:8-15 " + files);
-    EXPECT_THAT(results(plan_metrics("TopdownL1", tree.catalog(cpu_id)), counts),
-                ElementsAre(is("tma_backend_bound", 40), is("tma_bad_speculation", 10),
-                            is("tma_frontend_bound", 20), is("tma_retiring", 30)))
-        << cpu_id;
-  };
-  expect_shares("cpu",
-                "events/topdown-total-slots=event=1 events/topdown-total-slots.scale=2 "
-                "events/topdown-slots-issued=event=2 events/topdown-slots-retired=event=3 "
-                "events/topdown-fetch-bubbles=event=4 events/topdown-recovery-bubbles=event=5 "
-                "events/topdown-recovery-bubbles.scale=2",
-                "GenuineIntel-6-4F-1",
-                {{"topdown-total-slots", 50},
-                 {"topdown-slots-issued", 36},
-                 {"topdown-slots-retired", 30},
-                 {"topdown-fetch-bubbles", 20},
-                 {"topdown-recovery-bubbles", 2}});
-  expect_shares(
-      "armv8_pmuv3",
-      "cpus=0 caps/slots=0x00000005 events/cpu_cycles=event=0x11 events/op_retired=event=0x3a "
-      "events/op_spec=event=0x3b events/stall_slot=event=0x3f "
-      "events/stall_slot_frontend=event=0x3e events/stall_slot_backend=event=0x3d",
-      "0x00000000410fd4f0",
-      {{"cpu_cycles", 20},
-       {"op_retired", 30},
-       {"op_spec", 40},
-       {"stall_slot", 60},
-       {"stall_slot_frontend", 20},
-       {"stall_slot_backend", 40}});
-  expect_shares("cpu", "", "AuthenticAMD-25-11-1",
-                {{"cpu/event=0x76,umask=0/", 100},
-                 {"cpu/event=0xc1,umask=0/", 180},
-                 {"cpu/event=0xaa,umask=0x7/", 240},
-                 {"cpu/event=0x1a0,umask=0x1/", 120},
-                 {"cpu/event=0x1a0,umask=0x1e/", 240}});
 }
 
 TEST_F(Metrics, EverySapphireRapidsMetricParses) {

@@ -1,1 +1,1 @@
-tests += {'pmu': files('pmu_test.cpp')}
+tests += {'pmu': files('pmu_test.cpp', 'wraps_test.cpp')}
