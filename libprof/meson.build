@@ -8,6 +8,7 @@ config.set_quoted('LIBPROF_VERSION', meson.project_version())
 # A layer uses only the layers before it.
 layers = [
   'base',
+  'tags',
   'pmu',
   'record',
   'elf',

@@ -7,6 +7,22 @@
 #include "libprof/base/fail.hpp"
 
 namespace libprof::inline v1 {
+namespace {
+
+/// It takes no lock, not even that of a static's initialisation, which a fork could leave held.
+std::atomic<uint64_t>* word_wiped_on_fork() {
+  static constinit std::atomic<std::atomic<uint64_t>*> word = nullptr;
+  std::atomic<uint64_t>* known = word.load();
+  if (known) return known;
+  MemoryMap page{page_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS};
+  if (!page || madvise(page.bytes().data(), page_size(), MADV_WIPEONFORK) != 0) return nullptr;
+  if (word.compare_exchange_strong(known,
+                                   reinterpret_cast<std::atomic<uint64_t>*>(page.bytes().data())))
+    page.release();
+  return word.load();
+}
+
+}  // namespace
 
 int calling_thread_id() noexcept {
   // The kernel names a thread's clock by the complement of its id, above three bits for the kind.
@@ -15,17 +31,18 @@ int calling_thread_id() noexcept {
   return ~(clock >> 3);
 }
 
-ForkDetector::ForkDetector()
-    : page_(page_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS), pid_(getpid()) {
-  if (page_ && madvise(page_.bytes().data(), page_size(), MADV_WIPEONFORK) == 0)
-    page_.bytes()[0] = std::byte{1};
-  else
-    page_ = {};
+ForkDetector::ForkDetector() noexcept {
+  // Unlike the page, this survives a fork, so a child's generation differs from all its ancestors'.
+  static constinit std::atomic<uint64_t> generations = 0;
+  std::atomic<uint64_t>* word = word_wiped_on_fork();
+  word_ = word;
+  generation_ = word ? word->load() : process_id();
+  if (generation_ != 0) return;
+  const uint64_t next = ++generations;
+  if (word->compare_exchange_strong(generation_, next)) generation_ = next;
 }
 
-bool ForkDetector::in_child() const noexcept {
-  return page_ ? page_.bytes()[0] == std::byte{0} : getpid() != pid_;
-}
+uint64_t ForkDetector::process_id() noexcept { return static_cast<uint64_t>(getpid()); }
 
 void refuse_after_fork(std::string_view what) {
   fail(std::errc::operation_not_permitted,

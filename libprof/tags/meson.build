@@ -1,0 +1,5 @@
+sources += files(
+  'tag_watch.cpp',
+  'tags.cpp',
+  'thread_tags.cpp',
+)

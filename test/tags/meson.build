@@ -1,0 +1,1 @@
+tests += {'tags': files('tags_test.cpp')}
