@@ -11,6 +11,7 @@ layers = [
   'tags',
   'pmu',
   'record',
+  'tasks',
   'elf',
   'dwarf',
   'build_id_cache',

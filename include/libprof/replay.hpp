@@ -65,6 +65,9 @@ enum class StackEnd : uint8_t {
   no_information,
   /// The unwind rules led nowhere.
   bad_data,
+  /// The sample's precise ip (PEBS or IBS) is from before the stack was copied, and does not fit
+  /// it.
+  skid,
 };
 
 /// A sample, with its thread and its places. A view that lasts while it is visited.
@@ -86,6 +89,9 @@ struct ResolvedSample {
   /// Frame of a caller is named after its call, not after the place that it returns to.
   std::span<const ResolvedAddress> stack;
   StackEnd stack_end = StackEnd::unverified;
+  /// In nanoseconds. For an interval, such as a wait, it is the start; an interval's `record` and
+  /// `fields` are empty.
+  std::optional<uint64_t> time{};
 };
 
 /// Where a Replay finds names, and how much it looks up ahead.
@@ -121,8 +127,10 @@ class LIBPROF_API Replay {
   /// damaged record is counted in `warnings`; past 10,000 of them, this throws.
   template <class Visit>
   void apply(const Record& record, Visit&& visit) {
-    for (const ResolvedSample* sample = first_sample(record); sample; sample = next_sample())
-      visit(*sample);
+    auto call = [&visit](const ResolvedSample& sample) { visit(sample); };
+    apply_record(record, &call, [](void* visitor, const ResolvedSample& sample) {
+      (*static_cast<decltype(call)*>(visitor))(sample);
+    });
   }
 
   /// What an address of a process, or of the kernel, stands for after the records so far: for data
@@ -137,9 +145,10 @@ class LIBPROF_API Replay {
 
  private:
   friend class ReplayedMachine;
+  friend class StageList;
 
-  const ResolvedSample* first_sample(const Record& record);
-  const ResolvedSample* next_sample();
+  using VisitFunction = void (*)(void* visitor, const ResolvedSample& sample);
+  void apply_record(const Record& record, void* visitor, VisitFunction visit);
 
   class State;
   std::unique_ptr<State> state_;

@@ -198,6 +198,9 @@ class RecordLayout;
 /// not ask for is `std::nullopt`.
 class LIBPROF_API Sample {
  public:
+  /// Without any field.
+  Sample() = default;
+
   std::optional<uint64_t> ip() const noexcept { return get(PERF_SAMPLE_IP); }
   std::optional<int32_t> pid() const noexcept { return get<int32_t>(PERF_SAMPLE_TID); }
   std::optional<int32_t> tid() const noexcept { return get<int32_t>(PERF_SAMPLE_TID, 4); }
@@ -245,8 +248,6 @@ class LIBPROF_API Sample {
  private:
   friend class Record;
   friend class RecordLayout;
-
-  Sample() = default;
 
   size_t offset_of(uint64_t field) const noexcept { return offsets_[std::countr_zero(field)]; }
 

@@ -66,7 +66,7 @@ void DeferredCallChains::join_chains(Item& item) const {
   if (!user.empty() && user[0] != PERF_CONTEXT_USER) chain.push_back(PERF_CONTEXT_USER);
   chain.insert(chain.end(), user.begin(), user.end());
   ByteBuffer merged;
-  append_with_call_chain(merged, record, chain);
+  append_with_call_chain(merged, record, PackedSpan<uint64_t>{std::as_bytes(std::span{chain})});
   item.bytes = std::move(merged);
 }
 

@@ -13,9 +13,6 @@ class BuilderAccess {
  public:
   explicit BuilderAccess(ProfileBuilder& builder) : state_(*builder.state_) {}
 
-  /// From now on the samples of the builder's records go to `step`, and count only if they come
-  /// back through `add`.
-  void divert(std::function<void(const ResolvedSample&)> step);
   /// The label must last as long as the builder.
   void add(const ResolvedSample& sample, std::string_view label);
   /// These come before the replay's in the next snapshots.

@@ -56,7 +56,7 @@ uint32_t DetailTable::index_of(const ResolvedSample& sample, Replay& replay) {
   if (data_.kept & (kept_types | kept_addresses | kept_instructions))
     facts.code = &InternedFrame::of(*sample.ip.frame);
   if (data_.kept & kept_types) {
-    facts.landing = landing_of(sample, *events_[*sample.record->event_index()]);
+    facts.landing = landing_of(sample, *events_[sample.record->event_index().value_or(0)]);
     if (facts.landing == Landing::skidding) data_.skidding_events[sample.event_index] = true;
   }
   if (data_.kept & kept_sources) facts.numbers.source = fields.data_source().value_or(0);

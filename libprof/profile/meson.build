@@ -13,5 +13,4 @@ sources += files(
   'run.cpp',
   'table.cpp',
   'thinning.cpp',
-  'waits.cpp',
 )

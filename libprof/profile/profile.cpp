@@ -85,9 +85,7 @@ class ProfileBuilder::State {
   }
 
   void add(const Record& record) {
-    replay_.apply(record, [this](const ResolvedSample& sample) {
-      diversion_ ? diversion_(sample) : add(sample, 0);
-    });
+    replay_.apply(record, [this](const ResolvedSample& sample) { add(sample, 0); });
     if (record.type() == RecordType::sample) return;
     if (record.type() == RecordType::lost && record.bytes().size() >= 24)
       loss_.records += record.lost()->count;
@@ -117,7 +115,7 @@ class ProfileBuilder::State {
 
   void add(const ResolvedSample& sample, uint32_t label) {
     const Sample& fields = *sample.fields;
-    if (filters_moments_ && !matches_moment(data_.filter, fields.time(), fields.cpu())) return;
+    if (filters_moments_ && !matches_moment(data_.filter, sample.time, fields.cpu())) return;
     if (sample.comm.data() != last_comm_.data()) [[unlikely]]
       last_comm_index_ = sums_.string_index(last_comm_ = sample.comm);
     ProfileData::Context context{static_cast<uint32_t>(sample.event_index), last_comm_index_,
@@ -127,10 +125,10 @@ class ProfileBuilder::State {
     if (data_.kept & kept_cpus) context.cpu = static_cast<int32_t>(fields.cpu().value_or(-1));
     std::span<const ResolvedAddress> stack = sample.stack;
     if (data_.kept & kept_details) {
-      context.time = run_.slice_of(fields.time());
+      context.time = run_.slice_of(sample.time);
       if (stack.empty()) stack = {&sample.ip, 1};  // for the calls that are inlined there
     }
-    if (data_.kept & kept_times) context.time = fields.time().value_or(0) / quantum_ * quantum_;
+    if (data_.kept & kept_times) context.time = sample.time.value_or(0) / quantum_ * quantum_;
     if (details_) context.detail = details_->index_of(sample, replay_);
 
     if (!(data_.kept & kept_branches)) {
@@ -158,13 +156,8 @@ class ProfileBuilder::State {
   std::string_view last_comm_;
   uint32_t last_comm_index_ = 0;
   RecordingLoss loss_;
-  std::function<void(const ResolvedSample&)> diversion_;
   Warnings first_warnings_;
 };
-
-void BuilderAccess::divert(std::function<void(const ResolvedSample&)> step) {
-  state_.diversion_ = std::move(step);
-}
 
 void BuilderAccess::add(const ResolvedSample& sample, std::string_view label) {
   state_.add(sample, state_.sums_.string_index(label));

@@ -4,6 +4,7 @@
 
 #include "libprof/base/format.hpp"
 #include "libprof/sampling/record_bytes.hpp"
+#include "libprof/target/places.hpp"
 
 namespace libprof::inline v1 {
 namespace {
@@ -23,55 +24,53 @@ ProfileOptions detailed_by_default(ProfileOptions options) {
 
 }  // namespace
 
+/// The replay's last stage. It also gets the waits that are settled between records.
+class LiveProfile::SumStage final : public ReplayStage {
+ public:
+  explicit SumStage(LiveProfile& live) : live_(live) {}
+  void on_sample(StagedSample& sample) override {
+    live_.inside_.add(sample, live_.labels_.at(sample.tid, sample.time.value_or(0)));
+  }
+
+ private:
+  LiveProfile& live_;
+};
+
 LiveProfile::LiveProfile(const Sampler& sampler, const Target& target,
                          const ProfilerOptions& options)
     : decoder_(sampler.decoder()),
       memory_limit_(options.memory_limit),
-      builder_(shown_events(sampler, options.wall_clock), detailed_by_default(options.profile)),
-      wall_clock_(options.wall_clock) {
+      builder_(shown_events(sampler, options.wall_clock), detailed_by_default(options.profile)) {
   const Attr& attr = sampler.events()[0].attr;
   follows_threads_ = attr->inherit || target.system_wide();
   follows_children_ =
       target.system_wide() || (attr->inherit && !attr.flag(Attr::Flag::inherit_thread));
-  // A command's thread makes itself known, since it is running at its `exec`.
-  if (wall_clock_ && target.kind() != Target::Kind::command)
-    first_threads_ = Places{target}.threads();
 
-  inside_.divert([this](const ResolvedSample& sample) {
-    const bool of_context_switch = waits_ && sample.event_index == 1;
-    if (waits_) waits_->note(sample, of_context_switch);
-    if (!of_context_switch) sum(sample);
-  });
+  StageList& stages = StageList::of(inside_.replay());
+  if (options.wall_clock) {
+    waits_ = &stages.append(std::make_unique<WaitStage>(
+        ReplayedMachine::of(inside_.replay()),
+        sampler.events().size() > 1 ? std::optional<size_t>{1} : std::nullopt));
+    // A command's thread makes itself known, since it is running at its `exec`.
+    if (target.kind() != Target::Kind::command)
+      for (const Places places{target}; const Place& thread : places.threads())
+        waits_->observe(thread.pid, thread.tid);
+  }
+  stages.append(std::make_unique<SumStage>(*this));
 }
 
 void LiveProfile::attempt(const std::function<void()>& work) noexcept {
   try {
-    if (failure_) return;
-    // Not in the constructor: new frames start the threads that name them, and threads that the
-    // caller starts inherit its events.
-    if (wall_clock_ && !waits_) {
-      waits_.emplace(inside_.replay(), off_cpu_, [this](const auto& sample) { sum(sample); });
-      for (const Place& thread : first_threads_) waits_->add_thread(thread.pid, thread.tid);
-    }
-    work();
+    if (!failure_) work();
   } catch (const std::exception&) {
     failure_ = std::current_exception();
   }
 }
 
-void LiveProfile::sum(const ResolvedSample& sample) {
-  inside_.add(sample, labels_.at(sample.tid, sample.fields->time().value_or(0)));
-}
-
 void LiveProfile::add(const Record& record) {
-  if (const auto fork = record.fork(); fork && !fork->synthesized) {
-    // The end of a task that is not followed is never told, so it would be kept for ever.
+  // No EXIT record ends a task that the events do not follow, so it would be kept for ever.
+  if (const auto fork = record.fork(); fork && !fork->synthesized)
     if (!(fork->pid == fork->parent_pid ? follows_threads_ : follows_children_)) return;
-    if (waits_) waits_->add_thread(fork->pid, fork->tid);
-  }
-  if (const auto comm = record.comm(); waits_ && comm && comm->exec)
-    waits_->add_thread(comm->pid, comm->tid);
-  if (waits_ && record.type() != RecordType::sample) waits_->note(record);
   builder_.add(record);
 }
 
@@ -113,12 +112,6 @@ Profile LiveProfile::snapshot(uint64_t time, Warnings warnings, double share_to_
                    "profile more often, or raise the limit (`ProfilerOptions::memory_limit`)",
                    memory_limit_ >> 10,
                    worst_fate_ == Accumulator::Fate::without_callers ? ", and their callers" : ""));
-  if (waits_ && decoder_.event_count() > 1 && waits_->share_without_stack() >= 0.01)
-    warnings.add(Warning::Kind::cut_stacks,
-                 str_format("{:.0f}% of the waiting has no stack, as it began before sampling did "
-                            "or its sample was "
-                            "lost; to see every wait, profile the program from its start",
-                            100 * waits_->share_without_stack()));
   inside_.set_warnings(std::move(warnings));
   Profile profile = builder_.snapshot();
   if (share_to_keep < 1) attempt([&] { inside_.decay(share_to_keep); });

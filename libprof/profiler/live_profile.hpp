@@ -7,9 +7,8 @@
 
 #include "libprof/profile/accumulator.hpp"
 #include "libprof/profile/builder_access.hpp"
-#include "libprof/profile/waits.hpp"
 #include "libprof/profiler/labels.hpp"
-#include "libprof/target/places.hpp"
+#include "libprof/replay/stages/close_waits.hpp"
 
 namespace libprof::inline v1 {
 
@@ -43,22 +42,20 @@ class LiveProfile {
   Profile snapshot(uint64_t time, Warnings warnings, double share_to_keep);
 
  private:
+  class SumStage;
+
   void attempt(const std::function<void()>& work) noexcept;
   void add(const Record& record);
-  void sum(const ResolvedSample& sample);
   void stay_within_limit();
 
   const Decoder decoder_;
   const size_t memory_limit_;
   bool follows_threads_ = false;
   bool follows_children_ = false;
-  OffCpuBinary off_cpu_;
   ProfileBuilder builder_;
   BuilderAccess inside_{builder_};
   LabelHistory labels_;
-  std::vector<Place> first_threads_;
-  bool wall_clock_;
-  std::optional<WaitTracker> waits_;
+  WaitStage* waits_ = nullptr;
   size_t shrink_at_ = memory_limit_;
   Accumulator::Fate worst_fate_ = Accumulator::Fate::whole;
   std::exception_ptr failure_;

@@ -109,20 +109,20 @@ void append_lost_samples(ByteBuffer& out, uint64_t count, const Attr& attr, cons
   RecordBuilder{out, RecordType::lost_samples}.put(count).put_trailer(attr, id).finish();
 }
 
-void append_with_call_chain(ByteBuffer& out, const Record& sample,
-                            std::span<const uint64_t> call_chain, uint64_t dropped) {
+void append_with_call_chain(ByteBuffer& out, const Record& sample, PackedSpan<uint64_t> call_chain,
+                            uint64_t dropped) {
   const Sample fields = sample.sample().value();
   const auto kept = [&](uint64_t field) {
     return field & (dropped | PERF_SAMPLE_CALLCHAIN) ? Bytes{} : fields.bytes_of(field);
   };
   size_t room = largest_record - sizeof(perf_event_header) - 8;
   for (const uint64_t field : sample_field_order) room -= std::min(room, kept(field).size());
-  call_chain = call_chain.first(std::min(call_chain.size(), room / 8));
+  const size_t entries = std::min(call_chain.size(), room / 8);
 
   RecordBuilder record{out, RecordType::sample, sample.misc()};
   for (const uint64_t field : sample_field_order) {
     if (field == PERF_SAMPLE_CALLCHAIN)
-      record.put(uint64_t{call_chain.size()}).put_bytes(std::as_bytes(call_chain));
+      record.put(uint64_t{entries}).put_bytes(call_chain.bytes().first(8 * entries));
     else if (const Bytes bytes = kept(field); !bytes.empty())
       record.put_bytes(bytes);
   }

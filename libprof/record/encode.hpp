@@ -53,7 +53,7 @@ void append_lost_samples(ByteBuffer& out, uint64_t count, const Attr& attr, cons
 
 /// Appends a copy of a sample with another call chain, which is cut if the record cannot hold it,
 /// and without the PERF_SAMPLE_* fields in `dropped`.
-void append_with_call_chain(ByteBuffer& out, const Record& sample,
-                            std::span<const uint64_t> call_chain, uint64_t dropped = 0);
+void append_with_call_chain(ByteBuffer& out, const Record& sample, PackedSpan<uint64_t> call_chain,
+                            uint64_t dropped = 0);
 
 }  // namespace libprof::inline v1

@@ -23,13 +23,13 @@ bool may_have_build_id(const MmapRecord& mapping) {
 
 }  // namespace
 
-void HitBinaries::note(const Record& record, const TaskLedger& tasks) {
+void HitBinaries::note(const Record& record, TaskTable& tasks) {
   const RecordType type = record.type();
   if (type != RecordType::sample && !cache_.folder().empty()) note_runtime(record);
   if (type == RecordType::mmap || type == RecordType::mmap2 || type == RecordType::fork) {
     if (seen_pages_.size() > 0) seen_pages_.clear();
   } else if (const auto sample = record.sample()) {
-    note_sample(*sample, tasks);
+    note_sample(*sample, record.cpu_mode(), tasks);
     kernel_samples_ += record.cpu_mode() == CpuMode::kernel;
     if (kernel_ && kernel_samples_ >= kernel_samples_worth_a_copy)
       submit(*std::exchange(kernel_, {}));
@@ -47,17 +47,21 @@ void HitBinaries::note_runtime(const Record& record) {
   }
 }
 
-void HitBinaries::note_sample(const Sample& sample, const TaskLedger& tasks) {
+void HitBinaries::note_sample(const Sample& sample, CpuMode mode, TaskTable& tasks) {
   const int32_t pid = sample.pid().value_or(0);
   const int32_t tid = sample.tid().value_or(0);
   const auto is_new = [&](uint64_t page) { return seen_pages_.insert({pid, page}).second; };
+  const auto space = [&]() -> const AddressSpace& {
+    return tasks.find_sampled(pid, tid, mode).process->space;
+  };
   uint64_t last_page = UINT64_MAX;
   const auto note_address = [&](uint64_t address) {
     const uint64_t page = address >> 12;
     if (std::exchange(last_page, page) == page || address >= PERF_CONTEXT_MAX || !is_new(page))
       return;
-    const int32_t owner = address >> 63 ? -1 : pid;
-    if (const auto* mapping = tasks.mapping_at(owner, address)) hit(mapping->record, owner, tid);
+    const bool in_kernel = address >> 63;
+    if (const Mapping* mapping = (in_kernel ? tasks.kernel() : space()).find(address))
+      hit(*mapping->record, in_kernel ? -1 : pid, tid);
   };
 
   note_address(sample.ip().value_or(0));
@@ -70,7 +74,7 @@ void HitBinaries::note_sample(const Sample& sample, const TaskLedger& tasks) {
     }
   // Whoever unwinds the dump may need any of them.
   if (!sample.bytes_of(PERF_SAMPLE_STACK_USER).empty() && is_new(UINT64_MAX))
-    for (const auto& [start, mapping] : tasks.mappings_of(pid)) hit(mapping.record, pid, tid);
+    for (const auto& [end, mapping] : space().mappings()) hit(*mapping.record, pid, tid);
 }
 
 void HitBinaries::hit(const OwnedRecord& record, int32_t pid, int32_t tid) {
@@ -126,8 +130,8 @@ void HitBinaries::work() {
     lock.lock();
     if (warning_.empty() && !failure.empty())
       warning_ =
-          "binaries were not copied into the build-id cache, so the recording needs them to "
-          "stay where they are (`RecorderOptions::cache_folder` turns copying off): " +
+          "binaries were not copied into the build-id cache, so the recording needs them to stay "
+          "where they are (`RecorderOptions::cache_folder` turns copying off): " +
           failure;
   }
 }
@@ -183,8 +187,7 @@ void HitBinaries::add_warnings(Warnings& lines) const {
   if (gone_.empty()) return;
   lines.add(Warning::Kind::binary_not_kept,
             str_format("{}{} was gone before it could be kept, so its samples will have no names; "
-                       "delete or replace "
-                       "it only after the recording",
+                       "delete or replace it only after the recording",
                        printable(*gone_.begin()),
                        gone_.size() > 1 ? str_format(", like {} more,", gone_.size() - 1) : ""),
             gone_.size());

@@ -12,8 +12,8 @@
 #include <libprof/warning.hpp>
 
 #include "libprof/base/flat_map.hpp"
-#include "libprof/sampling/task_ledger.hpp"
 #include "libprof/symbols/binary_store.hpp"
+#include "libprof/tasks/task_table.hpp"
 
 namespace libprof::inline v1 {
 
@@ -29,7 +29,7 @@ class HitBinaries {
   ~HitBinaries() { wait(); }
 
   /// `tasks` has seen the records before this one.
-  void note(const Record& record, const TaskLedger& tasks);
+  void note(const Record& record, TaskTable& tasks);
   /// Until every binary that was hit has been dealt with.
   void wait();
 
@@ -48,7 +48,7 @@ class HitBinaries {
   };
 
   void note_runtime(const Record& record);
-  void note_sample(const Sample& sample, const TaskLedger& tasks);
+  void note_sample(const Sample& sample, CpuMode mode, TaskTable& tasks);
   void hit(const OwnedRecord& mapping, int32_t pid, int32_t tid);
   void add_build_id(const MmapRecord& mapping, Bytes id);
   void submit(Job job);

@@ -1,74 +1,58 @@
 #pragma once
 
-#include <atomic>
-
 #include <libprof/sampler.hpp>
 #include <libprof/warning.hpp>
 
 #include "libprof/base/stage.hpp"
 #include "libprof/record/encode.hpp"
-#include "libprof/replay/shortfalls.hpp"
-#include "libprof/replay/stack_builder.hpp"
+#include "libprof/replay/stages/stage.hpp"
+#include "libprof/replay/warnings.hpp"
 
 namespace libprof::inline v1 {
 
-/// `--call-graph unwind`: turns the stack dumps in a sampler's stream into call chains. It does so
-/// on a thread of its own, so that the rings are still drained while a binary's tables are read.
-/// For one thread at a time.
-class LiveUnwinder {
+/// `--call-graph unwind`: sends a sampler's stream through the first stages of a replay, and stores
+/// the call chains that they give in place of the stack dumps. It does so on a thread of its own,
+/// so that the rings are still drained while a binary's CFI is read. For one thread at a time.
+class LiveUnwinder final : ReplayStage {
  public:
   static bool is_wanted_by(const Sampler& sampler);
 
-  /// `options` are the sampler's. While `most_backlog` bytes wait to be unwound, new samples keep
-  /// only their first user frame.
-  LiveUnwinder(const Sampler& sampler, const SamplerOptions& options,
-               size_t most_backlog = size_t{256} << 20);
+  /// `options` are the sampler's.
+  LiveUnwinder(const Sampler& sampler, const SamplerOptions& options);
 
   /// As the records that come out have them.
   const std::vector<RecordedEvent>& events() const { return stored_events_; }
 
-  /// Takes the stream's next record, and never waits.
+  /// Takes the stream's next record. It waits only if the backlog is at its limit.
   void push(const Record& record);
   /// Visits, in their order, the records that are done, or with `wait` all that were pushed.
   void collect(bool wait, const Sampler::Visitor& visit);
 
   /// Adds a line for each reason that has cut stacks.
-  void add_warnings(Warnings& lines) const;
+  void add_warnings(Warnings& lines) const override;
 
  private:
-  struct Batch {
-    ByteBuffer records;
-    bool lacks_dumps = false;
+  void unwind(Bytes records);
+  void on_record(const Record& record) override;
+  void on_sample(StagedSample& sample) override;
 
-    void clear() { records.clear(); }
-  };
-
-  void submit();
-  void unwind(const Batch& batch);
-  StackEnd build_chain(const Record& record, const Sample& sample);
-
-  const size_t most_backlog_;
   const uint64_t dropped_fields_;
   std::vector<RecordedEvent> stored_events_;
   std::vector<bool> unwound_;  // by event
   const Decoder sampled_;
   Decoder stored_;
-  Batch filling_;
+  ByteBuffer filling_;
   ByteBuffer collected_;
-  uint64_t skipped_ = 0;
-  std::atomic<size_t> backlog_ = 0;
 
-  // The stage's own.
+  // The worker's own.
   ReplayedMachine machine_;
-  DumpUnwinder unwinder_;
-  std::vector<UnwoundFrame> frames_;
-  std::vector<uint64_t> chain_;
+  StageList stages_{*this};
 
   mutable std::mutex mutex_;  // for the next two
   ByteBuffer done_;
   StackEndCounts ends_;
 
-  Stage<Batch> stage_;  // last, so that its thread ends first
+  Stage<ByteBuffer> worker_;  // last, so that its thread ends first
 };
 
 }  // namespace libprof::inline v1

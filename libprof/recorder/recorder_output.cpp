@@ -94,7 +94,7 @@ void RecorderOutput::write(const Record& record) {
     const uint64_t time = record.time().value_or(0);
     sample_times_ = {sample_times_ ? sample_times_->first : time, time};
   } else {
-    tasks_.note(record);
+    tasks_.apply(record);
   }
   if (binaries_) binaries_->note(record, tasks_);
   time_ = record.time().value_or(time_);

@@ -46,7 +46,7 @@ class RecorderOutput {
   const std::vector<RecordedEvent> events_;
   const RecorderOptions options_;
   HeaderFeatures features_;
-  TaskLedger tasks_;
+  TaskTable tasks_;
   std::optional<HitBinaries> binaries_;
 
   std::optional<RecordingWriter> writer_;

@@ -54,8 +54,7 @@ SymbolProblem InternedFrame::problem() const {
   if (is_return_address_ && !module_.in_kernel)
     return {UnnamedReason::no_mapping,
             "frame pointers led astray, through code that keeps none; record with "
-            "`SamplerOptions::call_graph` "
-            "unwind"};
+            "`SamplerOptions::call_graph` unwind"};
   return {UnnamedReason::no_mapping, "the recording shows nothing mapped there"};
 }
 
@@ -121,6 +120,15 @@ const InternedFrame& FrameTable::intern(Module& module, uint64_t position, bool 
     if (first_hit || ahead.batch.size() == frames_per_batch) ahead.stage.push(ahead.batch);
   }
   return *frame;
+}
+
+const InternedFrame& FrameTable::named(std::string_view binary, std::string_view function) {
+  auto& [key, entry] = *named_.try_emplace({std::string{binary}, std::string{function}}).first;
+  if (entry.frame) return *entry.frame;
+  entry.symbol = {named_.size() - 1, 1, key.second, key.second};
+  entry.frame = &intern(module_named(binary), entry.symbol.start, false);
+  entry.frame->function_ = &entry.symbol;
+  return *entry.frame;
 }
 
 void FrameTable::name_ahead(const Batch& batch) const {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <deque>
+#include <map>
 #include <unordered_map>
 
 #include <libprof/replay.hpp>
@@ -9,16 +10,12 @@
 #include "libprof/base/flat_map.hpp"
 #include "libprof/base/once.hpp"
 #include "libprof/base/stage.hpp"
+#include "libprof/replay/call_chain.hpp"
 #include "libprof/symbols/binary.hpp"
 
 namespace libprof::inline v1 {
 
 class InternedFrame;
-
-/// Whether an event's samples get a stack.
-inline bool has_call_graph(const perf_event_attr& attr) {
-  return attr.sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER);
-}
 
 /// What a mapping holds, and the frames that were met in it.
 struct Module {
@@ -34,7 +31,7 @@ struct Module {
   bool uses_addresses() const { return !binary || binary->uses_addresses(); }
 };
 
-/// What every Frame really is.
+/// The implementation of Frame. Its names are looked up once, by whichever thread asks first.
 class InternedFrame final : public Frame {
  public:
   InternedFrame(uint32_t id, const Module& module, uint64_t position, bool is_return_address,
@@ -60,10 +57,12 @@ class InternedFrame final : public Frame {
   const std::vector<SourceFrame>& source() const;
   /// Why `function` is null.
   SymbolProblem problem() const;
-  /// The position that names it.
+  /// The position that its name is looked up at: for a return address, the byte before.
   uint64_t place() const;
 
  private:
+  friend class FrameTable;
+
   void find_function() const;
 
   uint32_t id_;
@@ -89,6 +88,8 @@ class FrameTable {
   Module& module_at(Binary& binary, uint64_t version, uint64_t time);
 
   const InternedFrame& intern(Module& module, uint64_t position, bool is_return_address);
+  /// For a frame that comes from no address, such as the marker "[blocked]".
+  const InternedFrame& named(std::string_view binary, std::string_view function);
   const std::deque<InternedFrame>& frames() const { return frames_; }
 
  private:
@@ -107,6 +108,11 @@ class FrameTable {
   FlatMap<std::pair<uint64_t, uint64_t>, Module*> modules_by_version_;
   std::array<std::unordered_map<std::string, Module*>, 2> modules_by_name_;
   std::deque<InternedFrame> frames_;
+  struct NamedFrame {
+    Symbol symbol;
+    const InternedFrame* frame = nullptr;
+  };
+  std::map<std::pair<std::string, std::string>, NamedFrame> named_;  // by binary and function
   // The kernel's symbols take as long to read as a large program's, so each has a thread.
   Lookahead user_;
   Lookahead kernel_;

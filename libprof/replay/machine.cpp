@@ -1,17 +1,25 @@
 #include "libprof/replay/machine.hpp"
 
+#include <sys/utsname.h>
+
+#include <libprof/recording.hpp>
+
 namespace libprof::inline v1 {
 namespace {
-
-uint64_t end_of(uint64_t start, uint64_t length) {
-  return length > UINT64_MAX - start ? UINT64_MAX : start + length;
-}
 
 bool names_a_file(std::string_view path) {
   return path.starts_with('/') && !path.starts_with("//");
 }
 
 }  // namespace
+
+std::string architecture_of(const Recording* recording) {
+  if (recording && !recording->features().architecture.empty())
+    return recording->features().architecture;
+  utsname host{};
+  uname(&host);
+  return host.machine;
+}
 
 ReplayedMachine::ReplayedMachine(const ReplayOptions& options, const RecordingOrigin& origin,
                                  const HeaderFeatures* features)
@@ -20,21 +28,15 @@ ReplayedMachine::ReplayedMachine(const ReplayOptions& options, const RecordingOr
       unmapped_(frames_.module_named("")),
       unmapped_kernel_(frames_.module_named("", true)),
       features_(features),
-      jit_is_timed_(origin.monotonic_clock) {
-  threads_.touch(kernel_);
-}
+      jit_is_timed_(origin.monotonic_clock) {}
 
 void ReplayedMachine::apply(const Record& record) {
   if (const auto mmap = record.mmap())
     map(*mmap, record.cpu_mode());
-  else if (const auto comm = record.comm())
-    threads_.rename(*comm);
-  else if (const auto fork = record.fork())
-    threads_.fork(*fork);
-  else if (const auto exit = record.exit())
-    threads_.exit(*exit);
   else if (const auto symbol = record.ksymbol())
     add_kernel_symbol(*symbol, record.time().value_or(0));
+  else
+    tasks_.apply(record);
 }
 
 Bytes ReplayedMachine::listed_build_id(std::string_view path) {
@@ -49,8 +51,7 @@ Bytes ReplayedMachine::listed_build_id(std::string_view path) {
 void ReplayedMachine::map(MmapRecord record, CpuMode mode) {
   if (mode == CpuMode::guest_kernel || mode == CpuMode::guest_user) return;
   if (record.build_id.empty()) record.build_id = listed_build_id(record.path);
-  Mapping mapping{record.start, end_of(record.start, record.length), record.file_offset, nullptr,
-                  record.executable};
+  Mapping mapping = mapping_of(record);
 
   if (mode == CpuMode::kernel) {
     Binary& binary = binaries_.kernel_binary(record);
@@ -61,27 +62,26 @@ void ReplayedMachine::map(MmapRecord record, CpuMode mode) {
       return;
     }
     mapping.module = &frames_.module_of(binary);
-    kernel_.insert(mapping);
-    threads_.touch(kernel_);
-    return;
+    return tasks_.map_in_kernel(mapping);
   }
 
   mapping.module = record.executable || names_a_file(record.path)
                        ? &frames_.module_of(binaries_.user_binary(record))
                        : &frames_.module_named(record.path);
-  threads_.map(record.pid, record.tid, mapping);
+  tasks_.map(record.pid, record.tid, mapping);
 }
 
 void ReplayedMachine::add_kernel_symbol(const KsymbolRecord& symbol, uint64_t time) {
   binaries_.add_kernel_symbol(symbol, time);
   if (symbol.unregistered) return;
-  threads_.touch(kernel_);
-  kernel_.insert({symbol.address, end_of(symbol.address, symbol.length), 0,
-                  &frames_.module_at(binaries_.kernel(), kernel_.version, time)});
+  Mapping mapping = mapping_of({.start = symbol.address, .length = symbol.length});
+  mapping.module = &frames_.module_at(binaries_.kernel(), tasks_.kernel().version, time);
+  tasks_.map_in_kernel(mapping);
 }
 
 CpuMode ReplayedMachine::mode_of(const AddressSpace& process, uint64_t address) const {
-  const bool kernel = !process.find(address) && (address >= kernel_start_ || kernel_.find(address));
+  const bool kernel =
+      !process.find(address) && (address >= kernel_start_ || tasks_.kernel().find(address));
   return kernel ? CpuMode::kernel : CpuMode::user;
 }
 
@@ -94,7 +94,7 @@ const InternedFrame& ReplayedMachine::look_up(const AddressSpace& space, uint64_
   Module* module = &unmapped_;
   if (mapping)
     module = mapping->module;
-  else if (&space == &kernel_)
+  else if (&space == &tasks_.kernel())
     module = address ? &frames_.module_of(binaries_.kernel()) : &unmapped_kernel_;
 
   if (jit_is_timed_ && module->binary && module->binary->kind() == Binary::Kind::jit) {

@@ -4,10 +4,13 @@
 
 #include "libprof/elf/elf_file.hpp"
 #include "libprof/replay/frames.hpp"
-#include "libprof/replay/threads.hpp"
 #include "libprof/symbols/binary_store.hpp"
+#include "libprof/tasks/task_table.hpp"
 
 namespace libprof::inline v1 {
+
+/// As `uname -m` prints it. It is the host's without a recording, or if that does not say.
+std::string architecture_of(const Recording* recording);
 
 /// The recorded machine at the current record: its threads, and what its addresses stand for.
 class ReplayedMachine {
@@ -21,33 +24,20 @@ class ReplayedMachine {
   /// For any record but a sample. Throws if it is damaged.
   void apply(const Record& record);
 
-  /// The thread that a sample was taken in.
-  ReplayedThread& sampled_thread(int32_t pid, int32_t tid, CpuMode mode, uint64_t time) {
-    ReplayedThread& thread = threads_.find(pid, tid);
-    time_ = time;
-    if (thread.space->in_exec() && mode == CpuMode::user) [[unlikely]] {
-      thread.space->finish_exec();
-      threads_.touch(*thread.space);
-    }
-    return thread;
-  }
+  /// Of the current sample. It selects among the versions of generated code at one address.
+  void set_time(uint64_t time) { time_ = time; }
 
   const InternedFrame& frame_at(const AddressSpace& process, CpuMode mode, uint64_t address,
                                 bool is_return_address) {
     if (mode != CpuMode::user && mode != CpuMode::kernel) [[unlikely]]
       return frames_.intern(mode == CpuMode::guest_kernel ? unmapped_kernel_ : unmapped_, address,
                             false);
-    const AddressSpace& space = mode == CpuMode::user ? process : kernel_;
+    const AddressSpace& space = mode == CpuMode::user ? process : tasks_.kernel();
     const uint64_t tag = space.version * 2 + is_return_address;
     CacheEntry& entry = cache_entry(address, tag);
     if (entry.address == address && entry.tag == tag) [[likely]]
       return *entry.frame;
     return look_up(space, address, is_return_address, entry);
-  }
-
-  /// For a binary that no process maps. It must outlive the machine.
-  const InternedFrame& frame_in(Binary& binary, uint64_t position) {
-    return frames_.intern(frames_.module_of(binary), position, false);
   }
 
   /// For a `frame_at` of a sampled user address that is soon to come.
@@ -60,8 +50,8 @@ class ReplayedMachine {
   /// For an address that comes without a mode.
   CpuMode mode_of(const AddressSpace& process, uint64_t address) const;
 
-  ThreadTable& threads() { return threads_; }
-  const FrameTable& frames() const { return frames_; }
+  TaskTable& tasks() { return tasks_; }
+  FrameTable& frames() { return frames_; }
 
  private:
   static constexpr unsigned cache_bits = 16;
@@ -83,8 +73,7 @@ class ReplayedMachine {
 
   BinaryStore binaries_;
   FrameTable frames_;
-  ThreadTable threads_;
-  AddressSpace kernel_;
+  TaskTable tasks_;
   Module& unmapped_;
   Module& unmapped_kernel_;
   uint64_t kernel_start_ = uint64_t{1} << 63;

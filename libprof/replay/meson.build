@@ -1,10 +1,12 @@
 sources += files(
-  'address_space.cpp',
   'frames.cpp',
   'machine.cpp',
   'recorded_binaries.cpp',
   'replay.cpp',
-  'shortfalls.cpp',
-  'stack_builder.cpp',
-  'threads.cpp',
+  'stages/close_waits.cpp',
+  'stages/follow_machine.cpp',
+  'stages/resolve_frames.cpp',
+  'stages/split_groups.cpp',
+  'stages/unwind_stacks.cpp',
+  'warnings.cpp',
 )

@@ -10,5 +10,4 @@ sources += files(
   'sampling_attr.cpp',
   'sampling_events.cpp',
   'sampling_plan.cpp',
-  'task_ledger.cpp',
 )

@@ -18,8 +18,8 @@
 #include "libprof/sampling/merge_queue.hpp"
 #include "libprof/sampling/record_bytes.hpp"
 #include "libprof/sampling/running.hpp"
-#include "libprof/sampling/task_ledger.hpp"
 #include "libprof/target/command_progress.hpp"
+#include "libprof/tasks/task_table.hpp"
 
 namespace libprof::inline v1 {
 namespace {
@@ -75,7 +75,7 @@ struct Sampler::State {
   MergeQueue queue;
   std::optional<DeferredCallChains> deferred;
   /// Only for a flight recorder: what has left the queue.
-  TaskLedger ledger;
+  TaskTable tasks;
 
   std::set<size_t> enabled_leaders;
   bool ended = false;
@@ -214,7 +214,7 @@ void Sampler::State::collect_and_settle() {
 
 void Sampler::State::forget_old_side_band() {
   if (queue.byte_count() <= most_side_band) return;
-  queue.pop_until(queue.median_time(), [this](Bytes bytes) { ledger.note(decoder.decode(bytes)); });
+  queue.pop_until(queue.median_time(), [this](Bytes bytes) { tasks.apply(decoder.decode(bytes)); });
   must_describe = true;
 }
 
@@ -233,9 +233,8 @@ void Sampler::State::give(const Record& record, const Visitor& visit) {
   if (record.type() == RecordType::deferred_call_chain) return;
   if (record.type() == RecordType::sample) {
     counts.samples++;
-
   } else if (opened.plan().overwrite) {
-    ledger.note(record);
+    tasks.apply(record);
   }
   given_time = record.time().value_or(given_time);
   given++;
@@ -359,7 +358,7 @@ size_t Sampler::flush(const Visitor& visit) {
   state.queue_lost_samples();
   if (std::exchange(state.must_describe, false)) {
     ByteBuffer records;
-    state.ledger.describe(records, events()[0].attr, state.given_time);
+    state.tasks.describe(records, events()[0].attr, state.given_time);
     state.enqueue(records);
   }
   const size_t count = state.give_until(UINT64_MAX, visit);

@@ -13,14 +13,14 @@ constexpr uint8_t negate_ra_state_with_pc = 0x2c;
 
 class RowBuilder {
  public:
-  RowBuilder(const FrameEntry& entry, const LinkedBytes& section, uint64_t address)
+  RowBuilder(const Fde& entry, const LinkedBytes& section, uint64_t address)
       : entry_(entry), section_(section), target_(address), location_(entry.start) {}
 
   std::optional<FrameRow> build() {
-    if (entry_.common.return_column >= unwind_register_count) return std::nullopt;
-    row_.return_column = entry_.common.return_column;
-    row_.is_signal_frame = entry_.common.is_signal_frame;
-    if (!run(entry_.common.instructions)) return std::nullopt;
+    if (entry_.cie.return_column >= unwind_register_count) return std::nullopt;
+    row_.return_column = entry_.cie.return_column;
+    row_.is_signal_frame = entry_.cie.is_signal_frame;
+    if (!run(entry_.cie.instructions)) return std::nullopt;
     initial_ = row_;
     if (!run(entry_.instructions) || row_.cfa.kind == RegisterRule::unchanged) return std::nullopt;
     return row_;
@@ -127,7 +127,7 @@ class RowBuilder {
         advance(in_.u32());
         break;
       case DW_CFA_set_loc:
-        location_ = read_encoded_pointer(in_, entry_.common.pointer_encoding, section_);
+        location_ = read_encoded_pointer(in_, entry_.cie.pointer_encoding, section_);
         break;
       case DW_CFA_remember_state:
         if (remembered_.size() == max_remembered_rows) return false;
@@ -152,13 +152,13 @@ class RowBuilder {
     return true;
   }
 
-  void advance(uint64_t delta) { location_ += delta * entry_.common.code_alignment; }
+  void advance(uint64_t delta) { location_ += delta * entry_.cie.code_alignment; }
 
   uint32_t register_number() { return std::min<uint64_t>(in_.uleb128(), UINT32_MAX); }
 
   int64_t factored_offset(bool is_signed) {
     const uint64_t factor = is_signed ? static_cast<uint64_t>(in_.sleb128()) : in_.uleb128();
-    return static_cast<int64_t>(factor * static_cast<uint64_t>(entry_.common.data_alignment));
+    return static_cast<int64_t>(factor * static_cast<uint64_t>(entry_.cie.data_alignment));
   }
 
   RegisterRule& rule_of(uint64_t number) {
@@ -179,7 +179,7 @@ class RowBuilder {
     if (number < unwind_register_count) row_.registers[number] = initial_.registers[number];
   }
 
-  const FrameEntry& entry_;
+  const Fde& entry_;
   const LinkedBytes& section_;
   uint64_t target_;
   uint64_t location_;
@@ -192,8 +192,7 @@ class RowBuilder {
 
 }  // namespace
 
-std::optional<FrameRow> row_at(const FrameEntry& entry, const LinkedBytes& section,
-                               uint64_t address) {
+std::optional<FrameRow> row_at(const Fde& entry, const LinkedBytes& section, uint64_t address) {
   return RowBuilder{entry, section, address}.build();
 }
 

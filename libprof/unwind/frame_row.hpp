@@ -36,7 +36,6 @@ struct FrameRow {
 
 /// Runs the instructions of `entry`, which is in `section`, up to `address`. Nothing if they are
 /// malformed.
-std::optional<FrameRow> row_at(const FrameEntry& entry, const LinkedBytes& section,
-                               uint64_t address);
+std::optional<FrameRow> row_at(const Fde& entry, const LinkedBytes& section, uint64_t address);
 
 }  // namespace libprof::inline v1

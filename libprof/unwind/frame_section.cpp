@@ -13,7 +13,7 @@ namespace {
 constexpr uint8_t value_format_bits = 0x0f;
 constexpr uint8_t relative_to_bits = 0x70;
 // Real ones have under 100 bytes. Each look-up reads one again.
-constexpr size_t max_common_entry_size = 4096;
+constexpr size_t max_cie_size = 4096;
 
 uint64_t read_value(Cursor& in, uint8_t encoding) {
   switch (encoding & value_format_bits) {
@@ -39,12 +39,12 @@ uint64_t read_value(Cursor& in, uint8_t encoding) {
   }
 }
 
-void read_augmentation(std::string_view letters, Cursor data, CommonEntry& common) {
+void read_augmentation(std::string_view letters, Cursor data, Cie& cie) {
   for (const char letter : letters) {
     if (letter == 'R')
-      common.pointer_encoding = data.u8();
+      cie.pointer_encoding = data.u8();
     else if (letter == 'S')
-      common.is_signal_frame = true;
+      cie.is_signal_frame = true;
     else if (letter == 'L')
       data.u8();
     else if (letter == 'P')
@@ -83,9 +83,9 @@ uint64_t read_encoded_pointer(Cursor& in, uint8_t encoding, const LinkedBytes& s
 }
 
 /// The length and the id that start both kinds of entry.
-struct FrameSection::Envelope {
+struct FrameSection::EntryHeader {
   Cursor body;
-  std::optional<uint64_t> common_offset;  // of an FDE's CIE
+  std::optional<uint64_t> cie_offset;  // of an FDE's CIE
   uint64_t next_offset = 0;
 };
 
@@ -98,17 +98,17 @@ FrameSection::FrameSection(Format format, LinkedBytes section, LinkedBytes heade
 }
 
 void FrameSection::build_index() {
-  FlatMap<uint64_t, std::optional<CommonEntry>> commons;
-  for (uint64_t offset = 0, next = 0; const auto envelope = envelope_at(offset); offset = next) {
-    next = envelope->next_offset;
-    if (!envelope->common_offset) {
-      if (const auto common = common_entry_at(offset)) commons[offset] = common;
+  FlatMap<uint64_t, std::optional<Cie>> cies;
+  for (uint64_t offset = 0, next = 0; const auto head = header_at(offset); offset = next) {
+    next = head->next_offset;
+    if (!head->cie_offset) {
+      if (const auto cie = cie_at(offset)) cies[offset] = cie;
       continue;
     }
-    const auto* known = commons.find(*envelope->common_offset);
+    const auto* known = cies.find(*head->cie_offset);
     // In .debug_frame a CIE may follow its FDEs.
-    const auto common = known ? *known : common_entry_at(*envelope->common_offset);
-    const auto entry = common ? read_entry(envelope->body, *common) : std::nullopt;
+    const auto cie = known ? *known : cie_at(*head->cie_offset);
+    const auto entry = cie ? read_entry(head->body, *cie) : std::nullopt;
     // Linkers leave the entries of discarded functions at address zero.
     if (entry && entry->start != 0 && entry->size != 0)
       own_index_.push_back({entry->start, offset});
@@ -125,7 +125,7 @@ FrameSection::IndexEntry FrameSection::index_entry(size_t position) const {
   return {linker_index_.address + start, linker_index_.address + entry - section_.address};
 }
 
-std::optional<FrameEntry> FrameSection::entry_from(uint64_t address) const {
+std::optional<Fde> FrameSection::entry_from(uint64_t address) const {
   size_t after = 0;
   for (size_t end = index_size_; after < end;) {
     const size_t middle = after + (end - after) / 2;
@@ -136,66 +136,65 @@ std::optional<FrameEntry> FrameSection::entry_from(uint64_t address) const {
   }
   // An empty function shares its address with the next one, in either order.
   for (size_t tries = 0; after > 0 && tries < 16; tries++) {
-    const auto envelope = envelope_at(index_entry(--after).offset);
-    if (!envelope || !envelope->common_offset) break;
-    const auto common = common_entry_at(*envelope->common_offset);
-    const auto entry = common ? read_entry(envelope->body, *common) : std::nullopt;
+    const auto head = header_at(index_entry(--after).offset);
+    if (!head || !head->cie_offset) break;
+    const auto cie = cie_at(*head->cie_offset);
+    const auto entry = cie ? read_entry(head->body, *cie) : std::nullopt;
     if (!entry || entry->size != 0) return entry;
   }
   return std::nullopt;
 }
 
-std::optional<FrameSection::Envelope> FrameSection::envelope_at(uint64_t offset) const {
+std::optional<FrameSection::EntryHeader> FrameSection::header_at(uint64_t offset) const {
   Cursor in{section_.bytes};
   in.skip(offset);
   uint64_t length = in.u32();
   const bool is_long = length == UINT32_MAX;
   if (is_long) length = in.u64();
   const uint64_t id_offset = section_.bytes.size() - in.remaining();
-  Envelope envelope{Cursor{in.take(length)}, std::nullopt, id_offset + length};
+  EntryHeader head{Cursor{in.take(length)}, std::nullopt, id_offset + length};
   if (!in.ok()) return std::nullopt;
-  if (length == 0) return envelope;  // a terminator, which a partial link can leave in the middle
+  if (length == 0) return head;  // a terminator, which a partial link can leave in the middle
 
   if (format_ == Format::eh_frame) {
-    if (const uint32_t distance = envelope.body.u32())
-      envelope.common_offset = id_offset - distance;
+    if (const uint32_t distance = head.body.u32()) head.cie_offset = id_offset - distance;
   } else {
-    const uint64_t id = is_long ? envelope.body.u64() : envelope.body.u32();
-    if (id != (is_long ? UINT64_MAX : UINT32_MAX)) envelope.common_offset = id;
+    const uint64_t id = is_long ? head.body.u64() : head.body.u32();
+    if (id != (is_long ? UINT64_MAX : UINT32_MAX)) head.cie_offset = id;
   }
-  return envelope;
+  return head;
 }
 
-std::optional<CommonEntry> FrameSection::common_entry_at(uint64_t offset) const {
-  const auto envelope = envelope_at(offset);
-  if (!envelope || envelope->common_offset) return std::nullopt;
-  Cursor in = envelope->body;
-  if (in.remaining() > max_common_entry_size) return std::nullopt;
+std::optional<Cie> FrameSection::cie_at(uint64_t offset) const {
+  const auto head = header_at(offset);
+  if (!head || head->cie_offset) return std::nullopt;
+  Cursor in = head->body;
+  if (in.remaining() > max_cie_size) return std::nullopt;
   const uint8_t version = in.u8();
   const std::string_view augmentation = in.c_string();
   if (version == 4 && (in.u8() != 8 || in.u8() != 0)) return std::nullopt;  // address, segment size
   if (version != 1 && version != 3 && version != 4) return std::nullopt;
 
-  CommonEntry common;
-  common.code_alignment = in.uleb128();
-  common.data_alignment = in.sleb128();
-  common.return_column = version == 1 ? in.u8() : in.uleb128();
-  common.has_augmentation_data = augmentation.starts_with('z');
-  if (common.has_augmentation_data)
-    read_augmentation(augmentation.substr(1), Cursor{in.take(in.uleb128())}, common);
+  Cie cie;
+  cie.code_alignment = in.uleb128();
+  cie.data_alignment = in.sleb128();
+  cie.return_column = version == 1 ? in.u8() : in.uleb128();
+  cie.has_augmentation_data = augmentation.starts_with('z');
+  if (cie.has_augmentation_data)
+    read_augmentation(augmentation.substr(1), Cursor{in.take(in.uleb128())}, cie);
   else if (augmentation == "S")  // as assemblers write it in .debug_frame
-    common.is_signal_frame = true;
+    cie.is_signal_frame = true;
   else if (!augmentation.empty())
     return std::nullopt;
-  common.instructions = in.rest();
-  return in.ok() ? std::optional{common} : std::nullopt;
+  cie.instructions = in.rest();
+  return in.ok() ? std::optional{cie} : std::nullopt;
 }
 
-std::optional<FrameEntry> FrameSection::read_entry(Cursor body, const CommonEntry& common) const {
-  FrameEntry entry{common};
-  entry.start = read_encoded_pointer(body, common.pointer_encoding, section_);
-  entry.size = read_value(body, common.pointer_encoding);
-  if (common.has_augmentation_data) body.skip(body.uleb128());
+std::optional<Fde> FrameSection::read_entry(Cursor body, const Cie& cie) const {
+  Fde entry{cie};
+  entry.start = read_encoded_pointer(body, cie.pointer_encoding, section_);
+  entry.size = read_value(body, cie.pointer_encoding);
+  if (cie.has_augmentation_data) body.skip(body.uleb128());
   entry.instructions = body.rest();
   return body.ok() ? std::optional{entry} : std::nullopt;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-// The entries of .eh_frame and .debug_frame, and the index that finds one by address.
+// The call frame information (CFI) in .eh_frame and .debug_frame, and the index that finds a
+// function's FDE by address.
 
 #include <optional>
 #include <vector>
@@ -15,8 +16,8 @@ struct LinkedBytes {
   uint64_t address = 0;
 };
 
-/// What several functions' entries have in common: a CIE.
-struct CommonEntry {
+/// A common information entry: what the FDEs of several functions share.
+struct Cie {
   uint64_t code_alignment = 0;
   int64_t data_alignment = 0;
   uint64_t return_column = 0;
@@ -26,9 +27,9 @@ struct CommonEntry {
   Bytes instructions;
 };
 
-/// An FDE.
-struct FrameEntry {
-  CommonEntry common;
+/// A frame description entry: one function's CFI.
+struct Fde {
+  Cie cie;
   uint64_t start = 0;
   uint64_t size = 0;
   Bytes instructions;
@@ -49,10 +50,10 @@ class FrameSection {
 
   const LinkedBytes& section() const { return section_; }
   /// The last entry that starts at or before `address`. It may end before it too.
-  std::optional<FrameEntry> entry_from(uint64_t address) const;
+  std::optional<Fde> entry_from(uint64_t address) const;
 
  private:
-  struct Envelope;
+  struct EntryHeader;
   struct IndexEntry {
     uint64_t start;
     uint64_t offset;
@@ -60,9 +61,9 @@ class FrameSection {
 
   void build_index();
   IndexEntry index_entry(size_t position) const;
-  std::optional<Envelope> envelope_at(uint64_t offset) const;
-  std::optional<CommonEntry> common_entry_at(uint64_t offset) const;
-  std::optional<FrameEntry> read_entry(Cursor body, const CommonEntry& common) const;
+  std::optional<EntryHeader> header_at(uint64_t offset) const;
+  std::optional<Cie> cie_at(uint64_t offset) const;
+  std::optional<Fde> read_entry(Cursor body, const Cie& cie) const;
 
   Format format_ = Format::eh_frame;
   LinkedBytes section_;

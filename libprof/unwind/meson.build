@@ -1,5 +1,6 @@
 sources += files(
   'architecture.cpp',
+  'call_site.cpp',
   'expression.cpp',
   'frame_row.cpp',
   'frame_section.cpp',
@@ -7,5 +8,5 @@ sources += files(
   'table.cpp',
   'unwinder.cpp',
   'walk.cpp',
-  'walk_undescribed.cpp',
+  'walk_without_cfi.cpp',
 )

@@ -5,15 +5,17 @@
 namespace libprof::inline v1 {
 namespace {
 
+constexpr size_t most_call_matches = 1 << 18;
+
 bool fits(int64_t offset) { return offset == static_cast<int32_t>(offset); }
 
-UnwindRule::Kind kind_of(UnwindTable::Undescribed code) {
+UnwindRule::Kind kind_of(UnwindTable::CodeKind code) {
   switch (code) {
-    case UnwindTable::Undescribed::stub:
+    case UnwindTable::CodeKind::stub:
       return UnwindRule::stub;
-    case UnwindTable::Undescribed::entry_point:
+    case UnwindTable::CodeKind::entry_point:
       return UnwindRule::maybe_entry_point;
-    case UnwindTable::Undescribed::signal_return:
+    case UnwindTable::CodeKind::signal_return:
       return UnwindRule::signal_return;
     default:
       return UnwindRule::unknown;
@@ -31,8 +33,18 @@ UnwindRule RuleCache::add_rule(const UnwindTable& table, uint64_t position) {
 
 bool RuleCache::follows_call(const UnwindTable& table, uint64_t position) {
   auto [follows, is_new] = calls_.insert(key_of(&table, position));
-  if (is_new) follows = table.follows_call(position);
+  if (is_new) follows = libprof::follows_call({&table, position});
   return follows;
+}
+
+CallMatch RuleCache::match_call(const CodePosition& return_address, const CodePosition& callee) {
+  // Pairs of addresses are far more than addresses.
+  if (matches_.size() == most_call_matches) matches_.clear();
+  auto [match, is_new] =
+      matches_.insert({WordHash{}(key_of(return_address.table, return_address.position)),
+                       WordHash{}(key_of(callee.table, callee.position))});
+  if (is_new) match = libprof::match_call(return_address, callee);
+  return match;
 }
 
 bool RuleCache::is_simple(const FrameRow& row) const {

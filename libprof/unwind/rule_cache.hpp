@@ -1,12 +1,12 @@
 #pragma once
 
-// Rows of the call frame table, reduced to the few integers that a step needs.
+// Rows of the CFI table, reduced to the few integers that a step needs.
 
 #include <vector>
 
 #include "libprof/base/flat_map.hpp"
 #include "libprof/unwind/architecture.hpp"
-#include "libprof/unwind/table.hpp"
+#include "libprof/unwind/call_site.hpp"
 
 namespace libprof::inline v1 {
 
@@ -18,7 +18,7 @@ struct UnwindRule {
     // Anything else that DWARF can say.
     general,
     outermost,
-    // Code without a row.
+    // Code without CFI.
     stub,
     signal_return,
     maybe_entry_point,
@@ -34,7 +34,7 @@ struct UnwindRule {
   Kind kind = unknown;
 
   bool is_simple() const { return kind <= from_fp; }
-  bool is_described() const { return kind <= outermost; }
+  bool has_cfi() const { return kind <= outermost; }
 };
 
 struct SavedRegister {
@@ -53,6 +53,7 @@ class RuleCache {
     return add_rule(*table, position);
   }
   bool follows_call(const UnwindTable& table, uint64_t position);
+  CallMatch match_call(const CodePosition& return_address, const CodePosition& callee);
 
   // Valid until the next `rule`.
   const SavedRegister* saved_registers(uint32_t index) const { return &saved_[index]; }
@@ -71,6 +72,7 @@ class RuleCache {
   const UnwindArchitecture& architecture_;
   FlatMap<Key, UnwindRule> rules_;
   FlatMap<Key, bool> calls_;
+  FlatMap<Key, CallMatch> matches_;
   std::vector<SavedRegister> saved_;
   std::vector<FrameRow> rows_;
 };

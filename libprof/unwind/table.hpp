@@ -9,13 +9,21 @@ namespace libprof::inline v1 {
 
 class Binary;
 
-/// One binary's unwind information, for all the processes that map it. Making one is free: a
+/// The code that one FDE covers, by file offsets.
+struct FunctionRange {
+  uint64_t start = 0;
+  uint64_t size = 0;
+
+  bool contains(uint64_t position) const { return position - start < size; }
+};
+
+/// One binary's CFI, for all the processes that map it. Making one is free: a
 /// section is read when it is first needed. Any number of threads may use it at once. Positions are
 /// file offsets.
 class UnwindTable {
  public:
-  /// What is known of code that has no row.
-  enum class Undescribed : uint8_t {
+  /// What is known of code that has no CFI.
+  enum class CodeKind : uint8_t {
     unknown,
     stub,           // a PLT entry, _init or _fini: it has pushed two words at most
     entry_point,    // a _start, as that of x86-64's dynamic linker
@@ -30,11 +38,17 @@ class UnwindTable {
 
   /// Nothing, too, unless the binary is to be had and is for `machine`, an EM_* value.
   std::optional<FrameRow> row(uint64_t position, uint16_t machine) const;
-  Undescribed classify(uint64_t position) const;
-  /// Whether an x86-64 call instruction could end just before `position`.
-  bool follows_call(uint64_t position) const;
+  CodeKind classify(uint64_t position) const;
+  /// Nothing for code without CFI.
+  std::optional<FunctionRange> function_at(uint64_t position) const;
+  /// Whether the position is in the PLT, _init or _fini.
+  bool is_stub(uint64_t position) const;
+  /// Gives zeros if the file does not have the bytes.
+  void read_code(uint64_t position, std::span<uint8_t> code) const;
 
  private:
+  /// With the section that has it.
+  std::optional<std::pair<Fde, const FrameSection*>> fde_at(uint64_t address) const;
   const FrameSection& eh_frame() const;
   const FrameSection& debug_frame() const;
 

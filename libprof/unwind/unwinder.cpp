@@ -23,10 +23,31 @@ RegisterFile by_dwarf_number(const Registers& sampled, const UnwindArchitecture&
 struct Unwinder::State {
   explicit State(UnwindMachine machine) : architecture(architecture_of(machine)) {}
 
+  CallMatch judge(const std::vector<UnwoundFrame>& frames, UnwindEnd end, CodeMap& code);
+
   const UnwindArchitecture& architecture;
   RuleCache rules{architecture};
-  std::vector<SkippedFrame> skipped;
+  std::vector<LazyFrame> lazy;
+  std::vector<UnwoundFrame> other_frames;
 };
+
+/// Whether a walk started with an ip and a stack pointer that belong together.
+CallMatch Unwinder::State::judge(const std::vector<UnwoundFrame>& frames, UnwindEnd end,
+                                 CodeMap& code) {
+  // A wrong stack pointer finds a zero, which passes for the stack's end, or no code at all. It may
+  // also find a stale return address, and fail a step or two later.
+  if ((end == UnwindEnd::entry_point && frames.size() < 2) ||
+      (end == UnwindEnd::bad_data && frames.size() < 4))
+    return CallMatch::refuted;
+  if (frames.size() < 2 || !frames[1].is_return_address) return CallMatch::possible;
+  const auto position_of = [&code](const UnwoundFrame& frame) {
+    const CodeRegion region =
+        code.find_code(frame.address - frame.is_return_address).value_or(CodeRegion{});
+    return CodePosition{region.table, frame.address - region.start + region.file_offset};
+  };
+  const CodePosition caller = position_of(frames[1]);
+  return caller.table ? rules.match_call(caller, position_of(frames[0])) : CallMatch::possible;
+}
 
 Unwinder::Unwinder(UnwindMachine machine) : state_(std::make_unique<State>(machine)) {}
 Unwinder::Unwinder(Unwinder&&) noexcept = default;
@@ -44,8 +65,35 @@ UnwindEnd Unwinder::unwind(const Registers& registers, const UserStack& stack, C
     if (pc && max_frames > 0) frames.push_back({*pc});
     return UnwindEnd::no_information;
   }
-  Walk walk{architecture, state_->rules, state_->skipped, file, stack, code};
+  Walk walk{architecture, state_->rules, state_->lazy, file, stack, code};
   return walk.run(max_frames, frames);
+}
+
+UnwindEnd Unwinder::unwind_precise(const Registers& registers,
+                                   std::optional<uint64_t> interrupted_ip, const UserStack& stack,
+                                   CodeMap& code, size_t max_frames,
+                                   std::vector<UnwoundFrame>& frames) {
+  const UnwindEnd end = unwind(registers, stack, code, max_frames, frames);
+  if (frames.empty() || frames[0].address == interrupted_ip) return end;
+  const CallMatch match = state_->judge(frames, end, code);
+  if (match == CallMatch::confirmed) return end;
+
+  const UnwindArchitecture& architecture = state_->architecture;
+  RegisterFile file = by_dwarf_number(registers, architecture);
+  if (interrupted_ip && registers.abi == PERF_SAMPLE_REGS_ABI_64 && file.get(architecture.sp)) {
+    file.set(architecture.pc, interrupted_ip);
+    std::vector<UnwoundFrame>& other = state_->other_frames;
+    other.clear();
+    const UnwindEnd other_end =
+        Walk{architecture, state_->rules, state_->lazy, file, stack, code}.run(max_frames, other);
+    if (state_->judge(other, other_end, code) != CallMatch::refuted) {
+      frames.swap(other);
+      return other_end;
+    }
+  }
+  if (match == CallMatch::possible) return end;
+  frames.resize(1);
+  return UnwindEnd::skid;
 }
 
 }  // namespace libprof::inline v1

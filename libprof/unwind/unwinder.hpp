@@ -57,8 +57,9 @@ enum class UnwindEnd : uint8_t {
   dump_size,        // the stack goes on past the bytes that the kernel had room for
   depth_limit,      // there are more frames than the caller wanted
   alternate_stack,  // a signal handler ran on a stack of its own, and only that was copied
-  no_information,   // no rule and no usable frame pointer, or a 32-bit process
+  no_information,   // no CFI and no usable frame pointer, or a 32-bit process
   bad_data,         // the rules lead outside the code or the stack, or the stack was unreadable
+  skid,             // a precise ip does not fit the registers and the stack of the later interrupt
 };
 
 /// Walks stacks, and remembers each rule that it meets, so that it allocates only for an address
@@ -74,6 +75,14 @@ class Unwinder {
   /// context has none, and its stack counts as whole. The input may be arbitrary.
   UnwindEnd unwind(const Registers& registers, const UserStack& stack, CodeMap& code,
                    size_t max_frames, std::vector<UnwoundFrame>& frames);
+
+  /// The same for an x86-64 sample whose ip is from PEBS or IBS. Its stack was copied at the later
+  /// interrupt, and so were the other registers, unless PEBS recorded those too. So the walk counts
+  /// only if the first return address follows a call that can have led to the sampled function. It
+  /// may start at `interrupted_ip` instead, or else it gives the precise ip alone.
+  UnwindEnd unwind_precise(const Registers& registers, std::optional<uint64_t> interrupted_ip,
+                           const UserStack& stack, CodeMap& code, size_t max_frames,
+                           std::vector<UnwoundFrame>& frames);
 
  private:
   struct State;

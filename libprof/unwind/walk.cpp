@@ -14,12 +14,11 @@ constexpr uint64_t low_bits(uint64_t value, unsigned count) {
 
 }  // namespace
 
-Walk::Walk(const UnwindArchitecture& architecture, RuleCache& rules,
-           std::vector<SkippedFrame>& skipped, const RegisterFile& registers,
-           const UserStack& stack, CodeMap& code)
+Walk::Walk(const UnwindArchitecture& architecture, RuleCache& rules, std::vector<LazyFrame>& lazy,
+           const RegisterFile& registers, const UserStack& stack, CodeMap& code)
     : architecture_(architecture),
       rules_(rules),
-      skipped_(skipped),
+      lazy_(lazy),
       code_(code),
       registers_(registers),
       memory_(*registers.get(architecture.sp), stack.bytes),
@@ -28,7 +27,7 @@ Walk::Walk(const UnwindArchitecture& architecture, RuleCache& rules,
       pc_(*registers.get(architecture.pc)),
       sp_(memory_.start()),
       fp_(registers.get(architecture.fp).value_or(0)) {
-  skipped_.clear();
+  lazy_.clear();
 }
 
 UnwindEnd Walk::run(size_t max_frames, std::vector<UnwoundFrame>& frames) {
@@ -51,7 +50,7 @@ UnwindEnd Walk::run(size_t max_frames, std::vector<UnwoundFrame>& frames) {
     }
     if (rule.kind == UnwindRule::outermost) return UnwindEnd::entry_point;
     const Ending end = rule.kind == UnwindRule::general ? step_by_row(rules_.row(rule.index))
-                                                        : step_without_row(rule.kind);
+                                                        : step_without_cfi(rule.kind);
     if (end) return *end;
     // Nothing called the signal trampoline that this step has left.
     if (is_exact_) frame.is_return_address = false;
@@ -99,20 +98,20 @@ inline Walk::Ending Walk::step_simply(const UnwindRule& rule) {
   if (rule.fp_offset != 0 && cfa + rule.fp_offset >= sp_)
     fp_ = memory_.read(cfa + rule.fp_offset).value_or(0);
 
-  SkippedFrame& skipped = skipped_.emplace_back();
-  skipped.cfa = cfa;
-  skipped.rule_index = rule.index;
+  LazyFrame& lazy = lazy_.emplace_back();
+  lazy.cfa = cfa;
+  lazy.rule_index = rule.index;
   last_step_was_guess_ = false;
   return return_to(*caller, cfa);
 }
 
-void Walk::catch_up() {
-  for (const SkippedFrame& frame : skipped_)
+void Walk::restore_saved_registers() {
+  for (const LazyFrame& frame : lazy_)
     for (const SavedRegister* saved = rules_.saved_registers(frame.rule_index); saved->offset != 0;
          saved++)
       if (const uint64_t slot = frame.cfa + saved->offset; slot >= memory_.start())
         registers_.set(saved->number, memory_.read(slot));
-  skipped_.clear();
+  lazy_.clear();
   registers_.set(architecture_.pc, pc_);
   registers_.set(architecture_.sp, sp_);
   registers_.set(architecture_.fp, fp_);
@@ -147,7 +146,7 @@ std::optional<uint64_t> Walk::recover(const FrameRow& row, unsigned number, uint
 Walk::Ending Walk::step_by_row(const FrameRow& row) {
   // Old arm64 kernels describe only the frame record inside their signal frame.
   if (row.is_signal_frame && is_at_arm64_signal_frame()) return step_over_signal_frame();
-  catch_up();
+  restore_saved_registers();
   std::optional<uint64_t> cfa;
   if (row.cfa.kind == RegisterRule::is_expression)
     cfa = evaluate_expression(row.cfa.expression, registers_, memory_);
@@ -177,7 +176,7 @@ Walk::Ending Walk::resume_interrupted(const RegisterFile& interrupted) {
   const uint64_t sp = *interrupted.get(architecture_.sp);
   has_left_the_stack_ = !memory_.contains(sp) && sp - sp_ > largest_signal_frame;
   registers_ = interrupted;
-  skipped_.clear();
+  lazy_.clear();
   pc_ = *interrupted.get(architecture_.pc);
   sp_ = sp;
   fp_ = interrupted.get(architecture_.fp).value_or(0);

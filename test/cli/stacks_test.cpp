@@ -7,7 +7,7 @@
 #include <libprof/recording_writer.hpp>
 
 #include "libprof/base/format.hpp"
-#include "libprof/recorder/live_unwinder.hpp"
+#include "libprof/record/encode.hpp"
 #include "test/cli/recorded_stacks.hpp"
 
 namespace libprof::test {
@@ -206,22 +206,6 @@ TEST_F(WholeStacks, FramePointersJoinKernelAndUserFrames) {
                 .status,
             0);
   EXPECT_TRUE(nearly_all(script(), ";kernel_clone;", ";main;"));
-}
-
-TEST_F(WholeStacks, UnwindingSaysWhenItCannotKeepUp) {
-  const SamplerOptions options{.call_graph = {CallGraph::Mode::unwind}};
-  Command command{{workload("shares.c"), "20"}};
-  Sampler sampler{"cpu-clock:u", Target::command(command), options};
-  LiveUnwinder unwinder{sampler, options, 0};
-  sampler.run(command, [&](const Record& record) { unwinder.push(record); });
-  Recorded stored;
-  unwinder.collect(true, stored.collector());
-  ASSERT_EQ(stored.samples().size(), sampler.summary().samples);
-  for (const Sample& sample : stored.samples()) ASSERT_EQ((*sample.call_chain())[1], sample.ip());
-  Words warnings;
-  unwinder.add_warnings(warnings);
-  EXPECT_THAT(warnings, testing::ElementsAre(HasSubstr(str_format(
-                            "could not keep up, so {} samples", stored.samples().size()))));
 }
 
 // Few machines have branch records, so a real frame-pointer recording is rewritten as the one that

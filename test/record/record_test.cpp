@@ -178,8 +178,9 @@ TEST(Sample, TakesAnotherCallChain) {
   const ByteBuffer before = sample_with_every_field();
   ByteBuffer after;
   constexpr uint64_t dropped = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-  append_with_call_chain(after, Decoder{attr}.decode(before), std::vector<uint64_t>{1, 2, 3},
-                         dropped);
+  const uint64_t longer[] = {1, 2, 3};
+  append_with_call_chain(after, Decoder{attr}.decode(before),
+                         PackedSpan<uint64_t>{std::as_bytes(std::span{longer})}, dropped);
   attr->sample_type &= ~dropped;
   const Decoder decoder{attr};
   const Sample sample = *decoder.decode(after).sample();

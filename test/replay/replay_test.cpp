@@ -4,7 +4,7 @@
 
 #include <libprof/replay.hpp>
 
-#include "libprof/replay/address_space.hpp"
+#include "libprof/tasks/address_space.hpp"
 #include "test/support/made_recording.hpp"
 
 namespace libprof::test {
@@ -118,7 +118,8 @@ TEST(Replay, SumsUpMissingNamesByCause) {
   EXPECT_THAT(replay(made, place).warnings,
               ElementsAre("no name for 75.0% of the samples: " + made.symbols().symfs +
                           "/gone/lib5.so is not on this machine; "
-                          "bring it with libprof-archive, or pass --symfs; if it was deleted, "
+                          "bring it with `pack_archive`, or pass `SymbolOptions::symfs`; "
+                          "if it was deleted, "
                           "build it again. Likewise lib4.so, "
                           "lib3.so and 2 more"));
 }
@@ -158,6 +159,17 @@ TEST(Replay, CountsCutStacksAndDamagedRecords) {
   EXPECT_EQ(result.samples.size(), 2U);
   EXPECT_THAT(result.warnings, ElementsAre(HasSubstr("1 of 2 stacks (50.0%) are cut at the limit"),
                                            HasSubstr("1 damaged records")));
+}
+
+TEST(Replay, PassesOnWhatItsVisitorThrows) {
+  MadeRecording made;
+  made.sample({"any"});
+  EXPECT_THAT(error_of([&] {
+                replay(made, [](const ResolvedSample&) -> std::string {
+                  throw Error{std::make_error_code(std::errc::bad_message), "the visitor's own"};
+                });
+              }),
+              HasSubstr("the visitor's own"));
 }
 
 }  // namespace

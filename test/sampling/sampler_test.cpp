@@ -17,7 +17,7 @@
 #include "libprof/sampling/merge_queue.hpp"
 #include "libprof/sampling/running.hpp"
 #include "libprof/sampling/sampling_plan.hpp"
-#include "libprof/sampling/task_ledger.hpp"
+#include "libprof/tasks/task_table.hpp"
 #include "test/counting/known_work.hpp"
 #include "test/support/recorded.hpp"
 
@@ -463,7 +463,7 @@ TEST(MergeQueue, IsAStableSortByTime) {
   EXPECT_EQ(popped, pushed);
 }
 
-TEST(TaskLedger, DescribesWhatIsLeftOfForksOverlapsAndExits) {
+TEST(TaskTable, DescribesWhatIsLeftOfForksOverlapsAndExits) {
   const Attr attr = timed_attr();
   ByteBuffer bytes;
   append_comm(bytes, {.pid = 1, .tid = 1, .name = "parent"}, attr);
@@ -471,11 +471,11 @@ TEST(TaskLedger, DescribesWhatIsLeftOfForksOverlapsAndExits) {
   append_fork(bytes, {.pid = 2, .parent_pid = 1, .tid = 2, .parent_tid = 1}, attr);
   append_mmap(bytes, {.pid = 2, .start = 0x2000, .length = 0x1000, .path = "new"}, attr);
   append_exit(bytes, {.pid = 1, .tid = 1}, attr);
-  TaskLedger ledger;
-  for (const OwnedRecord& record : decoded(bytes).records) ledger.note(*record);
+  TaskTable tasks;
+  for (const OwnedRecord& record : decoded(bytes).records) tasks.apply(*record);
 
   bytes.clear();
-  ledger.describe(bytes, attr, 5);
+  tasks.describe(bytes, attr, 5);
   const Recorded described = decoded(bytes);
   std::vector<std::tuple<int, uint64_t, uint64_t, std::string_view>> mappings;
   for (const OwnedRecord& record : described.records)

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <random>
 
 #include "libprof/base/format.hpp"
 #include "test/support/process.hpp"
@@ -58,7 +59,7 @@ class SteppedProgram {
     ptrace(PTRACE_SINGLESTEP, pid_, 0, delivers ? signal_ : 0);
     if (!wait_for_stop()) return;
     load();
-    const uint64_t top = stack_[0];
+    const uint64_t top = ptrace(PTRACE_PEEKDATA, pid_, registers_.rsp, 0);
     if (delivers) {
       shadow_.push_back({{before.rip, false}, registers_.rsp + 8});
       shadow_.push_back({{top, false}, registers_.rsp});
@@ -77,15 +78,21 @@ class SteppedProgram {
     return frames;
   }
 
+  const user_regs_struct& registers() const { return registers_; }
+
   UnwindEnd unwind(std::vector<UnwoundFrame>& frames) {
     if (!code_.find_code(registers_.rip)) read_mappings();
-    const user_regs_struct& r = registers_;
-    const uint64_t values[] = {r.rax, r.rbx, r.rcx, r.rdx, r.rsi, r.rdi, r.rbp, r.rsp, r.rip,
-                               r.r8,  r.r9,  r.r10, r.r11, r.r12, r.r13, r.r14, r.r15};
-    return unwinder_.unwind({PERF_SAMPLE_REGS_ABI_64, unwind_register_mask(UnwindMachine::x86_64),
-                             PackedSpan<uint64_t>{std::as_bytes(std::span{values})}},
-                            {std::as_bytes(std::span{stack_}).first(copied_), sizeof stack_}, code_,
-                            100, frames);
+    const auto values = in_sample_order(registers_);
+    return unwinder_.unwind(as_sampled(values), dump_from(registers_.rsp), code_, 100, frames);
+  }
+
+  /// With these registers, and the stack as it is now.
+  UnwindEnd unwind_precise(const user_regs_struct& registers, std::optional<uint64_t> interrupted,
+                           std::vector<UnwoundFrame>& frames) {
+    if (!code_.find_code(registers_.rip)) read_mappings();
+    const auto values = in_sample_order(registers);
+    return unwinder_.unwind_precise(as_sampled(values), interrupted, dump_from(registers.rsp),
+                                    code_, 100, frames);
   }
 
   std::string describe(const std::vector<UnwoundFrame>& frames) {
@@ -105,6 +112,22 @@ class SteppedProgram {
     uint64_t slot;
   };
 
+  static std::array<uint64_t, 17> in_sample_order(const user_regs_struct& r) {
+    return {r.rax, r.rbx, r.rcx, r.rdx, r.rsi, r.rdi, r.rbp, r.rsp, r.rip,
+            r.r8,  r.r9,  r.r10, r.r11, r.r12, r.r13, r.r14, r.r15};
+  }
+  static Registers as_sampled(std::span<const uint64_t> values) {
+    return {PERF_SAMPLE_REGS_ABI_64, unwind_register_mask(UnwindMachine::x86_64),
+            PackedSpan<uint64_t>{std::as_bytes(values)}};
+  }
+
+  UserStack dump_from(uint64_t sp) {
+    const iovec local{stack_, sizeof stack_};
+    const iovec remote{reinterpret_cast<void*>(sp), sizeof stack_};
+    const size_t copied = std::max<ssize_t>(process_vm_readv(pid_, &local, 1, &remote, 1, 0), 0);
+    return {std::as_bytes(std::span{stack_}).first(copied), sizeof stack_};
+  }
+
   bool wait_for_stop() {
     int status = 0;
     alive_ = waitpid(pid_, &status, 0) == pid_ && WIFSTOPPED(status);
@@ -112,12 +135,7 @@ class SteppedProgram {
     return alive_;
   }
 
-  void load() {
-    ptrace(PTRACE_GETREGS, pid_, 0, &registers_);
-    const iovec local{stack_, sizeof stack_};
-    const iovec remote{reinterpret_cast<void*>(registers_.rsp), sizeof stack_};
-    copied_ = std::max<ssize_t>(process_vm_readv(pid_, &local, 1, &remote, 1, 0), 0);
-  }
+  void load() { ptrace(PTRACE_GETREGS, pid_, 0, &registers_); }
 
   void read_mappings() {
     for (const std::string& line : lines_of(contents_of(str_format("/proc/{}/maps", pid_)))) {
@@ -136,7 +154,6 @@ class SteppedProgram {
   int signal_ = 0;
   user_regs_struct registers_{};
   uint64_t stack_[4096];
-  size_t copied_ = 0;
   std::vector<Call> shadow_;
   ListedCode code_;
   std::map<uint64_t, std::string> paths_;
@@ -177,6 +194,47 @@ INSTANTIATE_TEST_SUITE_P(Builds, Stepping,
                                          "gcc -O2 -g -fno-asynchronous-unwind-tables",
                                          "clang -O2 -g -gdwarf64 -fno-asynchronous-unwind-tables",
                                          "gcc -O2 -static"));
+
+// A precise sample names an instruction that ran shortly before the interrupt. IBS gives it the
+// interrupt's other registers, and PEBS since Ice Lake its own. The stack is always the later one.
+TEST(PreciseSamples, GiveTheStackOfEitherMomentOrNoCallers) {
+  SteppedProgram program{workload("detours.c", "gcc -O2 -Wl,-z,now")};
+  REQUIRE(program.alive(), "needs ptrace");
+  program.run_to_entry_point();
+
+  struct Moment {
+    user_regs_struct registers;
+    std::vector<UnwoundFrame> stack;
+  };
+  struct Tally {
+    double cut = 0;
+    double wrong = 0;
+  } no_skid, ibs, pebs, ibs_alone;
+  std::vector<Moment> moments;
+  std::mt19937 random{1};
+  for (std::vector<UnwoundFrame> frames; program.alive(); program.step()) {
+    const Moment& now = moments.emplace_back(Moment{program.registers(), program.truth()});
+    const Moment& then = moments[moments.size() - 1 - random() % std::min(moments.size(), 30UL)];
+    const auto tally = [&](Tally& into, const user_regs_struct& registers,
+                           std::optional<uint64_t> interrupted) {
+      const UnwindEnd end = program.unwind_precise(registers, interrupted, frames);
+      into.cut += end == UnwindEnd::skid;
+      into.wrong += frames.size() > 1 && frames != now.stack && frames != then.stack;
+    };
+    user_regs_struct mixed = now.registers;
+    mixed.rip = then.registers.rip;
+    tally(no_skid, now.registers, std::nullopt);
+    tally(ibs, mixed, now.registers.rip);
+    tally(pebs, then.registers, now.registers.rip);
+    tally(ibs_alone, mixed, std::nullopt);
+  }
+  const auto samples = static_cast<double>(moments.size());
+  EXPECT_EQ(no_skid.wrong, 0);
+  EXPECT_LT(no_skid.cut / samples, 0.01);
+  EXPECT_LT((ibs.cut + ibs.wrong) / samples, 0.01);
+  EXPECT_LT((pebs.cut + pebs.wrong) / samples, 0.1);
+  EXPECT_LT(ibs_alone.wrong / samples, 0.1);
+}
 
 }  // namespace
 }  // namespace libprof::test

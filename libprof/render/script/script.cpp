@@ -10,7 +10,7 @@
 #include "libprof/profile/filter.hpp"
 #include "libprof/render/recording/record_dump.hpp"
 #include "libprof/render/script/script_lines.hpp"
-#include "libprof/replay/stack_builder.hpp"
+#include "libprof/replay/machine.hpp"
 
 namespace libprof::inline v1 {
 namespace {

@@ -14,11 +14,11 @@ namespace libprof::inline v1 {
 class StackEndCounts {
  public:
   void add(StackEnd end) { counts_[static_cast<size_t>(end)]++; }
-  /// A line for each reason that cut 0.1% of the stacks or more, with the flag that helps.
+  /// A line for each reason that cut 0.1% of the stacks or more, with the option that helps.
   Warnings warnings() const;
 
  private:
-  std::array<uint64_t, static_cast<size_t>(StackEnd::bad_data) + 1> counts_{};
+  std::array<uint64_t, static_cast<size_t>(last_stack_end) + 1> counts_{};
 };
 
 /// A line for each of the main causes of missing names. `samples` is by frame id.

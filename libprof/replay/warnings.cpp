@@ -1,4 +1,4 @@
-#include "libprof/replay/shortfalls.hpp"
+#include "libprof/replay/warnings.hpp"
 
 #include <algorithm>
 #include <map>
@@ -95,12 +95,10 @@ Warnings StackEndCounts::warnings() const {
   static constexpr std::pair<StackEnd, std::string_view> causes[] = {
       {StackEnd::dump_size,
        "are cut, as too little of them was copied; record with `SamplerOptions::call_graph` "
-       "unwind,65528, which "
-       "copies the most, or with `SamplerOptions::call_graph` fp"},
+       "unwind,65528, which copies the most, or with `SamplerOptions::call_graph` fp"},
       {StackEnd::depth_limit,
        "are cut at the limit on frames; record with `SamplerOptions::call_graph` unwind, or raise "
-       "the sysctl "
-       "kernel.perf_event_max_stack"},
+       "the sysctl kernel.perf_event_max_stack"},
       {StackEnd::alternate_stack,
        "end in a signal handler, as only its own stack was copied; `SamplerOptions::call_graph` fp "
        "crosses it"},
@@ -109,7 +107,10 @@ Warnings StackEndCounts::warnings() const {
        "it with -fasynchronous-unwind-tables"},
       {StackEnd::bad_data,
        "end early, as the stack was unreadable (as during exec and exit) or its unwind rules led "
-       "nowhere"}};
+       "nowhere"},
+      {StackEnd::skid,
+       "have no callers, as the thread had moved on from the precise address when its stack was "
+       "copied; sample without the modifiers :p and :P"}};
   const uint64_t total = std::accumulate(counts_.begin(), counts_.end(), uint64_t{0});
   Warnings lines;
   for (const auto& [end, cause] : causes)

@@ -1,8 +1,16 @@
-#include "libprof/replay/address_space.hpp"
+#include "libprof/tasks/address_space.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace libprof::inline v1 {
+
+Mapping mapping_of(const MmapRecord& record) {
+  return {.start = record.start,
+          .end = record.start + std::min(record.length, UINT64_MAX - record.start),
+          .file_offset = record.file_offset,
+          .executable = record.executable};
+}
 
 void AddressSpace::insert(const Mapping& mapping) {
   if (mapping.end <= mapping.start) return;

@@ -4,7 +4,7 @@
 
 namespace libprof::inline v1 {
 
-Walk::Ending Walk::step_without_row(UnwindRule::Kind kind) {
+Walk::Ending Walk::step_without_cfi(UnwindRule::Kind kind) {
   if (kind == UnwindRule::signal_return || is_at_arm64_signal_frame())
     return step_over_signal_frame();
   last_step_was_guess_ = true;
@@ -78,7 +78,7 @@ bool Walk::is_call_site(uint64_t address) {
   const auto region = code_.find_code(address - 1);
   if (!region) return false;
   const uint64_t position = address - region->start + region->file_offset;
-  return rules_.rule(region->table, position - 1).is_described() &&
+  return rules_.rule(region->table, position - 1).has_cfi() &&
          (architecture_.has_link_register() || rules_.follows_call(*region->table, position));
 }
 

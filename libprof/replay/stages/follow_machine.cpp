@@ -1,0 +1,55 @@
+#include "libprof/perf_data/recording_access.hpp"
+#include "libprof/replay/stages/stage.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+class MachineStage final : public ReplayStage {
+ public:
+  MachineStage(ReplayedMachine& machine, const Recording* recording)
+      : machine_(machine), recording_(recording) {}
+
+  void on_record(const Record& record) override {
+    if (record.type() != RecordType::sample) [[unlikely]] {
+      machine_.apply(record);
+      return next().on_record(record);
+    }
+    const std::optional<Sample> fields = record.sample();
+    if (!fields) return;
+    const perf_event_attr& attr = **record.attr();
+    sample_.record = &record;
+    sample_.fields = &*fields;
+    sample_.attr = &attr;
+    sample_.event_index = *record.event_index();
+    sample_.period = fields->period().value_or(attr.sample_period ? attr.sample_period : 1);
+    sample_.time = fields->time();
+    sample_.pid = fields->pid().value_or(-1);
+    sample_.tid = fields->tid().value_or(-1);
+    sample_.thread = &machine_.tasks().find_sampled(sample_.pid, sample_.tid, record.cpu_mode());
+    sample_.comm = sample_.thread->comm;
+    sample_.call_chain =
+        attr.sample_type & PERF_SAMPLE_CALLCHAIN ? *fields->call_chain() : PackedSpan<uint64_t>{};
+    sample_.unwound = false;
+    machine_.set_time(fields->time().value_or(0));
+
+    // The next record is usually a sample like this one, whose address would miss the CPU's cache.
+    const size_t ip_offset = attr.sample_type & PERF_SAMPLE_IDENTIFIER ? 16 : 8;
+    if (const Bytes upcoming = recording_.after(record); upcoming.size() >= ip_offset + 8)
+      machine_.prefetch(sample_.thread->process->space,
+                        load_unaligned<uint64_t>(&upcoming[ip_offset]));
+    next().on_sample(sample_);
+  }
+
+ private:
+  ReplayedMachine& machine_;
+  RecordingAccess recording_;
+  StagedSample sample_;
+};
+
+}  // namespace
+
+std::unique_ptr<ReplayStage> follow_machine(ReplayedMachine& machine, const Recording* recording) {
+  return std::make_unique<MachineStage>(machine, recording);
+}
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,141 @@
+#include "libprof/record/layout.hpp"
+#include "libprof/replay/stages/stage.hpp"
+#include "libprof/replay/warnings.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+CpuMode mode_after(uint64_t marker) {
+  switch (marker) {
+    case PERF_CONTEXT_KERNEL:
+      return CpuMode::kernel;
+    case PERF_CONTEXT_USER:
+      return CpuMode::user;
+    case PERF_CONTEXT_HV:
+      return CpuMode::hypervisor;
+    case PERF_CONTEXT_GUEST_KERNEL:
+      return CpuMode::guest_kernel;
+    default:
+      return CpuMode::guest_user;
+  }
+}
+
+/// Counts samples by frame. It does so in batches, so that the cache misses overlap.
+class FrameCounts {
+ public:
+  void add(const InternedFrame& frame) {
+    waiting_[waiting_count_++] = &frame;
+    if (waiting_count_ < waiting_.size()) return;
+    add_waiting(counts_);
+    waiting_count_ = 0;
+  }
+
+  /// By frame id.
+  std::vector<uint64_t> counts() const {
+    std::vector<uint64_t> all = counts_;
+    add_waiting(all);
+    return all;
+  }
+
+ private:
+  void add_waiting(std::vector<uint64_t>& counts) const {
+    for (const InternedFrame* frame : std::span{waiting_}.first(waiting_count_)) {
+      if (frame->id() >= counts.size()) counts.resize(frame->id() * 2 + 1);
+      counts[frame->id()]++;
+    }
+  }
+
+  std::vector<uint64_t> counts_;
+  std::array<const InternedFrame*, 256> waiting_{};
+  size_t waiting_count_ = 0;
+};
+
+class FrameStage final : public ReplayStage {
+ public:
+  FrameStage(ReplayedMachine& machine, const ReplayOptions& options)
+      : machine_(machine),
+        max_stack_(options.max_stack),
+        names_are_wanted_(options.detail != ReplayOptions::Detail::addresses) {}
+
+  void on_sample(StagedSample& sample) override {
+    const uint64_t ip = sample.fields->ip().value_or(0);
+    const InternedFrame& frame =
+        machine_.frame_at(sample.thread->process->space, sample.record->cpu_mode(), ip, false);
+    sample.ip = {ip, &frame};
+    samples_by_frame_.add(frame);
+    if (has_call_graph(*sample.attr)) {
+      resolve_stack(sample);
+    } else {
+      sample.stack = {};
+      sample.stack_end = StackEnd::unverified;
+    }
+    next().on_sample(sample);
+  }
+
+  void add_warnings(Warnings& warnings) const override {
+    warnings.add_all(stack_ends_.warnings());
+    if (names_are_wanted_)
+      warnings.add_all(unnamed_warnings(machine_.frames().frames(), samples_by_frame_.counts()));
+  }
+
+ private:
+  void resolve_stack(StagedSample& sample) {
+    const StackEnd end = read_chain(sample);
+    if (!sample.unwound) sample.stack_end = end;
+    if (stack_.empty()) stack_.push_back(sample.ip);
+    if (const size_t most = std::min(max_stack_.value_or(SIZE_MAX), most_stack_frames);
+        stack_.size() > most) {
+      stack_.resize(most);
+      sample.stack_end = StackEnd::depth_limit;
+    }
+    sample.stack = stack_;
+    const bool as_asked = max_stack_ && sample.stack_end == StackEnd::depth_limit;
+    stack_ends_.add(as_asked ? StackEnd::unverified : sample.stack_end);
+  }
+
+  /// Fills `stack_`, and returns what the chain tells of its end.
+  StackEnd read_chain(const StagedSample& sample) {
+    const AddressSpace& space = sample.thread->process->space;
+    CpuMode mode = sample.record->cpu_mode();
+    bool is_return_address = false;
+    bool gives_calls = false;
+    size_t last_markers = 0;
+    stack_.clear();
+    for (const uint64_t entry : sample.call_chain) {
+      if (is_context_marker(entry)) [[unlikely]] {
+        if (entry == context_user_deferred) break;  // a cookie follows
+        mode = mode_after(entry);
+        last_markers = mode != CpuMode::user ? 0 : is_return_address ? 1 : last_markers + 1;
+        is_return_address = false;
+        // As in perf, a caller that the reader has unwound is given by the last byte of its call.
+        gives_calls = sample.unwound && mode == CpuMode::user;
+        continue;
+      }
+      const bool steps_back = gives_calls && is_return_address;
+      const uint64_t address = entry - steps_back;
+      stack_.push_back(
+          {address, &machine_.frame_at(space, mode, address, is_return_address != steps_back)});
+      is_return_address = true;
+    }
+    if (!is_return_address && last_markers <= markers_for(last_stack_end))
+      if (const auto end = static_cast<StackEnd>(last_markers); markers_for(end)) return end;
+    return stack_.size() == kernel_frame_limit(*sample.attr) ? StackEnd::depth_limit
+                                                             : StackEnd::unverified;
+  }
+
+  ReplayedMachine& machine_;
+  std::optional<size_t> max_stack_;
+  bool names_are_wanted_;
+  std::vector<ResolvedAddress> stack_;
+  FrameCounts samples_by_frame_;
+  StackEndCounts stack_ends_;
+};
+
+}  // namespace
+
+std::unique_ptr<ReplayStage> resolve_frames(ReplayedMachine& machine,
+                                            const ReplayOptions& options) {
+  return std::make_unique<FrameStage>(machine, options);
+}
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,95 @@
+#pragma once
+
+// A replay is a list of stages. Records enter at the first, and each stage hands what it gets,
+// changed or not, to the next. replay.cpp has the list.
+
+#include <memory>
+#include <vector>
+
+#include "libprof/replay/call_chain.hpp"
+#include "libprof/replay/machine.hpp"
+
+namespace libprof::inline v1 {
+
+/// A sample on its way through the stages, with what only they need.
+struct StagedSample : ResolvedSample {
+  /// Both are null for an interval, such as a wait.
+  const perf_event_attr* attr = nullptr;
+  TrackedThread* thread = nullptr;
+  /// In the kernel's format; see call_chain.hpp.
+  PackedSpan<uint64_t> call_chain;
+  /// Whether the chain's user part was unwound in this replay. `stack_end` is then known.
+  bool unwound = false;
+};
+
+class ReplayStage {
+ public:
+  ReplayStage() = default;
+  ReplayStage(const ReplayStage&) = delete;
+  ReplayStage& operator=(const ReplayStage&) = delete;
+  virtual ~ReplayStage() = default;
+
+  /// After the stage that follows the machine, these are only the records other than samples.
+  virtual void on_record(const Record& record) {
+    if (next_) next_->on_record(record);
+  }
+  /// The sample lasts until this returns. A stage may change it, drop it, or pass on several.
+  virtual void on_sample(StagedSample& sample) { next_->on_sample(sample); }
+  virtual void add_warnings(Warnings& /*warnings*/) const {}
+
+ protected:
+  ReplayStage& next() const { return *next_; }
+
+ private:
+  friend class StageList;
+  ReplayStage* next_ = nullptr;
+};
+
+/// Owns stages, and joins them in order.
+class StageList {
+ public:
+  /// `output` comes after all the stages, and must outlive the list.
+  explicit StageList(ReplayStage& output) : first_(&output) {}
+
+  /// Those of a Replay, whose output is the visitor of `Replay::apply`.
+  static StageList& of(Replay& replay);
+
+  /// Puts a stage last, before the output.
+  template <class Derived>
+  Derived& append(std::unique_ptr<Derived> stage) {
+    Derived& added = *stage;
+    ReplayStage*& link = stages_.empty() ? first_ : stages_.back()->next_;
+    stages_.push_back(std::move(stage));
+    stages_.back()->next_ = std::exchange(link, &added);
+    return added;
+  }
+
+  void apply(const Record& record) const { first_->on_record(record); }
+  void add_warnings(Warnings& warnings) const {
+    for (const auto& stage : stages_) stage->add_warnings(warnings);
+  }
+
+ private:
+  ReplayStage* first_;
+  std::vector<std::unique_ptr<ReplayStage>> stages_;
+};
+
+// The stages, in their order. Each is in the file of its name. The machine must outlive them.
+
+/// Applies side-band records to the machine, and makes a sample of each sample record. `recording`
+/// is null for a live stream.
+std::unique_ptr<ReplayStage> follow_machine(ReplayedMachine& machine, const Recording* recording);
+
+/// Whether an event's samples hold more of their stack than the kernel's call chain does.
+bool needs_unwinding(const perf_event_attr& attr);
+/// Completes each sample's call chain from its stack dump, branch records or link register.
+/// `architecture` is as `uname -m` prints it.
+std::unique_ptr<ReplayStage> unwind_stacks(std::string_view architecture, size_t max_frames);
+
+/// Turns each sample's ip and call chain into frames, and counts what is cut or has no name.
+std::unique_ptr<ReplayStage> resolve_frames(ReplayedMachine& machine, const ReplayOptions& options);
+
+/// Makes of a sample with PERF_SAMPLE_READ one for each member of its group whose count has risen.
+std::unique_ptr<ReplayStage> split_groups(std::span<const RecordedEvent> events);
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,4 @@
+sources += files(
+  'address_space.cpp',
+  'task_table.cpp',
+)
