@@ -28,6 +28,7 @@ constexpr std::pair<std::string_view, std::string_view> flags_by_option[] = {
     {"`ProbeFinder::lines`", "'libprof-probe -L'"},
     {"`ProbeOptions::inlined_copies`", "libprof-probe's --no-inlines"},
     {"`ProbeOptions::max_places`", "--max-probes"},
+    {"`ProfileOptions::weight`", "--weight"},
     {"`ProfilerOptions::memory_limit`", "--memory-limit"},
     {"`ProfilerOptions::wall_clock`", "--wall"},
     {"`RecorderOptions::cache_folder`", "-N"},

@@ -104,6 +104,7 @@ struct AnnotationOptions {
   /// As in ProfileOptions.
   bool background_threads = true;
   std::function<void(double)> progress{};
+  bool merge_cores = true;
 };
 
 /// For `Annotation::functions`.

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <iosfwd>
 #include <memory>
 #include <optional>
 #include <span>
@@ -13,40 +14,19 @@
 
 #include <libprof/export.hpp>
 #include <libprof/header_features.hpp>
+#include <libprof/profile_format.hpp>
+#include <libprof/profile_sample.hpp>
+#include <libprof/profile_table.hpp>
 #include <libprof/record.hpp>
 #include <libprof/sample_filter.hpp>
 #include <libprof/symbolizer.hpp>
+#include <libprof/type_outline.hpp>
 #include <libprof/warning.hpp>
-
-// Samples are told apart by keys, which have the names that `perf report --sort` gives them:
-//
-// - always kept: comm, pid, tid, tgid, dso, sym, and label, which a Profiler's threads set. As in
-//   perf, pid is the thread and tgid its process.
-// - kept if ProfileOptions::keys has them: srcline, srcfile, symoff, cpu, time; type, typeoff and
-//   typecln, as in annotation.hpp; and for memory samples mem, snoop, tlb, locked, blocked,
-//   local_weight, local_ins_lat, local_p_stage_cyc, symbol_daddr, dso_daddr, symbol_iaddr,
-//   dcacheline, phys_daddr, data_page_size.
-// - for branches: dso_from, dso_to, symbol_from, symbol_to, mispredict, in_tx, abort, cycles.
-// - for tracepoints, kept if ProfileOptions::keys has them: trace, FIELD, EVENT.FIELD.
 
 namespace libprof::inline v1 {
 
 class Recording;
 struct ProfileData;
-
-/// How much of an event some samples stand for.
-struct Weight {
-  uint64_t samples = 0;
-  /// The sum of their periods, which is what shares are taken of. It stops at UINT64_MAX.
-  uint64_t period = 0;
-
-  Weight& operator+=(const Weight& other) noexcept {
-    samples += other.samples;
-    period = other.period > UINT64_MAX - period ? UINT64_MAX : period + other.period;
-    return *this;
-  }
-  bool operator==(const Weight&) const = default;
-};
 
 /// Which samples a Profile takes, and what it keeps of them.
 struct ProfileOptions {
@@ -54,7 +34,7 @@ struct ProfileOptions {
   /// Samples at other times or on other CPUs are left out. The other parts hide rows of tables, and
   /// leave the events' totals as they are.
   SampleFilter filter{};
-  /// The keys that tables will use.
+  /// The keys that tables will use; see profile_table.hpp.
   std::vector<std::string> keys{};
   /// Keeps all that Profile::save can show: source lines, addresses, build ids, and when the
   /// samples were taken, to within a 256th of the run. With the key `type`, also the types'
@@ -74,137 +54,48 @@ struct ProfileOptions {
   /// Called now and then while a recording is read, on the reading thread, with the share that is
   /// done, from 0 to 1.
   std::function<void(double)> progress{};
+  /// A field whose value counts in place of each sample's period: FIELD or EVENT.FIELD of a
+  /// tracepoint or a probe, or the sample's own weight, ins_lat, p_stage_cyc, data_page_size or
+  /// code_page_size. A unit may follow, as in "count/bytes". Events that lack the field keep their
+  /// periods, and a negative value counts as 0, with a warning.
+  std::string weight{};
+  /// Makes one event of what a hybrid CPU samples on each kind of core, with the tag `core`.
+  bool merge_cores = true;
 };
 
-/// One event of a profile. A plain value.
-struct ProfileEvent {
-  std::string name;
-  Weight total;
-  bool has_stacks = false;
-  /// As in RecordedEvent.
-  size_t group_size = 0;
-  std::string group_name;
-  /// Whether its periods are nanoseconds, as a clock's are.
-  bool is_time = false;
+/// The bytes of a type that some samples touched. A view that lasts as long as its profile.
+struct TypeAccessed {
+  /// The type's name, or why it is unknown. Empty if the profile keeps no types.
+  std::string_view type;
+  /// Empty unless the type is known and the profile is detailed.
+  std::span<const OutlineRow> outline;
+  uint64_t offset = 0;
+  uint64_t size = 0;
 };
 
-/// What a profile can be saved as.
-enum class ProfileFormat {
-  html,     ///< .html: an interactive page that needs no other file
-  svg,      ///< .svg: a flame graph
-  folded,   ///< .folded: a line for each stack
-  pprof,    ///< .pb.gz
-  firefox,  ///< .json, for the Firefox Profiler
-};
-
-/// The format that a path's suffix, or a format's name, stands for. Throws if there is none, or if
-/// this build cannot write it.
-LIBPROF_API ProfileFormat profile_format_of(std::string_view path);
-
-/// For `Profile::save` and `save_difference`.
-struct SaveOptions {
-  /// If absent, the path's suffix decides.
-  std::optional<ProfileFormat> format{};
-  /// If empty, the recorded command, or else the name of the busiest thread.
-  std::string title{};
-  /// Text that the page shows as it is, such as the run's counts.
-  std::string caption{};
-  /// The page shows these beside the profile's own.
-  Warnings warnings{};
-  /// The index of the event that is shown first or, in .svg, .folded and .json, alone. If absent,
-  /// the first that has samples.
-  std::optional<size_t> event{};
-  /// Whether the page quotes the hot lines of the source files that are on this machine.
-  bool quote_source = true;
-  /// Gives the text that the file has for a warning, as a tool does to name its own flags.
-  std::function<std::string(const Warning&)> reword{};
-};
-
-/// One function of a call tree.
-struct CallNode {
-  /// Untrusted text, which lasts as long as the table. An address, if there is no name.
-  std::string_view function;
-  bool inlined = false;
-  /// 0 for a root. A node's children follow it, the heaviest first.
-  size_t depth = 0;
-  /// The stacks that pass through it, and those that end in it.
-  Weight total;
-  Weight self;
-  bool in_kernel = false;
-};
-
-/// For `ProfileTable::call_tree`.
-struct CallTreeOptions {
-  /// Whether a node's children are what it calls, or else its callers.
-  bool top_down = true;
-  /// Leaves out the nodes below this share, from 0 to 1, of the event's total.
-  double min_share = 0;
-  /// And those below this share of their parent's total.
-  double min_share_of_parent = 0;
-};
-
-/// For `Profile::table`.
-struct ProfileTableOptions {
-  std::vector<std::string> keys = {"comm", "dso", "sym"};
-  /// Indexes of the events that get a column. The first orders the rows, and gives the call trees.
-  std::vector<size_t> events = {0};
-  /// Whether callers get rows too, and rows are ordered by their totals.
-  bool children = false;
-};
-
-/// A profile's samples, summed by keys. An immutable value that keeps its profile alive: any thread
-/// may read it.
-class LIBPROF_API ProfileTable {
- public:
-  struct Key {
-    /// Untrusted text, which lasts as long as the table.
-    std::string_view text;
-    /// For a symbol.
-    bool in_kernel = false;
-  };
-  /// Its spans last as long as the table.
-  struct Row {
-    /// One for each of the options' keys.
-    std::span<const Key> keys;
-    /// One for each of the options' events: the samples that were taken here.
-    std::span<const Weight> self;
-    /// With `children`, also those that were taken in what it calls, each counted once however deep
-    /// the recursion.
-    std::span<const Weight> total;
-  };
-
-  /// The heaviest first.
-  std::span<const Row> rows() const& noexcept;
-
-  /// The stacks of a row, in depth-first order. Samples that were taken in it give their whole
-  /// stack, and the others the part that leads on from it. Throws if there is no such row.
-  std::vector<CallNode> call_tree(size_t row, const CallTreeOptions& options = {}) const&;
-
-  // Their results would outlive a temporary table: give it a name.
-  void rows() const&& = delete;
-  void call_tree(size_t row, const CallTreeOptions& options = {}) const&& = delete;
-
- private:
-  friend class Profile;
-  class State;
-  explicit ProfileTable(std::shared_ptr<const State> state) : state_(std::move(state)) {}
-  std::shared_ptr<const State> state_;
-};
-
-/// Samples, summed by thread and stack. Its memory follows the distinct stacks, not the samples. An
-/// immutable value that is cheap to copy: any thread may read it.
+/// Samples, summed by stack and context. Its memory follows the distinct stacks, not the samples.
+/// An immutable value that is cheap to copy: any thread may read it. The views that it gives last
+/// as long as any copy of it.
 class LIBPROF_API Profile {
  public:
-  /// Reads the rest of a recording. Throws for an unknown key, for a filter or branches that the
-  /// samples cannot serve, and as Recording and Replay do.
+  /// Reads the rest of a recording. Throws for an unknown key, for a filter, a weight or branches
+  /// that the samples cannot serve, and as Recording and Replay do.
   explicit Profile(Recording& recording, const ProfileOptions& options = {});
 
-  /// The sum of some profiles. Events of one name become one, the runs follow each other in time,
-  /// and what a profile's filter hides is left out. It keeps what all of them kept, but no fields
-  /// of tracepoints. Throws if there are none.
+  /// Reads a recording, a pprof file or folded stacks, whichever the file holds; "-" is standard
+  /// input. Throws as the constructor does, if the file is malformed or past the limits, and for
+  /// options that need what only a recording has.
+  static Profile open(const std::string& path, const ProfileOptions& options = {});
+  /// The same for the contents of a pprof file or of folded stacks. `name` is for messages.
+  static Profile parse(std::string_view contents, const std::string& name,
+                       const ProfileOptions& options = {});
+
+  /// The sum of some profiles. Events of one name and unit become one, the runs follow each other
+  /// in time, and what a profile's filter hides is left out. It keeps the keys that all of them
+  /// kept. Throws if there are none.
   static Profile merge(std::span<const Profile> profiles);
 
-  /// The span lasts as long as any copy of the profile; a temporary one gives a copy instead.
+  /// A temporary profile gives a copy.
   std::span<const ProfileEvent> events() const& noexcept;
   std::vector<ProfileEvent> events() const&& { return {events().begin(), events().end()}; }
   /// The samples that the kernel could not record.
@@ -215,24 +106,57 @@ class LIBPROF_API Profile {
   /// Throws for an event or a key that the profile does not have.
   ProfileTable table(const ProfileTableOptions& options = {}) const;
 
+  /// The samples that the filter lets through. They refer to the next three tables by index.
+  std::vector<ProfileSum> sums() const;
+  /// Within one profile, equal texts and equal sets of tags have one address.
+  std::span<const SampleContext> contexts() const noexcept;
+  std::span<const ProfileFrame> frames() const noexcept;
+  std::span<const StackNode> stacks() const noexcept;
+  /// The frames of one of the sums, the innermost first. Without a stack it is the sampled frame
+  /// alone. Throws if the sum is not of this profile.
+  std::vector<ProfileFrame> stack_of(const ProfileSum& sum) const;
+
+  /// What the samples of one of the contexts touched, if the profile keeps the key `type`.
+  TypeAccessed access(const SampleContext& context) const noexcept;
+  /// Why samples lack types. Unless the profile is detailed, these are among its `warnings` too.
+  Warnings type_warnings() const;
+
+  /// One, unless profiles were merged.
+  std::span<const ProfileRun> runs() const noexcept;
+  /// That of its options.
+  const SampleFilter& filter() const noexcept;
+  /// The times of the first sample and of the last. Nothing unless it is detailed and has times.
+  std::optional<TimeRange> time_range() const noexcept;
+  /// The most that a context's time lies before its samples'. 0 without a `time_range`.
+  uint64_t time_step() const noexcept;
+
   /// Writes the samples that the filter lets through to a file, or for "-" to standard output. See
   /// ProfileOptions::detailed. Throws as `profile_format_of` does, for an event that it lacks, and
   /// if the file cannot be written. It is an `OutputFile`: private, and replaced whole or not at
   /// all.
   void save(const std::string& path, const SaveOptions& options = {}) const;
+  /// The same into a stream or into memory, whatever the options' own `format`. Also throws if the
+  /// stream fails.
+  void write(std::ostream& out, ProfileFormat format, const SaveOptions& options = {}) const;
+  std::string to_string(ProfileFormat format, const SaveOptions& options = {}) const;
 
  private:
   friend class ProfileBuilder;
-  friend struct ProfileData;
   explicit Profile(std::shared_ptr<const ProfileData> data) : data_(std::move(data)) {}
   std::shared_ptr<const ProfileData> data_;
 };
 
-/// Makes a Profile of records as they come, as from a Sampler. Its rules on threads and forks are
-/// those of a Replay.
+/// Makes a Profile of samples as they come: a program's own, those in records as from a Sampler, or
+/// both. Use it from one thread at a time. If it takes records, its rules on forks are those of a
+/// Replay.
 class LIBPROF_API ProfileBuilder {
  public:
-  /// For these events of this machine as it runs. Throws as Profile's constructor does.
+  /// For a program's own samples, of the events that it adds. Throws for an unknown key, and for
+  /// options that need records.
+  ProfileBuilder() : ProfileBuilder(ProfileOptions{}) {}
+  explicit ProfileBuilder(const ProfileOptions& options);
+  /// For the records of these events of this machine as it runs. Throws as Profile's constructor
+  /// does.
   explicit ProfileBuilder(std::span<const RecordedEvent> events,
                           const ProfileOptions& options = {});
   /// For the records of a recording, which must outlive it.
@@ -242,8 +166,22 @@ class LIBPROF_API ProfileBuilder {
   ProfileBuilder& operator=(ProfileBuilder&& other) noexcept;
   ~ProfileBuilder();
 
-  /// Takes every record, in time order. Throws as Replay::apply does.
+  /// Gives its index, for `SampleContext::event`. Mostly it needs only a name and a unit.
+  uint32_t add_event(ProfileEvent event);
+  /// Copies a frame. Equal frames get one handle, which lasts as long as the builder.
+  FrameHandle frame(const ProfileFrame& frame);
+  /// Copies what it keeps. Throws for an event or a frame that is not this builder's.
+  void add(const ProfileSample& sample);
+
+  /// Takes every record, in time order. Throws as Replay::apply does. Also throws if the builder
+  /// was not made for records.
   void add(const Record& record);
+
+  /// Says what the samples lack, for `Profile::warnings`.
+  void add_warning(Warning warning);
+  /// Says where a program's own samples come from. By default it is this process, from now on.
+  void set_run(ProfileRun run);
+
   /// What has been added so far. More may be added afterwards.
   Profile snapshot();
 

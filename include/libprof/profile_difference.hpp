@@ -16,7 +16,7 @@ namespace libprof::inline v1 {
 
 /// For `compare_profiles`.
 struct DifferenceOptions {
-  /// What rows are matched by; see profile.hpp.
+  /// What rows are matched by; see profile_table.hpp.
   std::vector<std::string> keys = {"dso", "sym"};
   /// Takes shares of the samples that the profiles' filters let through, not of all.
   bool relative = false;
@@ -44,18 +44,30 @@ struct LIBPROF_API ProfileDifference {
 };
 
 /// Gives a difference for each event that has samples in all the profiles. Events match by name,
-/// or else without their modifiers, or else if both are clocks. Rows match by
+/// or else without their modifiers, or else if both are clocks or one is from folded
+/// stacks, which name no event. Rows match by
 /// names, never by addresses, paths or a compiler's suffixes such as ".isra.0", so a rebuilt binary
 /// matches itself. Throws for fewer than two profiles, if no event matches, and as Profile::table
 /// does.
 LIBPROF_API std::vector<ProfileDifference> compare_profiles(std::span<const Profile> profiles,
                                                             const DifferenceOptions& options = {});
 
+/// Which of another profile's events, among those with samples, `compare_profiles` sets beside this
+/// one.
+LIBPROF_API std::optional<size_t> matching_event(const ProfileEvent& event,
+                                                 std::span<const ProfileEvent> others);
+/// The name by which it matches a function: "parse" for "parse.isra.0" and for a compiler's other
+/// copies and parts of it, whose names change from one build to the next.
+LIBPROF_API std::string_view without_clone_suffix(std::string_view function);
+
 /// Saves `profile` as Profile::save does, as a flame graph of what has changed since `baseline`.
 /// Events and functions are matched by name. Also throws for .pb.gz and .json, and if the baseline
 /// has no samples of the event.
 LIBPROF_API void save_difference(const Profile& baseline, const Profile& profile,
                                  const std::string& path, const SaveOptions& options = {});
+/// The same into a stream, as Profile::write does.
+LIBPROF_API void save_difference(const Profile& baseline, const Profile& profile, std::ostream& out,
+                                 ProfileFormat format, const SaveOptions& options = {});
 
 /// How a difference is printed.
 struct LIBPROF_API DifferenceStyle {

@@ -34,7 +34,7 @@ struct LIBPROF_API CallGraphStyle {
 
 /// For `write_report`.
 struct ReportOptions {
-  /// The columns after the numbers; see profile.hpp.
+  /// The columns after the numbers; see profile_table.hpp.
   std::vector<std::string> keys = {"comm", "dso", "sym"};
   /// For events with stacks: whether callers are credited with their callees.
   bool children = true;

@@ -4,7 +4,8 @@
 
 #include "libprof/annotation/annotation_state.hpp"
 #include "libprof/profile/filter.hpp"
-#include "libprof/profile/read_records.hpp"
+#include "libprof/profile/records/core_kinds.hpp"
+#include "libprof/profile/records/read_records.hpp"
 
 namespace libprof::inline v1 {
 
@@ -21,12 +22,14 @@ Annotation::State::State(Recording& recording, const AnnotationOptions& options)
       analyser_(options.symbols, replay_) {
   check_filter(options.filter, recording.events());
   read(recording, options);
+  const MergedEvents merged{recording.events(), options.merge_cores};
+  for (Spot& spot : spots_) spot.event = merged.parts.at(spot.event).event;
   if (!options.filter.binaries.empty() || !options.filter.symbols.empty())
     std::erase_if(spots_, [&](const Spot& spot) {
       return !matches_code(options.filter, spot.frame->binary(), spot.frame->symbol());
     });
 
-  std::vector<Event> all(recording.events().size());
+  std::vector<Event> all(merged.events.size());
   for (const Spot& spot : spots_) {
     all[spot.event].total += spot.weight;
     all[spot.event].skids |= spot.landing == Landing::skidding;
@@ -34,7 +37,7 @@ Annotation::State::State(Recording& recording, const AnnotationOptions& options)
   std::vector<size_t> columns;
   for (size_t index = 0; index < all.size(); index++) {
     columns.push_back(events_.size());
-    all[index].name = recording.events()[index].name;
+    all[index].name = merged.events[index].name;
     if (all[index].total.samples) events_.push_back(std::move(all[index]));
   }
   for (Spot& spot : spots_) spot.event = columns[spot.event];

@@ -3,7 +3,7 @@
 #include <libprof/annotation.hpp>
 #include <libprof/warning.hpp>
 
-#include "libprof/profile/landing.hpp"
+#include "libprof/profile/records/landing.hpp"
 
 namespace libprof::inline v1 {
 

@@ -9,8 +9,17 @@ sources += files(
   'number_text.cpp',
   'output_file.cpp',
   'pattern.cpp',
+  'stored_file.cpp',
   'text.cpp',
   'thread.cpp',
   'version.cpp',
   'warning.cpp',
 )
+
+foreach option, package : {'libdeflate': 'libdeflate', 'lzma': 'liblzma', 'zstd': 'libzstd'}
+  found = dependency(package, required: get_option(option), include_type: 'system')
+  config.set10('LIBPROF_HAVE_' + option.to_upper(), found.found())
+  dependencies += found
+endforeach
+
+apart += {'compression': files('compression.cpp')}

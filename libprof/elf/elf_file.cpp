@@ -3,10 +3,10 @@
 #include <elf.h>
 #include <sys/mman.h>
 
+#include "libprof/base/compression.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
-#include "libprof/elf/compression.hpp"
 
 namespace libprof::inline v1 {
 namespace {

@@ -6,9 +6,9 @@
 #include <algorithm>
 
 #include "libprof/base/fail.hpp"
+#include "libprof/base/stored_file.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/elf/elf_file.hpp"
-#include "libprof/elf/stored_file.hpp"
 
 namespace libprof::inline v1 {
 namespace {

@@ -1,17 +1,16 @@
 // The Firefox Profiler's processed format, version 49. Newer profilers upgrade it as they load it.
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "libprof/export/function_tree.hpp"
 #include "libprof/export/numbering.hpp"
-#include "libprof/profile/filter.hpp"
-#include "libprof/profile/interning.hpp"
 
 namespace libprof::inline v1 {
 namespace {
 
-using Cells = std::vector<const ProfileData::Cell*>;
+using Sums = std::vector<const ProfileSum*>;
 
 constexpr JsonOutput::Literal json_null{"null"};
 
@@ -30,18 +29,24 @@ using FirefoxLibraries = Numbering<std::pair<std::string, std::string>>;
 class FirefoxThread {
  public:
   FirefoxThread(const Document& document, FirefoxLibraries& libraries, StackCopier& copier,
-                const Cells& cells)
-      : document_(document), libraries_(libraries), cells_(cells) {
+                const Sums& sums)
+      : document_(document), libraries_(libraries), sums_(sums) {
     copier.forget();
-    for (const ProfileData::Cell* cell : cells_)
-      leaves_.push_back(copier.copy(cell->key, 0, [&](uint32_t parent, uint32_t site) {
-        return stacks_.push(parent, frame_of(site));
+    for (const ProfileSum* sum : sums_) {
+      uint32_t root = 0;
+      for (const std::string& name : document.root_frames(document.contexts[sum->context]))
+        root = stacks_.push(root, number({.function = name, .kind = FrameKind::marker}));
+      leaves_.push_back(copier.copy(*sum, root, [&](uint32_t parent, uint32_t index) {
+        auto [frame, added] = frames_by_index_.insert(index);
+        if (added) frame = number(document.frames[index]);
+        return stacks_.push(parent, frame);
       }));
+    }
   }
 
   void write(JsonOutput& json, std::string_view process_name) const {
-    const ProfileData::Context& last = data_.contexts[cells_.back()->key.context];
-    json.key("name").value(data_.strings[last.comm]);
+    const SampleContext& last = document_.contexts[sums_.back()->context];
+    json.key("name").value(last.comm.empty() ? document_.title : last.comm);
     json.key("processName").value(process_name);
     json.key("processType").value("default");
     json.key("isMainThread").value(last.pid == last.tid);
@@ -75,16 +80,14 @@ class FirefoxThread {
     auto operator<=>(const Frame&) const = default;
   };
 
-  uint32_t frame_of(uint32_t index) {
-    auto [frame, added] = frames_by_site_.insert(index);
-    if (!added) return frame;
-    const ProfileData::Site& site = data_.sites[index];
-    const ShownFunction shown = ShownFunction::of(data_, site);
-    const uint32_t resource = resources_({libraries_({shown.binary, data_.strings[site.build_id]}),
+  uint32_t number(const ProfileFrame& frame) {
+    const ShownFunction shown = ShownFunction::of(frame);
+    const uint32_t resource = resources_({libraries_({shown.binary, std::string{frame.build_id}}),
                                           strings_(short_binary_name(shown.binary))});
-    const uint32_t function = functions_(
-        {strings_(shown.name), resource, site.file ? 1 + strings_(data_.strings[site.file]) : 0});
-    return frame = frames_({function, site.line, static_cast<uint32_t>(shown.kind)});
+    const uint32_t function =
+        functions_({strings_(shown.name), resource,
+                    frame.file.empty() ? 0 : 1 + strings_(std::string{frame.file})});
+    return frames_({function, frame.line, static_cast<uint32_t>(shown.kind)});
   }
 
   static void write_optional(JsonOutput& json, uint32_t number, uint32_t first) {
@@ -100,28 +103,37 @@ class FirefoxThread {
 
   /// The order of the samples within a slice of time is not kept: they are spread over it.
   void write_samples(JsonOutput& json) const {
-    const ProfileEvent& event = data_.events[document_.event];
+    const ProfileEvent& event = document_.events[document_.event];
     const auto start_of = [&](size_t index) {
-      return document_.elapsed(data_.contexts[cells_[index]->key.context]);
+      return document_.elapsed(document_.contexts[sums_[index]->context]);
     };
     std::vector<double> times;
-    for (size_t first = 0, end = 0; first < cells_.size(); first = end) {
-      while (end < cells_.size() && start_of(end) == start_of(first)) end++;
-      const uint64_t width = std::min(
-          data_.time_step, end < cells_.size() ? start_of(end) - start_of(first) : UINT64_MAX);
+    for (size_t first = 0, end = 0; first < sums_.size(); first = end) {
+      while (end < sums_.size() && start_of(end) == start_of(first)) end++;
+      const uint64_t width =
+          std::min(document_.profile.time_step(),
+                   end < sums_.size() ? start_of(end) - start_of(first) : UINT64_MAX);
       for (size_t index = first; index < end; index++) {
-        const uint64_t time = data_.time_step
+        const uint64_t time = document_.profile.time_step()
                                   ? start_of(first) + width * (index - first) / (end - first)
                                   : index * 1'000'000;
         times.push_back(static_cast<double>(time - time % 1000) / 1e6);
       }
     }
-    json.key("length").value(cells_.size());
+    json.key("length").value(sums_.size());
     json.key("stack").column(leaves_, [](uint32_t node) { return node - 1; });
     json.key("time").column(times);
-    json.key("weightType").value(event.is_time ? "tracing-ms" : "samples");
-    json.key("weight").column(cells_, [&](const ProfileData::Cell* cell) {
-      return static_cast<double>(cell->weight.period) / (event.is_time ? 1e6 : 1);
+    // The format knows three units. Other periods become as many samples as they are worth, so the
+    // total is the number of samples and the shares are those of the periods.
+    const bool is_bytes = event.unit == "bytes";
+    const double per_unit =
+        event.is_time ? 1e6
+        : is_bytes || !event.total.period || !event.total.samples
+            ? 1
+            : static_cast<double>(event.total.period) / static_cast<double>(event.total.samples);
+    json.key("weightType").value(event.is_time ? "tracing-ms" : is_bytes ? "bytes" : "samples");
+    json.key("weight").column(sums_, [&](const ProfileSum* sum) {
+      return std::round(static_cast<double>(sum->weight.period) / per_unit * 1e6) / 1e6;
     });
   }
 
@@ -171,13 +183,12 @@ class FirefoxThread {
   }
 
   const Document& document_;
-  const ProfileData& data_ = document_.data;
   FirefoxLibraries& libraries_;
-  const Cells& cells_;
+  const Sums& sums_;
   std::vector<uint32_t> leaves_;
   std::vector<StackNode> nodes_{1};
   StackInterner stacks_{nodes_};
-  FlatMap<uint64_t, uint32_t> frames_by_site_;
+  FlatMap<uint64_t, uint32_t> frames_by_index_;
   Numbering<Frame> frames_;
   Numbering<Function> functions_;
   Numbering<std::pair<uint32_t, uint32_t>> resources_;
@@ -185,30 +196,31 @@ class FirefoxThread {
 };
 
 /// By pid and tid, and each in the order of time.
-std::map<std::pair<int32_t, int32_t>, Cells> cells_by_thread(const Document& document) {
-  const auto& contexts = document.data.contexts;
-  Cells cells = shown_cells(document.data);
-  std::stable_sort(cells.begin(), cells.end(), [&](const auto* a, const auto* b) {
-    return contexts[a->key.context].time < contexts[b->key.context].time;
+std::map<std::pair<int32_t, int32_t>, Sums> sums_by_thread(const Document& document) {
+  const auto& contexts = document.contexts;
+  Sums sums;
+  for (const ProfileSum& sum : document.sums) sums.push_back(&sum);
+  std::stable_sort(sums.begin(), sums.end(), [&](const auto* a, const auto* b) {
+    return contexts[a->context].time < contexts[b->context].time;
   });
-  std::map<std::pair<int32_t, int32_t>, Cells> threads;
-  for (const ProfileData::Cell* cell : cells)
-    if (const auto& context = contexts[cell->key.context]; context.event == document.event)
-      threads[{context.pid, context.tid}].push_back(cell);
+  std::map<std::pair<int32_t, int32_t>, Sums> threads;
+  for (const ProfileSum* sum : sums)
+    if (const auto& context = contexts[sum->context]; context.event == document.event)
+      threads[{context.pid, context.tid}].push_back(sum);
   return threads;
 }
 
 void write_firefox_meta(JsonOutput& json, const Document& document) {
-  const ProfileData& data = document.data;
-  const ProfileEvent& event = data.events[document.event];
-  const uint64_t period =
-      event.is_time ? event.total.period / std::max<uint64_t>(event.total.samples, 1) : 0;
+  const ProfileEvent& event = document.events[document.event];
+  const uint64_t period = event.is_time
+                              ? event.total.period / std::max<uint64_t>(event.total.samples, 1)
+                              : event.sample_interval;
   json.key("version").value(24);
   json.key("preprocessedProfileVersion").value(49);
   json.key("product").value(document.title);
   json.key("importedFrom").value("libprof, " + event.name);
-  json.key("oscpu").value("Linux " + data.runs[0].kernel);
-  json.key("startTime").value(data.runs[0].time_of_day / 1'000'000);
+  json.key("oscpu").value("Linux " + document.profile.runs()[0].kernel);
+  json.key("startTime").value(document.profile.runs()[0].time_of_day / 1'000'000);
   json.key("interval").value(period ? static_cast<double>(period) / 1e6 : 1.0);
   json.key("processType").value(0);
   json.key("stackwalk").value(1);
@@ -221,18 +233,17 @@ void write_firefox_meta(JsonOutput& json, const Document& document) {
 }  // namespace
 
 void write_firefox(ExportFile& out, const Document& document) {
-  const ProfileData& data = document.data;
-  const auto threads = cells_by_thread(document);
+  const auto threads = sums_by_thread(document);
   FirefoxLibraries libraries;
-  StackCopier copier{data};
+  StackCopier copier{document.profile};
   JsonOutput json{out};
   json.object([&] {
     json.key("meta").object([&] { write_firefox_meta(json, document); });
     json.key("threads").objects(threads, [&](const auto& thread) {
       // The main thread, if it has samples, mostly has the lowest id.
-      const Cells& first = threads.lower_bound({thread.first.first, INT32_MIN})->second;
+      const Sums& first = threads.lower_bound({thread.first.first, INT32_MIN})->second;
       FirefoxThread{document, libraries, copier, thread.second}.write(
-          json, data.strings[data.contexts[first.back()->key.context].comm]);
+          json, document.contexts[first.back()->context].comm);
     });
     json.key("libs").objects(libraries.items(), [&](const auto& library) {
       for (const char* name : {"name", "debugName"})

@@ -3,44 +3,44 @@
 #include <algorithm>
 #include <numeric>
 
+#include <libprof/profile_difference.hpp>
+
 #include "libprof/base/format.hpp"
 #include "libprof/export/numbering.hpp"
-#include "libprof/profile/filter.hpp"
-#include "libprof/profile/interning.hpp"
-#include "libprof/profile/keys.hpp"
 
 namespace libprof::inline v1 {
 namespace {
 
 class TreeBuilder {
  public:
-  TreeBuilder(FunctionTree& tree, bool by_name) : tree_(tree), by_name_(by_name) {
+  TreeBuilder(FunctionTree& tree, const Document& document) : tree_(tree), document_(document) {
     tree_.functions.push_back({"all", "", ShownFunction::Kind::thread});
   }
 
   /// `events` says which are wanted.
-  void add(const ProfileData& data, const std::vector<bool>& events, bool below_threads,
-           bool in_baseline) {
+  void add(const std::vector<bool>& events, bool below_threads, bool in_baseline) {
+    const Profile& profile = in_baseline ? *document_.baseline : document_.profile;
+    const std::span<const SampleContext> contexts = profile.contexts();
     const size_t first = tree_.leaves.size();
-    std::vector<uint32_t> roots(data.contexts.size());
-    for (const ProfileData::Cell* cell : shown_cells(data)) {
-      const ProfileData::Context& context = data.contexts[cell->key.context];
-      if (!events[context.event]) continue;
-      uint32_t& root = roots[cell->key.context];
-      if (below_threads && !root) root = root_of(data, context);
-      tree_.leaves.push_back({cell, root, in_baseline});
+    std::vector<uint32_t> roots(contexts.size());
+    for (const ProfileSum& sum : in_baseline ? document_.baseline_sums : document_.sums) {
+      if (!events[contexts[sum.context].event]) continue;
+      uint32_t& root = roots[sum.context];
+      if (below_threads && !root) root = root_of(contexts[sum.context]);
+      tree_.leaves.push_back({&sum, root, in_baseline});
     }
     const std::span leaves = std::span{tree_.leaves}.subspan(first);
     if (below_threads)
       std::stable_sort(leaves.begin(), leaves.end(),
                        [](const auto& a, const auto& b) { return a.node < b.node; });
 
-    std::vector<uint32_t> functions(data.sites.size());
-    StackCopier copier{data};
+    std::vector<uint32_t> functions(profile.frames().size());
+    StackCopier copier{profile};
     for (FunctionTree::Leaf& leaf : leaves)
-      leaf.node = copier.copy(leaf.cell->key, leaf.node, [&](uint32_t parent, uint32_t site) {
-        if (!functions[site]) functions[site] = number(ShownFunction::of(data, data.sites[site]));
-        return stacks_.push(parent, functions[site]);
+      leaf.node = copier.copy(*leaf.sum, leaf.node, [&](uint32_t parent, uint32_t frame) {
+        if (!functions[frame])
+          functions[frame] = number(ShownFunction::of(profile.frames()[frame]));
+        return stacks_.push(parent, functions[frame]);
       });
   }
 
@@ -66,19 +66,24 @@ class TreeBuilder {
  private:
   uint32_t number(const ShownFunction& function) {
     const uint32_t index =
-        1 + numbers_(by_name_ ? ShownFunction{std::string{without_clone_suffix(function.name)}}
-                              : function);
+        1 + numbers_(document_.baseline
+                         ? ShownFunction{std::string{without_clone_suffix(function.name)}}
+                         : function);
     if (index == tree_.functions.size()) tree_.functions.push_back(function);
     return index;
   }
 
-  uint32_t root_of(const ProfileData& data, const ProfileData::Context& context) {
-    const std::string& comm = data.strings[context.comm];
-    const auto push = [&](uint32_t parent, const std::string& name) {
-      return stacks_.push(parent, number({name, "", ShownFunction::Kind::thread}));
+  uint32_t root_of(const SampleContext& context) {
+    uint32_t node = 0;
+    const auto push = [&](std::string name) {
+      node = stacks_.push(node, number({std::move(name), "", ShownFunction::Kind::thread}));
     };
-    const uint32_t thread = push(0, comm.empty() ? str_format(":{}", context.tid) : comm);
-    return context.label ? push(thread, "[" + data.strings[context.label] + "]") : thread;
+    if (!context.comm.empty())
+      push(std::string{context.comm});
+    else if (context.tid != -1)
+      push(str_format(":{}", context.tid));
+    for (std::string& name : document_.root_frames(context)) push(std::move(name));
+    return node;
   }
 
   /// Without the root.
@@ -97,7 +102,7 @@ class TreeBuilder {
   }
 
   FunctionTree& tree_;
-  bool by_name_;
+  const Document& document_;
   Numbering<ShownFunction> numbers_;
   std::vector<StackNode> nodes_{1};
   StackInterner stacks_{nodes_};
@@ -105,17 +110,17 @@ class TreeBuilder {
 
 }  // namespace
 
-ShownFunction ShownFunction::of(const ProfileData& data, const ProfileData::Site& site) {
-  ShownFunction function{data.strings[site.function], data.strings[site.binary],
-                         site.in_kernel ? Kind::kernel : Kind::native, site.inlined};
-  if (jit_map_process(function.binary)) {
+ShownFunction ShownFunction::of(const ProfileFrame& frame) {
+  const Kind kind = frame.kind == FrameKind::native   ? Kind::native
+                    : frame.kind == FrameKind::kernel ? Kind::kernel
+                    : frame.kind == FrameKind::marker ? Kind::marker
+                                                      : Kind::generated;
+  ShownFunction function{std::string{frame.function}, std::string{frame.binary}, kind,
+                         frame.inlined};
+  // The name of a JIT map has a process id, and the same code in two processes is one function.
+  if (frame.kind == FrameKind::generated && frame.binary.ends_with(".map"))
     function.binary = "[JIT]";
-    function.kind = Kind::generated;
-  } else if (function.binary == ProfileData::off_cpu) {
-    function.kind = Kind::waiting;
-  } else if (function.binary.empty()) {
-    function.binary = "[unknown]";
-  }
+  if (function.binary.empty()) function.binary = "[unknown]";
   if (function.name.empty()) {
     const std::string binary = short_binary_name(function.binary);
     function.name = binary.starts_with('[') ? binary : "[" + binary + "]";
@@ -124,25 +129,25 @@ ShownFunction ShownFunction::of(const ProfileData& data, const ProfileData::Site
 }
 
 FunctionTree::FunctionTree(const Document& document, Scope scope) {
-  const ProfileData* baseline = document.baseline;
-  std::vector<bool> events(document.data.events.size());
-  std::vector<bool> baseline_events(baseline ? baseline->events.size() : 0);
+  const Profile* baseline = document.baseline;
+  std::vector<bool> events(document.events.size());
+  std::vector<bool> baseline_events(baseline ? baseline->events().size() : 0);
   for (uint32_t event = 0; event < events.size(); event++) {
     if (scope == Scope::one_event && event != document.event) continue;
     const auto match = baseline ? document.baseline_event(event) : std::nullopt;
     events[event] = !baseline || match;
     if (match) baseline_events[*match] = true;
   }
-  TreeBuilder builder{*this, baseline != nullptr};
-  builder.add(document.data, events, scope == Scope::one_event && !baseline, false);
-  if (baseline) builder.add(*baseline, baseline_events, false, true);
+  TreeBuilder builder{*this, document};
+  builder.add(events, scope == Scope::one_event && !baseline, false);
+  if (baseline) builder.add(baseline_events, false, true);
   builder.finish();
 }
 
 std::vector<FunctionTree::Amount> FunctionTree::self_amounts() const {
   std::vector<Amount> amounts(nodes.size());
   for (const Leaf& leaf : leaves)
-    (leaf.in_baseline ? amounts[leaf.node].baseline : amounts[leaf.node].own) += leaf.cell->weight;
+    (leaf.in_baseline ? amounts[leaf.node].baseline : amounts[leaf.node].own) += leaf.sum->weight;
   return amounts;
 }
 

@@ -2,19 +2,20 @@
 
 #include <compare>
 
+#include "libprof/base/interning.hpp"
 #include "libprof/export/document.hpp"
 
 namespace libprof::inline v1 {
 
 /// A frame of a flame graph. It has no lines or addresses, so recompiled code stays one function.
 struct ShownFunction {
-  enum class Kind : uint8_t { native, generated, kernel, waiting, thread };
+  enum class Kind : uint8_t { native, generated, kernel, marker, thread };
 
   /// Code without a symbol is named after its binary, as "[libz.so.1]".
-  static ShownFunction of(const ProfileData& data, const ProfileData::Site& site);
+  static ShownFunction of(const ProfileFrame& frame);
 
   std::string name;
-  /// Its path. All generated code has "[JIT]".
+  /// Its path. All code that a JIT map names has "[JIT]".
   std::string binary;
   Kind kind = Kind::native;
   bool inlined = false;
@@ -26,7 +27,7 @@ struct ShownFunction {
 struct FunctionTree {
   enum class Scope {
     all_events,
-    /// The document's event, below the names of the threads and their labels unless it is a
+    /// The document's event, below the names of the threads and the root tags unless it is a
     /// difference.
     one_event,
   };
@@ -34,9 +35,9 @@ struct FunctionTree {
     uint32_t function = 0;
     uint32_t depth = 0;
   };
-  /// The node at which a cell's stack ends.
+  /// The node at which a sum's stack ends.
   struct Leaf {
-    const ProfileData::Cell* cell = nullptr;
+    const ProfileSum* sum = nullptr;
     uint32_t node = 0;
     bool in_baseline = false;
   };
@@ -63,22 +64,25 @@ struct FunctionTree {
   std::vector<Leaf> leaves;
 };
 
+using StackInterner = TreeInterner<StackNode>;
+
 /// Copies some of a profile's stacks into a tree of other frames, visiting each node once.
 class StackCopier {
  public:
-  explicit StackCopier(const ProfileData& data) : data_(data), copies_(data.stacks.size()) {}
+  explicit StackCopier(const Profile& profile)
+      : stacks_(profile.stacks()), copies_(stacks_.size()) {}
 
-  /// The copy of a cell's stack below `root`. `push(parent, site)` gives the node of a frame.
+  /// The copy of a sum's stack below `root`. `push(parent, frame)` gives the node of a frame.
   template <class Push>
-  uint32_t copy(const ProfileData::CellKey& cell, uint32_t root, Push&& push) {
-    if (!cell.stack) return push(root, cell.site);
+  uint32_t copy(const ProfileSum& sum, uint32_t root, Push&& push) {
+    if (!sum.stack) return push(root, sum.frame);
     if (std::exchange(root_, root) != root) forget();
-    uint32_t known = cell.stack;
-    for (; known && copies_[known].round != round_; known = data_.stacks[known].parent)
+    uint32_t known = sum.stack;
+    for (; known && copies_[known].round != round_; known = stacks_[known].parent)
       path_.push_back(known);
     uint32_t node = known ? copies_[known].node : root;
     for (; !path_.empty(); path_.pop_back()) {
-      node = push(node, data_.stacks[path_.back()].frame);
+      node = push(node, stacks_[path_.back()].frame);
       copies_[path_.back()] = {round_, node};
     }
     return node;
@@ -93,7 +97,7 @@ class StackCopier {
     uint32_t node = 0;
   };
 
-  const ProfileData& data_;
+  std::span<const StackNode> stacks_;
   std::vector<Copy> copies_;
   std::vector<uint32_t> path_;
   uint32_t root_ = 0;

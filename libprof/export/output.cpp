@@ -11,13 +11,8 @@ ExportFile& ExportFile::operator<<(std::string_view text) {
 }
 
 void ExportFile::flush() {
-  file_.write(buffer_.view());
+  sink_(buffer_.view());
   buffer_.clear();
-}
-
-void ExportFile::finish() {
-  flush();
-  file_.commit();
 }
 
 JsonOutput& JsonOutput::key(std::string_view name) {

@@ -5,16 +5,16 @@
 #include <type_traits>
 #include <utility>
 
-#include <libprof/output_file.hpp>
-
 #include "libprof/render/text_buffer.hpp"
 
 namespace libprof::inline v1 {
 
-/// An OutputFile that is written in large pieces.
+/// What an exporter writes to. It hands the text on in large pieces.
 class ExportFile {
  public:
-  explicit ExportFile(const std::string& path) : file_(path) {}
+  using Sink = std::function<void(std::string_view)>;
+
+  explicit ExportFile(Sink sink) : sink_(std::move(sink)) {}
 
   ExportFile& operator<<(std::string_view text);
   ExportFile& operator<<(char c) { return *this << std::string_view{&c, 1}; }
@@ -25,13 +25,11 @@ class ExportFile {
     return *this;
   }
 
-  /// Writes what is left, and commits the file. Like the operators, it throws if that fails.
-  void finish();
-
- private:
+  /// Hands on what is left. Like the operators, it throws what the sink throws.
   void flush();
 
-  OutputFile file_;
+ private:
+  Sink sink_;
   TextBuffer buffer_;
 };
 

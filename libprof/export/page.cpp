@@ -9,21 +9,21 @@
 #include "libprof/export/page_lines.hpp"
 #include "libprof/export/page_text.hpp"
 #include "libprof/export/page_types.hpp"
-#include "libprof/profile/filter.hpp"
 
 namespace libprof::inline v1 {
 namespace {
 
 constexpr uint64_t most_slices = 512;
 
+uint64_t slice_width_of(const Document& document) {
+  const uint64_t step = document.profile.time_step();
+  return step ? step * (document.duration() / step / most_slices + 1) : 0;
+}
+
 class PageData {
  public:
   PageData(JsonOutput& json, const Document& document)
-      : json_(json),
-        document_(document),
-        slice_width_(data_.time_step ? data_.time_step *
-                                           (document.duration() / data_.time_step / most_slices + 1)
-                                     : 0) {}
+      : json_(json), document_(document), slice_width_(slice_width_of(document)) {}
 
   void write() {
     write_run();
@@ -36,7 +36,7 @@ class PageData {
 
  private:
   struct Thread {
-    uint32_t name = 0;
+    std::string_view name;
     int32_t pid = 0;
     int32_t tid = 0;
 
@@ -46,7 +46,7 @@ class PageData {
     /// The baseline's events follow the profile's.
     uint32_t event = 0;
     uint32_t thread = 0;
-    uint32_t label = 0;
+    uint32_t tags = 0;
     int32_t slice = 0;
 
     auto operator<=>(const Context&) const = default;
@@ -61,8 +61,8 @@ class PageData {
     auto key() const { return std::tie(node, context, line, access); }
   };
 
-  void write_runs(std::string_view name, std::span<const ProfileData::Run> runs) {
-    json_.key(name).objects(runs, [&](const ProfileData::Run& run) {
+  void write_runs(std::string_view name, std::span<const ProfileRun> runs) {
+    json_.key(name).objects(runs, [&](const ProfileRun& run) {
       json_.key("recording").value(run.recording);
       json_.key("command").value(join(run.command_line, " "));
       json_.key("host").value(run.host);
@@ -77,21 +77,21 @@ class PageData {
     json_.key("title").value(document_.title);
     json_.key("notes").value(document_.options.caption);
     json_.key("warnings").column(document_.warnings());
-    json_.key("lost").value(data_.lost);
-    write_runs("runs", data_.runs);
-    if (document_.baseline) write_runs("baselineRuns", document_.baseline->runs);
+    json_.key("lost").value(document_.profile.lost());
+    write_runs("runs", document_.profile.runs());
+    if (document_.baseline) write_runs("baselineRuns", document_.baseline->runs());
     json_.key("firstEvent").value(document_.event);
-    json_.key("events").objects(data_.events, [&](const ProfileEvent& event) {
+    json_.key("events").objects(document_.events, [&](const ProfileEvent& event) {
       json_.key("name").value(event.name);
       json_.key("isTime").value(event.is_time);
+      json_.key("unit").value(event.unit);
       json_.key("samples").value(event.total.samples);
       json_.key("period").value(event.total.period);
-      const size_t index = &event - data_.events.data();
-      json_.key("skids").value(index < data_.skidding_events.size() &&
-                               data_.skidding_events[index]);
+      const size_t index = &event - document_.events.data();
+      json_.key("skids").value(event.skids);
       if (!document_.baseline) return;
       if (const auto other = document_.baseline_event(index))
-        json_.key("baseline").value(data_.events.size() + *other);
+        json_.key("baseline").value(document_.events.size() + *other);
     });
     json_.key("duration").value(document_.duration());
     json_.key("sliceWidth").value(slice_width_);
@@ -107,8 +107,8 @@ class PageData {
       });
     });
     std::map<std::string_view, std::string_view> build_ids;
-    for (const ProfileData::Site& site : data_.sites)
-      build_ids.try_emplace(data_.strings[site.binary], data_.strings[site.build_id]);
+    for (const ProfileFrame& frame : document_.frames)
+      if (!frame.build_id.empty()) build_ids.try_emplace(frame.binary, frame.build_id);
     json_.key("binaries").objects(binaries.items(), [&](const auto& binary) {
       constexpr std::string_view kinds[] = {"native", "generated", "kernel", "waiting", "root"};
       json_.key("name").value(short_binary_name(binary.first));
@@ -125,30 +125,40 @@ class PageData {
     });
   }
 
-  int32_t slice_of(const ProfileData::Context& context) const {
+  int32_t slice_of(const SampleContext& context) const {
     if (!slice_width_) return 0;
     return context.time ? static_cast<int32_t>(document_.elapsed(context) / slice_width_) : -1;
   }
 
+  /// As indexes of `tags_`.
+  std::vector<uint32_t> number_tags(const SampleContext& context) {
+    if (context.tags.empty()) return {0};
+    std::vector<uint32_t> numbers;
+    for (const ProfileTag& tag : context.tags)
+      numbers.push_back(tags_(tag.key == "label" ? tag.to_string()
+                                                 : std::string{tag.key} + "=" + tag.to_string()));
+    return numbers;
+  }
+
   uint32_t number_context(const FunctionTree::Leaf& leaf) {
     if (leaf.in_baseline)
-      return contexts_({static_cast<uint32_t>(data_.events.size()) +
-                        document_.baseline->contexts[leaf.cell->key.context].event});
-    const ProfileData::Context& context = data_.contexts[leaf.cell->key.context];
-    std::optional<uint32_t>& number = context_numbers_[leaf.cell->key.context];
+      return contexts_({static_cast<uint32_t>(document_.events.size()) +
+                        document_.baseline->contexts()[leaf.sum->context].event});
+    const SampleContext& context = document_.contexts[leaf.sum->context];
+    std::optional<uint32_t>& number = context_numbers_[leaf.sum->context];
     if (!number)
       number = contexts_({context.event, threads_({context.comm, context.pid, context.tid}),
-                          labels_(context.label), slice_of(context)});
+                          tag_sets_(number_tags(context)), slice_of(context)});
     return *number;
   }
 
   void write_cells() {
-    labels_(0);
-    context_numbers_.resize(data_.contexts.size());
+    tag_sets_({tags_({})});
+    context_numbers_.resize(document_.contexts.size());
     std::vector<Cell> all;
     for (const FunctionTree::Leaf& leaf : tree_.leaves)
       all.push_back(
-          {leaf.node, number_context(leaf), lines_.add(leaf), types_.add(leaf), leaf.cell->weight});
+          {leaf.node, number_context(leaf), lines_.add(leaf), types_.add(leaf), leaf.sum->weight});
     std::sort(all.begin(), all.end(),
               [](const Cell& a, const Cell& b) { return a.key() < b.key(); });
     std::vector<Cell> cells;
@@ -175,27 +185,27 @@ class PageData {
     json_.key("contexts").object([&] {
       json_.key("event").column(contexts_.items(), &Context::event);
       json_.key("thread").column(contexts_.items(), &Context::thread);
-      json_.key("label").column(contexts_.items(), &Context::label);
+      json_.key("tags").column(contexts_.items(), &Context::tags);
       json_.key("slice").column(contexts_.items(), &Context::slice);
     });
     json_.key("threads").objects(threads_.items(), [&](const Thread& thread) {
-      json_.key("name").value(data_.strings[thread.name]);
+      json_.key("name").value(thread.name);
       json_.key("pid").value(thread.pid);
       json_.key("tid").value(thread.tid);
     });
-    json_.key("labels").array(labels_.items(),
-                              [&](uint32_t text) { json_.value(data_.strings[text]); });
+    json_.key("tags").column(tags_.items());
+    json_.key("tagSets").array(tag_sets_.items(), [&](const auto& set) { json_.column(set); });
   }
 
   JsonOutput& json_;
   const Document& document_;
-  const ProfileData& data_ = document_.data;
   uint64_t slice_width_;
   FunctionTree tree_{document_, FunctionTree::Scope::all_events};
   PageLines lines_{document_, tree_};
-  PageTypes types_{data_};
+  PageTypes types_{document_};
   Numbering<Thread> threads_;
-  Numbering<uint32_t> labels_;  // of the profile's strings
+  Numbering<std::string> tags_;
+  Numbering<std::vector<uint32_t>> tag_sets_;
   Numbering<Context> contexts_;
   std::vector<std::optional<uint32_t>> context_numbers_;
 };

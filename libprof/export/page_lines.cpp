@@ -13,22 +13,21 @@ constexpr size_t most_quoted_lines = 2000;
 }  // namespace
 
 PageLines::PageLines(const Document& document, const FunctionTree& tree)
-    : document_(document), tree_(tree), lines_by_site_(document.data.sites.size()) {
-  files_(0);
+    : document_(document), tree_(tree), lines_by_frame_(document.frames.size()) {
+  files_({});
   lines_({});
 }
 
 uint32_t PageLines::add(const FunctionTree::Leaf& leaf) {
   if (leaf.in_baseline) return 0;
-  const ProfileData& data = document_.data;
-  const ProfileData::CellKey& key = leaf.cell->key;
-  const uint32_t index = key.stack ? data.stacks[key.stack].frame : key.site;
-  const ProfileData::Site& site = data.sites[index];
-  if (!site.file) return 0;
-  uint32_t& line = lines_by_site_[index];
-  if (!line) line = lines_({tree_.nodes[leaf.node].function, files_(site.file), site.line});
+  const uint32_t index =
+      leaf.sum->stack ? document_.stacks[leaf.sum->stack].frame : leaf.sum->frame;
+  const ProfileFrame& frame = document_.frames[index];
+  if (frame.file.empty()) return 0;
+  uint32_t& line = lines_by_frame_[index];
+  if (!line) line = lines_({tree_.nodes[leaf.node].function, files_(frame.file), frame.line});
   samples_.resize(lines_.items().size());
-  samples_[line] += leaf.cell->weight.samples;
+  samples_[line] += leaf.sum->weight.samples;
   return line;
 }
 
@@ -56,7 +55,7 @@ void PageLines::write(JsonOutput& json) const {
   }
 
   json.key("files").objects(wanted, [&](const Wanted& file) {
-    const std::string& path = document_.data.strings[files_.items()[&file - wanted.data()]];
+    const std::string path{files_.items()[&file - wanted.data()]};
     const SourceQuote quote =
         file.numbers.empty()
             ? SourceQuote{}

@@ -26,10 +26,10 @@ class PageLines {
 
   const Document& document_;
   const FunctionTree& tree_;
-  std::vector<uint32_t> lines_by_site_;
+  std::vector<uint32_t> lines_by_frame_;
   Numbering<Line> lines_;
   std::vector<uint64_t> samples_;  // by line
-  Numbering<uint32_t> files_;      // of the profile's strings
+  Numbering<std::string_view> files_;
 };
 
 }  // namespace libprof::inline v1

@@ -1,23 +1,21 @@
 #include "libprof/export/page_types.hpp"
 
-#include "libprof/profile/keys.hpp"
-
 namespace libprof::inline v1 {
 
-PageTypes::PageTypes(const ProfileData& data)
-    : data_(data), accesses_by_detail_(data.details.size()) {
+PageTypes::PageTypes(const Document& document)
+    : document_(document), accesses_by_context_(document.contexts.size()), first_of_type_(1) {
   accesses_({types_({})});
 }
 
 uint32_t PageTypes::add(const FunctionTree::Leaf& leaf) {
-  if (leaf.in_baseline || !(data_.kept & kept_types)) return 0;
-  const uint32_t index = data_.contexts[leaf.cell->key.context].detail;
-  const ProfileData::Detail& detail = data_.details[index];
-  uint32_t& access = accesses_by_detail_[index];
-  if (!access)
-    access = accesses_(
-        {types_({detail.type, detail.outline}), detail.offset, detail.offset + detail.size});
-  return access;
+  if (leaf.in_baseline) return 0;
+  uint32_t& number = accesses_by_context_[leaf.sum->context];
+  if (number) return number;
+  const TypeAccessed access = document_.profile.access(document_.contexts[leaf.sum->context]);
+  if (access.type.empty()) return 0;
+  const uint32_t type = types_({access.type, access.outline.data()});
+  if (type == first_of_type_.size()) first_of_type_.push_back(access);
+  return number = accesses_({type, access.offset, access.offset + access.size});
 }
 
 void PageTypes::write(JsonOutput& json) const {
@@ -26,10 +24,10 @@ void PageTypes::write(JsonOutput& json) const {
     json.key("offset").column(accesses_.items(), &Touched::offset);
     json.key("end").column(accesses_.items(), &Touched::end);
   });
-  json.key("typeWarnings").column(data_.type_warnings);
-  json.key("types").objects(types_.items(), [&](const std::pair<uint32_t, uint32_t>& type) {
-    json.key("name").value(data_.strings[type.first]);
-    json.key("rows").objects(data_.outlines[type.second], [&](const OutlineRow& row) {
+  json.key("typeWarnings").column(document_.profile.type_warnings());
+  json.key("types").objects(first_of_type_, [&](const TypeAccessed& access) {
+    json.key("name").value(access.type);
+    json.key("rows").objects(access.outline, [&](const OutlineRow& row) {
       json.key("depth").value(row.depth);
       json.key("text").value(row.text);
       json.key("name").value(row.name);

@@ -8,7 +8,7 @@ namespace libprof::inline v1 {
 /// The bytes of types that a page's samples touched.
 class PageTypes {
  public:
-  explicit PageTypes(const ProfileData& data);
+  explicit PageTypes(const Document& document);
 
   /// The number of what a leaf's samples touched. 0 if types were not kept.
   uint32_t add(const FunctionTree::Leaf& leaf);
@@ -24,11 +24,12 @@ class PageTypes {
     auto operator<=>(const Touched&) const = default;
   };
 
-  const ProfileData& data_;
-  std::vector<uint32_t> accesses_by_detail_;
+  const Document& document_;
+  std::vector<uint32_t> accesses_by_context_;
   Numbering<Touched> accesses_;
-  /// Indexes of the profile's strings and outlines. The reasons for having no type are among them.
-  Numbering<std::pair<uint32_t, uint32_t>> types_;
+  /// By name and outline. The reasons for having no type are among them.
+  Numbering<std::pair<std::string_view, const OutlineRow*>> types_;
+  std::vector<TypeAccessed> first_of_type_;
 };
 
 }  // namespace libprof::inline v1

@@ -4,15 +4,14 @@
 
 #if LIBPROF_HAVE_PPROF
 #include <algorithm>
+#include <map>
 
 #include <protozero/pbf_builder.hpp>
 
+#include "libprof/base/compression.hpp"
 #include "libprof/base/text.hpp"
-#include "libprof/elf/compression.hpp"
 #include "libprof/export/function_tree.hpp"
 #include "libprof/export/numbering.hpp"
-#include "libprof/profile/filter.hpp"
-#include "libprof/profile/interning.hpp"
 
 namespace libprof::inline v1 {
 namespace {
@@ -36,7 +35,7 @@ enum class Profile : Tag {
 };
 enum class ValueType : Tag { type = 1, unit };
 enum class Sample : Tag { location_id = 1, value, label };
-enum class Label : Tag { key = 1, str, num };
+enum class Label : Tag { key = 1, str, num, num_unit };
 enum class Mapping : Tag {
   id = 1,
   memory_start,
@@ -72,8 +71,7 @@ class PprofWriter {
       function.add_int64(proto::Function::name, name);
       function.add_int64(proto::Function::filename, file);
     }
-    if (!data_.runs.empty())
-      profile_.add_uint64(proto::Profile::time_nanos, data_.runs[0].time_of_day);
+    profile_.add_uint64(proto::Profile::time_nanos, document_.profile.runs()[0].time_of_day);
     profile_.add_uint64(proto::Profile::duration_nanos, document_.duration());
     profile_.add_int64(proto::Profile::comment, text(document_.title));
     for (const std::string& warning : document_.warnings())
@@ -86,15 +84,15 @@ class PprofWriter {
 
  private:
   struct MappedRange {
-    const ProfileData::Site* site = nullptr;
-    /// What is added to its sites' positions.
+    const ProfileFrame* frame = nullptr;
+    /// What is added to its frames' addresses.
     uint64_t base = 0;
     uint64_t start = UINT64_MAX;
     uint64_t limit = 0;
     bool has_lines = false;
   };
 
-  uint32_t text(const std::string& string) { return strings_(string); }
+  uint32_t text(std::string_view string) { return strings_(std::string{string}); }
 
   void write_type(proto::Profile field, const std::string& type, const std::string& unit) {
     proto::Builder<proto::ValueType> value{profile_, field};
@@ -105,15 +103,19 @@ class PprofWriter {
   /// Each event with samples gets two values: their number and their periods. Stores of profiles
   /// know CPU time as "samples" and "cpu", so the event that is shown first has those names.
   void write_types() {
-    columns_.resize(data_.events.size());
-    for (uint32_t index = 0; index < data_.events.size(); index++) {
-      const ProfileEvent& event = data_.events[index];
+    bool has_cpu_time = false;
+    columns_.resize(document_.events.size());
+    for (uint32_t index = 0; index < document_.events.size(); index++) {
+      const ProfileEvent& event = document_.events[index];
       const bool first = index == document_.event;
       if (!first && !event.total.samples) continue;
       columns_[index] = std::exchange(column_count_, column_count_ + 2);
-      const bool cpu = event.name.starts_with("cpu-clock") || event.name.starts_with("task-clock");
+      const bool cpu = event.is_time && (event.name.starts_with("cpu-clock") ||
+                                         event.name.starts_with("task-clock"));
+      has_cpu_time |= cpu || event.name == "cpu";
+      if (event.sample_interval && (first || !timed_event_)) timed_event_ = index;
       const std::string name = first && cpu ? "cpu" : event.name;
-      const std::string unit = event.is_time ? "nanoseconds" : "count";
+      const std::string unit = event.unit.empty() ? "count" : event.unit;
       write_type(proto::Profile::sample_type, first ? "samples" : name + "_samples", "count");
       write_type(proto::Profile::sample_type, name, unit);
       if (!first) continue;
@@ -122,62 +124,89 @@ class PprofWriter {
                           event.total.period / std::max<uint64_t>(event.total.samples, 1));
       profile_.add_int64(proto::Profile::default_sample_type, text(name));
     }
+    if (has_cpu_time) timed_event_.reset();
+    if (!timed_event_) return;
+    write_type(proto::Profile::sample_type, "cpu", "nanoseconds");
+    column_count_++;
   }
 
-  /// pprof's samples have no times.
-  std::vector<ProfileData::Cell> timeless_cells(std::vector<ProfileData::Context>& contexts) const {
-    FlatMap<ProfileData::Context, uint32_t, ProfileHash> indexes;
-    std::vector<ProfileData::Cell> cells;
-    CellInterner sums{cells};
-    for (const ProfileData::Cell* cell : shown_cells(data_)) {
-      const ProfileData::Context& all = data_.contexts[cell->key.context];
-      const ProfileData::Context context{
-          .event = all.event, .comm = all.comm, .pid = all.pid, .tid = all.tid, .label = all.label};
-      sums[{intern(context, contexts, indexes), cell->key.site, cell->key.stack}] += cell->weight;
+  /// Each sample of cycles stands for an interval of CPU time. But the kernel finds the period for
+  /// a frequency by starting at one cycle, so a thread's first samples stand for almost none.
+  uint64_t cpu_time(const Weight& weight) const {
+    constexpr double slowest_cycles_per_nanosecond = 0.4;
+    const auto interval = static_cast<double>(document_.events[*timed_event_].sample_interval);
+    return static_cast<uint64_t>(
+        std::min({static_cast<double>(weight.samples) * interval,
+                  static_cast<double>(weight.period) / slowest_cycles_per_nanosecond, 1e18}));
+  }
+
+  /// pprof's samples have no times, so sums that differ only in what it lacks become one.
+  std::vector<ProfileSum> timeless_sums() const {
+    std::map<std::tuple<uint32_t, std::string_view, int32_t, int32_t, const ProfileTag*>, uint32_t>
+        firsts;
+    std::vector<uint32_t> first_alike;
+    for (const SampleContext& of : document_.contexts)
+      first_alike.push_back(
+          firsts
+              .try_emplace({of.event, of.comm, of.pid, of.tid, of.tags.data()}, first_alike.size())
+              .first->second);
+    FlatMap<std::pair<uint64_t, uint64_t>, size_t> indexes;
+    std::vector<ProfileSum> sums;
+    for (ProfileSum sum : document_.sums) {
+      sum.context = first_alike[sum.context];
+      auto [index, added] = indexes.insert({two_halves(sum.context, sum.frame), sum.stack});
+      if (added) {
+        index = sums.size();
+        sums.push_back(sum);
+      } else {
+        sums[index].weight += sum.weight;
+      }
     }
-    return cells;
+    return sums;
   }
 
   void write_samples() {
-    std::vector<ProfileData::Context> contexts;
-    const std::vector<ProfileData::Cell> cells = timeless_cells(contexts);
-    number_mappings(cells);
+    const std::vector<ProfileSum> sums = timeless_sums();
+    number_mappings(sums);
     std::vector<uint64_t> ids;
     std::vector<uint64_t> values;
-    for (const auto& [key, weight] : cells) {
-      locations_of(key, ids);
-      const ProfileData::Context& context = contexts[key.context];
+    for (const ProfileSum& sum : sums) {
+      locations_of(sum, ids);
+      const SampleContext& context = document_.contexts[sum.context];
       values.assign(column_count_, 0);
-      values[columns_[context.event]] = weight.samples;
-      values[columns_[context.event] + 1] = weight.period;
+      values[columns_[context.event]] = sum.weight.samples;
+      values[columns_[context.event] + 1] = sum.weight.period;
+      if (context.event == timed_event_) values.back() = cpu_time(sum.weight);
 
       proto::Builder<proto::Sample> sample{profile_, proto::Profile::sample};
       sample.add_packed_uint64(proto::Sample::location_id, ids.begin(), ids.end());
       sample.add_packed_uint64(proto::Sample::value, values.begin(), values.end());
-      const auto label = [&](const char* name, proto::Label kind, int64_t value) {
-        if (value <= 0) return;
+      const auto label = [&](const ProfileTag& tag) {
         proto::Builder<proto::Label> entry{sample, proto::Sample::label};
-        entry.add_int64(proto::Label::key, text(name));
-        entry.add_int64(kind, value);
+        entry.add_int64(proto::Label::key, text(tag.key));
+        tag.number ? entry.add_int64(proto::Label::num, *tag.number)
+                   : entry.add_int64(proto::Label::str, text(tag.text));
+        // Readers take a label whose fields are all 0 for none.
+        if (tag.number == 0) entry.add_int64(proto::Label::num_unit, text("count"));
       };
-      label("thread", proto::Label::str, text(data_.strings[context.comm]));
-      label("label", proto::Label::str, text(data_.strings[context.label]));
-      label("pid", proto::Label::num, context.pid);
-      label("tid", proto::Label::num, context.tid);
+      if (!context.comm.empty()) label({"thread", context.comm});
+      if (context.pid > 0) label({"pid", context.pid});
+      if (context.tid > 0) label({"tid", context.tid});
+      for (const ProfileTag& tag : context.tags) label(tag);
     }
   }
 
-  /// A location is a real function's site with those of the calls inlined there.
-  void locations_of(const ProfileData::CellKey& key, std::vector<uint64_t>& ids) {
+  /// A location is a real function's frame with those of the calls inlined there.
+  void locations_of(const ProfileSum& sum, std::vector<uint64_t>& ids) {
     ids.clear();
-    if (!key.stack) ids.push_back(location_of({&key.site, 1}, false));
-    const ProfileData::Site* callee = nullptr;
-    for (uint32_t node = key.stack; node; node = data_.stacks[node].parent) {
-      chain_.push_back(data_.stacks[node].frame);
-      const ProfileData::Site& site = data_.sites[chain_.back()];
-      if (site.inlined) continue;
-      ids.push_back(location_of(chain_, callee && callee->in_kernel == site.in_kernel));
-      callee = &site;
+    if (!sum.stack) ids.push_back(location_of({&sum.frame, 1}, false));
+    const ProfileFrame* callee = nullptr;
+    for (uint32_t node = sum.stack; node; node = document_.stacks[node].parent) {
+      chain_.push_back(document_.stacks[node].frame);
+      const ProfileFrame& frame = document_.frames[chain_.back()];
+      if (frame.inlined && document_.stacks[node].parent) continue;
+      ids.push_back(location_of(chain_, callee && callee->kind == frame.kind));
+      callee = &frame;
       chain_.clear();
     }
   }
@@ -185,70 +214,69 @@ class PprofWriter {
   /// `chain` has the innermost first.
   uint32_t location_of(std::span<const uint32_t> chain, bool is_caller) {
     uint32_t node = chains_.push(0, is_caller);
-    for (const uint32_t site : chain) node = chains_.push(node, site);
+    for (const uint32_t frame : chain) node = chains_.push(node, frame);
     location_ids_.resize(chain_nodes_.size());
     if (location_ids_[node]) return location_ids_[node];
 
-    const ProfileData::Site& real = data_.sites[chain.back()];
+    const ProfileFrame& real = document_.frames[chain.back()];
     const uint32_t index = mapping_of(real);
     MappedRange& mapping = mappings_[index];
     // A caller's address is that of its call's last byte, as Go's runtime gives it.
-    const uint64_t address =
-        mapping.base + real.position + real.offset - (is_caller && real.offset);
+    const uint64_t address = mapping.base + real.address - (is_caller && real.offset);
     // Readers take a file's mapping to start where its code does, as a real one would.
-    mapping.start = std::min(
-        mapping.start, real.in_file ? mapping.base + uint64_t{real.segment_page} * 4096 : address);
+    mapping.start = std::min(mapping.start,
+                             real.segment_offset ? mapping.base + *real.segment_offset : address);
     mapping.limit = std::max({mapping.limit, address, address + 1});
-    mapping.has_lines |= real.file != 0;
+    mapping.has_lines |= !real.file.empty();
 
     proto::Builder<proto::Location> location{profile_, proto::Profile::location};
     location.add_uint64(proto::Location::id, location_ids_[node] = ++location_count_);
     location.add_uint64(proto::Location::mapping_id, index + 1);
     location.add_uint64(proto::Location::address, address);
     for (const uint32_t number : chain) {
-      const ProfileData::Site& site = data_.sites[number];
+      const ProfileFrame& frame = document_.frames[number];
       proto::Builder<proto::Line> line{location, proto::Location::line};
       line.add_uint64(proto::Line::function_id,
-                      1 + functions_({text(ShownFunction::of(data_, site).name),
-                                      text(data_.strings[site.file])}));
-      line.add_int64(proto::Line::line, site.line);
+                      1 + functions_({text(ShownFunction::of(frame).name), text(frame.file)}));
+      line.add_int64(proto::Line::line, frame.line);
     }
     return location_count_;
   }
 
   /// Processes map a file where they like, so each file gets a range of its own here.
-  uint32_t mapping_of(const ProfileData::Site& site) {
-    const uint32_t index = mapping_numbers_({site.binary, site.build_id});
+  uint32_t mapping_of(const ProfileFrame& frame) {
+    const uint32_t index = mapping_numbers_({frame.binary, frame.build_id});
     if (index == mappings_.size())
-      mappings_.push_back({&site, site.in_file ? uint64_t{index + 1} << 36 : 0});
+      mappings_.push_back({&frame, frame.segment_offset ? uint64_t{index + 1} << 36 : 0});
     return index;
   }
 
   /// pprof takes the first mapping for the program's.
-  void number_mappings(std::span<const ProfileData::Cell> cells) {
-    std::vector<uint64_t> samples(data_.strings.size());
-    for (const auto& [key, weight] : cells) samples[data_.sites[key.site].binary] += weight.samples;
-    const auto rank = [&](const ProfileData::Site& site) {
-      const std::string& path = data_.strings[site.binary];
-      return std::pair{path.starts_with('/') && !site.in_kernel && !jit_map_process(path) &&
-                           path.find(".so") == path.npos,
-                       samples[site.binary]};
+  void number_mappings(std::span<const ProfileSum> sums) {
+    // A profile has one copy of each path.
+    std::map<const char*, uint64_t> samples;
+    for (const ProfileSum& sum : sums)
+      samples[document_.frames[sum.frame].binary.data()] += sum.weight.samples;
+    const auto rank = [&](const ProfileFrame& frame) {
+      return std::pair{frame.kind == FrameKind::native && frame.binary.starts_with('/') &&
+                           frame.binary.find(".so") == frame.binary.npos,
+                       samples[frame.binary.data()]};
     };
     const auto program =
-        std::max_element(data_.sites.begin(), data_.sites.end(),
+        std::max_element(document_.frames.begin(), document_.frames.end(),
                          [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
-    if (program != data_.sites.end()) mapping_of(*program);
+    if (program != document_.frames.end()) mapping_of(*program);
   }
 
   void write_mapping(uint32_t index) {
-    const auto& [site, base, start, limit, has_lines] = mappings_[index];
+    const auto& [frame, base, start, limit, has_lines] = mappings_[index];
     proto::Builder<proto::Mapping> mapping{profile_, proto::Profile::mapping};
     mapping.add_uint64(proto::Mapping::id, index + 1);
     mapping.add_uint64(proto::Mapping::memory_start, start);
     mapping.add_uint64(proto::Mapping::memory_limit, std::max(start, limit));
     mapping.add_uint64(proto::Mapping::file_offset, base ? start - base : 0);
-    mapping.add_int64(proto::Mapping::filename, text(data_.strings[site->binary]));
-    mapping.add_int64(proto::Mapping::build_id, text(data_.strings[site->build_id]));
+    mapping.add_int64(proto::Mapping::filename, text(frame->binary));
+    mapping.add_int64(proto::Mapping::build_id, text(frame->build_id));
     mapping.add_bool(proto::Mapping::has_functions, true);
     for (const auto field : {proto::Mapping::has_filenames, proto::Mapping::has_line_numbers,
                              proto::Mapping::has_inline_frames})
@@ -256,15 +284,16 @@ class PprofWriter {
   }
 
   const Document& document_;
-  const ProfileData& data_ = document_.data;
   std::string bytes_;
   proto::Builder<proto::Profile> profile_{bytes_};
   Numbering<std::string> strings_;
   Numbering<std::pair<uint32_t, uint32_t>> functions_;
-  Numbering<std::pair<uint32_t, uint32_t>> mapping_numbers_;
+  Numbering<std::pair<std::string_view, std::string_view>> mapping_numbers_;
   std::vector<MappedRange> mappings_;
   std::vector<size_t> columns_;  // by event
   size_t column_count_ = 0;
+  /// The event of cycles whose samples also give a last value, the CPU time.
+  std::optional<uint32_t> timed_event_;
   std::vector<uint32_t> chain_;
   std::vector<StackNode> chain_nodes_{1};
   StackInterner chains_{chain_nodes_};

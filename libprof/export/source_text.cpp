@@ -6,8 +6,8 @@
 #include <set>
 
 #include "libprof/base/files.hpp"
+#include "libprof/base/stored_file.hpp"
 #include "libprof/base/text.hpp"
-#include "libprof/elf/stored_file.hpp"
 
 namespace libprof::inline v1 {
 namespace {

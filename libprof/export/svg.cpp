@@ -36,7 +36,8 @@ std::string xml_text(std::string_view text, size_t most = SIZE_MAX) {
 }
 
 std::string amount_text(const ProfileEvent& event, uint64_t period) {
-  if (!event.is_time) return str_format("{} events", period);
+  if (!event.is_time)
+    return str_format("{} {}", period, event.unit.empty() ? "events" : xml_text(event.unit));
   return period < 1'000'000'000 ? str_format("{:.2f} ms", period / 1e6)
                                 : str_format("{:.2f} s", period / 1e9);
 }
@@ -46,7 +47,7 @@ std::string function_color(const ShownFunction& function) {
   for (const char c : function.name) hash = hash * 31 + static_cast<unsigned char>(c);
   const uint32_t shade = hash % 32;
   switch (function.kind) {
-    case ShownFunction::Kind::waiting:
+    case ShownFunction::Kind::marker:
     case ShownFunction::Kind::thread:
       return "#d8dce2";
     case ShownFunction::Kind::kernel:
@@ -110,7 +111,7 @@ std::vector<FlameBox> lay_out(const FunctionTree& tree) {
 void write_svg(ExportFile& out, const Document& document) {
   const FunctionTree tree{document, FunctionTree::Scope::one_event};
   const std::vector<FlameBox> boxes = lay_out(tree);
-  const ProfileEvent& event = document.data.events[document.event];
+  const ProfileEvent& event = document.events[document.event];
   uint32_t rows = 0;
   double greatest_change = 0.01;
   for (const FlameBox& box : boxes) {

@@ -6,8 +6,8 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
 #include "libprof/base/pattern.hpp"
+#include "libprof/base/stored_file.hpp"
 #include "libprof/base/text.hpp"
-#include "libprof/elf/stored_file.hpp"
 #include "libprof/probe/function_names.hpp"
 
 namespace libprof::inline v1 {

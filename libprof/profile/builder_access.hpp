@@ -13,8 +13,7 @@ class BuilderAccess {
  public:
   explicit BuilderAccess(ProfileBuilder& builder) : state_(*builder.state_) {}
 
-  /// The label must last as long as the builder.
-  void add(const ResolvedSample& sample, std::string_view label);
+  void add(const ResolvedSample& sample, std::span<const ProfileTag> tags);
   /// These come before the replay's in the next snapshots.
   void set_warnings(Warnings warnings);
   /// Leaves this share of the sums and of the count of lost samples.

@@ -142,19 +142,4 @@ bool matches_code(const SampleFilter& filter, std::string_view binary, std::stri
           std::any_of(filter.symbols.begin(), filter.symbols.end(), names_symbol));
 }
 
-std::vector<const ProfileData::Cell*> shown_cells(const ProfileData& data) {
-  std::vector<bool> contexts;
-  for (const ProfileData::Context& context : data.contexts)
-    contexts.push_back(
-        matches_thread(data.filter, context.pid, context.tid, data.strings[context.comm]));
-  std::vector<bool> sites;
-  for (const ProfileData::Site& site : data.sites)
-    sites.push_back(
-        matches_code(data.filter, data.strings[site.binary], data.strings[site.function]));
-  std::vector<const ProfileData::Cell*> cells;
-  for (const ProfileData::Cell& cell : data.cells)
-    if (contexts[cell.key.context] && sites[cell.key.site]) cells.push_back(&cell);
-  return cells;
-}
-
 }  // namespace libprof::inline v1

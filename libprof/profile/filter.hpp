@@ -1,14 +1,11 @@
 #pragma once
 
+#include <libprof/profile_sample.hpp>
 #include <libprof/replay.hpp>
 #include <libprof/sample_filter.hpp>
 
-#include "libprof/profile/profile_data.hpp"
-
 namespace libprof::inline v1 {
 
-/// The last part of a binary's path, or "[module]", by which reports show it.
-std::string short_binary_name(std::string_view path);
 /// The PID of "/tmp/perf-PID.map", which is the binary of generated code.
 std::optional<std::string_view> jit_map_process(std::string_view path);
 
@@ -21,8 +18,5 @@ bool matches_moment(const SampleFilter& filter, std::optional<uint64_t> time,
                     std::optional<uint32_t> cpu);
 bool matches_thread(const SampleFilter& filter, int32_t pid, int32_t tid, std::string_view comm);
 bool matches_code(const SampleFilter& filter, std::string_view binary, std::string_view symbol);
-
-/// The cells whose thread and sampled function a profile's filter lets through.
-std::vector<const ProfileData::Cell*> shown_cells(const ProfileData& data);
 
 }  // namespace libprof::inline v1

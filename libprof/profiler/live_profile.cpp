@@ -29,7 +29,8 @@ class LiveProfile::SumStage final : public ReplayStage {
  public:
   explicit SumStage(LiveProfile& live) : live_(live) {}
   void on_sample(StagedSample& sample) override {
-    live_.inside_.add(sample, live_.labels_.at(sample.tid, sample.time.value_or(0)));
+    const ProfileTag label{"label", live_.labels_.at(sample.tid, sample.time.value_or(0))};
+    live_.inside_.add(sample, {&label, label.text.empty() ? 0U : 1U});
   }
 
  private:
@@ -111,7 +112,9 @@ Profile LiveProfile::snapshot(uint64_t time, Warnings warnings, double share_to_
                    "times{}; take the "
                    "profile more often, or raise the limit (`ProfilerOptions::memory_limit`)",
                    memory_limit_ >> 10,
-                   worst_fate_ == Accumulator::Fate::without_callers ? ", and their callers" : ""));
+                   worst_fate_ == Accumulator::Fate::without_callers ? ", and their callers"
+                   : worst_fate_ == Accumulator::Fate::without_tags  ? ", and their tags"
+                                                                     : ""));
   inside_.set_warnings(std::move(warnings));
   Profile profile = builder_.snapshot();
   if (share_to_keep < 1) attempt([&] { inside_.decay(share_to_keep); });

@@ -5,8 +5,8 @@
 #include <libprof/profiler.hpp>
 #include <libprof/warning.hpp>
 
-#include "libprof/profile/accumulator.hpp"
 #include "libprof/profile/builder_access.hpp"
+#include "libprof/profile/model/accumulator.hpp"
 #include "libprof/profiler/labels.hpp"
 #include "libprof/replay/stages/close_waits.hpp"
 

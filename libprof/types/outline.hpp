@@ -2,34 +2,14 @@
 
 // A type's definition as rows, beside which samples can be shown.
 
-#include <algorithm>
-#include <cstdint>
 #include <functional>
-#include <string>
 #include <vector>
+
+#include <libprof/type_outline.hpp>
 
 namespace libprof::inline v1 {
 
 struct TypeNode;
-
-struct OutlineRow {
-  enum class Kind { member, hole, remark };
-
-  Kind kind = Kind::remark;
-  size_t depth = 0;
-  /// Such as "struct links links {" or "/* hole: 4 bytes */".
-  std::string text;
-  // The rest is for a member, or for the type itself in the first row.
-  std::string name;
-  uint64_t offset = 0;
-  uint64_t size = 0;
-  /// Where its accesses end. A flexible array has no size, but its first element has accesses.
-  uint64_t end = 0;
-
-  bool overlaps(uint64_t start, uint64_t length) const {
-    return std::max(start, offset) < std::min(start + length, end);
-  }
-};
 
 using Outline = std::vector<OutlineRow>;
 

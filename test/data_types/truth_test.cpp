@@ -8,7 +8,7 @@
 
 #include "libprof/base/format.hpp"
 #include "libprof/config.hpp"
-#include "libprof/profile/landing.hpp"
+#include "libprof/profile/records/landing.hpp"
 #include "test/support/recorded.hpp"
 
 namespace libprof::test {

@@ -8,7 +8,6 @@
 #include "libprof/config.hpp"
 #include "libprof/elf/build_id.hpp"
 #include "libprof/export/source_text.hpp"
-#include "libprof/profile/profile_data.hpp"
 #include "test/export/profiles.hpp"
 #include "test/support/peers.hpp"
 
@@ -121,8 +120,8 @@ TEST(Timeline, HasFewSlicesHoweverLongTheRun) {
   for (int count = 0; count < 16'000; count++) made.sample({"main"});
   const Profile profile = detailed_profile(made);
   // 512 of a millisecond, and then 256 each time that the run has doubled.
-  EXPECT_LE(ProfileData::of(profile).cells.size(), 512U + 5 * 256);
-  EXPECT_EQ(ProfileData::of(profile).time_step, 32'000'000U);
+  EXPECT_LE(profile.sums().size(), 512U + 5 * 256);
+  EXPECT_EQ(profile.time_step(), 32'000'000U);
   EXPECT_EQ(profile.events()[0].total.samples, 16'000U);
 }
 
@@ -135,7 +134,7 @@ TEST(Merge, AddsProfilesUp) {
               ElementsAre("app;main;parse 75000000", "app;main;walk 45000000",
                           "app;main;walk;walk;leaf 80000000", "worker;main;leaf 120000000",
                           "worker;main;print 80000000"));
-  const TimeRange span = ProfileData::of(sum).span;
+  const TimeRange span = sum.time_range().value();
   EXPECT_EQ((span.last - span.first) / 1'000'000, 199U + 1 + 199);
   EXPECT_THAT(error_of([] { Profile::merge({}); }), HasSubstr("no profiles"));
 }

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
+#include "libprof/base/stored_file.hpp"
 #include "libprof/config.hpp"
-#include "libprof/elf/stored_file.hpp"
 #include "libprof/symbols/binary_store.hpp"
 #include "test/fuzz/tool_input.hpp"
 #include "test/support/recorded.hpp"

@@ -8,6 +8,7 @@
 #include <libprof/report.hpp>
 #include <libprof/script.hpp>
 
+#include "test/profile/rows.hpp"
 #include "test/support/made_recording.hpp"
 
 namespace libprof::test {
@@ -22,17 +23,6 @@ Profile profile_of(MadeRecording& made, ProfileOptions options = {}) {
   Recording recording{made.save()};
   options.symbols = made.symbols();
   return Profile{recording, options};
-}
-
-/// "KEYS SELF/TOTAL" for each row.
-Strings rows_of(const ProfileTable& table) {
-  Strings rows;
-  for (const ProfileTable::Row& row : table.rows()) {
-    std::string& text = rows.emplace_back();
-    for (const ProfileTable::Key& key : row.keys) str_append(text, "{} ", key.text);
-    str_append(text, "{}/{}", row.self[0].period, row.total[0].period);
-  }
-  return rows;
 }
 
 std::string report_of(MadeRecording& made, std::string_view style, ReportOptions options) {

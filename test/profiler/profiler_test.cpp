@@ -14,7 +14,6 @@
 #include <libprof/profiler.hpp>
 
 #include "libprof/base/files.hpp"
-#include "libprof/profile/profile_data.hpp"
 #include "libprof/profiler/labels.hpp"
 #include "test/support/recorded.hpp"
 
@@ -204,7 +203,7 @@ TEST_F(Profiling, StaysWithinItsMemoryWhenEveryStackIsNew) {
         for (int walk = 0; walk < 25; walk++) wander(random(), 40);
       }}.join();
     const Profile profile = profiler.snapshot();
-    EXPECT_LT(ProfileData::of(profile).stacks.size() * 80, options.memory_limit);
+    EXPECT_LT(profile.stacks().size() * 80, options.memory_limit);
   }
   const Profile profile = profiler.stop();
   EXPECT_THAT(profile.warnings(), Contains(HasSubstr("and times, and their callers")));

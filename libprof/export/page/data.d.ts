@@ -14,6 +14,8 @@ interface RunData {
 interface EventData {
   name: string;
   isTime: boolean;
+  /** Empty for a plain count. */
+  unit: string;
   samples: number;
   period: number;
   /** Whether its types are estimates. */
@@ -67,10 +69,12 @@ interface PageData {
     period: number[];
   };
   /** A slice is -1 for samples that have lost their time. */
-  contexts: { event: number[]; thread: number[]; label: number[]; slice: number[] };
+  contexts: { event: number[]; thread: number[]; tags: number[]; slice: number[] };
   threads: { name: string; pid: number; tid: number }[];
-  /** The first label, line, file, access and type stand for none. */
-  labels: string[];
+  /** A context's `tags` is an index of these, and each lists indexes of `tags`. */
+  tagSets: number[][];
+  /** "key=value", or a label's text. The first tag, line, file, access and type stand for none. */
+  tags: string[];
   lines: { function: number[]; file: number[]; number: number[] };
   files: { path: string; problem: string; text: Record<number, string> }[];
   accesses: { type: number[]; offset: number[]; end: number[] };

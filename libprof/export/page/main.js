@@ -70,8 +70,8 @@ class Page {
         : []
     );
     addMenu("event", events, (menu) => state.select({ event: Number(menu.value), threads: null }));
-    const labels = data.labels.length > 1 && !isDifference ? data.labels : [];
-    addMenu("label", [new Option("All labels"), ...labels.map((label) => new Option(label || "No label"))], (menu) =>
+    const labels = data.tags.length > 1 && !isDifference ? data.tags : [];
+    addMenu("label", [new Option("All tags"), ...labels.map((label) => new Option(label || "No tag"))], (menu) =>
       state.select({ label: menu.selectedIndex ? menu.selectedIndex - 1 : null })
     );
     addMenu("measure", [], (menu) => {

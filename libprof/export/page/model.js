@@ -44,7 +44,7 @@ function forEachCell({ event, threads, label, slices }, visit) {
     (its, context) =>
       its === event &&
       (!threads || threads.members.has(contexts.thread[context])) &&
-      (label === null || contexts.label[context] === label) &&
+      (label === null || data.tagSets[contexts.tags[context]].includes(label)) &&
       (!slices || (slices[0] <= contexts.slice[context] && contexts.slice[context] <= slices[1]))
   );
   for (let cell = 0, node = 0; cell < cells.context.length; cell++) {

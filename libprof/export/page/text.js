@@ -26,7 +26,9 @@ function timeText(nanoseconds) {
 
 /** @param {EventData} event @param {number} period */
 function amountText(event, period) {
-  return event.isTime ? timeText(period) : scaledText(period, 1000, ["", " k", " M", " G", " T"]);
+  if (event.isTime) return timeText(period);
+  if (event.unit === "bytes") return scaledText(period, 1024, [" B", " KiB", " MiB", " GiB", " TiB"]);
+  return scaledText(period, 1000, ["", " k", " M", " G", " T"]) + (event.unit && ` ${event.unit}`);
 }
 
 /** @param {State} state @param {number} period */

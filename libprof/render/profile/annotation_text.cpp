@@ -4,9 +4,9 @@
 #include <ostream>
 
 #include "libprof/base/fail.hpp"
+#include "libprof/base/stored_file.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/elf/build_id.hpp"
-#include "libprof/elf/stored_file.hpp"
 #include "libprof/profile/filter.hpp"
 #include "libprof/render/profile/call_graph_text.hpp"
 

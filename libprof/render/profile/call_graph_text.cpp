@@ -101,6 +101,16 @@ void CallGraphStyle::apply(std::string_view list) {
   }
 }
 
+std::string key_cell(const ProfileTable::Key& value, const KeyDescription& key,
+                     const std::optional<std::string>& separator) {
+  std::string text = printable(value.text);
+  if (key.is_symbol) text.insert(0, value.in_kernel ? "[k] " : "[.] ");
+  if (separator && !separator->empty())
+    for (size_t at = 0; (at = text.find(*separator, at)) != text.npos; at++)
+      text.replace(at, separator->size(), ".");
+  return text;
+}
+
 double percent_of(uint64_t part, uint64_t whole) {
   return whole ? 100.0 * static_cast<double>(part) / static_cast<double>(whole) : 0;
 }

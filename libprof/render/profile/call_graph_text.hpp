@@ -12,6 +12,10 @@ void append_share(TextBuffer& out, std::string_view text, double percent, bool c
 /// Tells that the types of an event's samples are estimates.
 std::string skid_note(std::string_view event);
 
+/// A value as a table's column shows it. Within it, the columns' separator becomes '.'.
+std::string key_cell(const ProfileTable::Key& value, const KeyDescription& key,
+                     const std::optional<std::string>& separator);
+
 double percent_of(uint64_t part, uint64_t whole);
 
 /// Prints the call trees of one section's rows.

@@ -7,7 +7,6 @@
 
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
-#include "libprof/profile/keys.hpp"
 #include "libprof/render/profile/call_graph_text.hpp"
 
 namespace libprof::inline v1 {
@@ -134,10 +133,8 @@ class DifferenceTable {
   }
 
   void add_key(size_t key) {
-    const std::string& name = difference_.keys[key];
-    const KeyDefinition* fixed = find_fixed_key(name);
-    const KeyDefinition definition = fixed ? *fixed : KeyDefinition{name, name};
-    add_column(std::string{definition.heading}, 0, false, [&](const Row& row) {
+    const KeyDescription definition = describe_key(difference_.keys[key]);
+    add_column(definition.heading, 0, false, [&](const Row& row) {
       return key_cell({row.keys[key], row.in_kernel}, definition, style_.separator);
     });
   }

@@ -8,7 +8,6 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/share_work.hpp"
 #include "libprof/base/text.hpp"
-#include "libprof/profile/keys.hpp"
 #include "libprof/render/profile/call_graph_text.hpp"
 
 namespace libprof::inline v1 {
@@ -58,7 +57,7 @@ std::vector<Events> sections_of(std::span<const ProfileEvent> events, std::optio
 }
 
 /// The one value that the filter leaves a key, which then needs no column.
-const std::string* sole_value(const SampleFilter& filter, const KeyDefinition& key) {
+const std::string* sole_value(const SampleFilter& filter, const KeyDescription& key) {
   const std::vector<std::string>* values = key.name == "comm"  ? &filter.comms
                                            : key.name == "dso" ? &filter.binaries
                                            : key.name == "sym" ? &filter.symbols
@@ -101,8 +100,9 @@ class Section {
     style.threshold = style.threshold.value_or(options_.percent_limit.value_or(0.5));
     CallGraphPrinter graphs{text_, style, totals_[0].period, options_.color};
     const bool draws = has_stacks_ && style.layout != CallGraphStyle::Layout::none;
-    const auto first_key = std::find_if(columns_.begin(), columns_.end(),
-                                        [](const Column& column) { return column.definition; });
+    const auto first_key = std::find_if(columns_.begin(), columns_.end(), [](const Column& column) {
+      return column.definition.has_value();
+    });
     const bool starts_with_symbol =
         first_key != columns_.end() && first_key->definition->name == "sym";
     std::vector<std::vector<CallNode>> trees;
@@ -123,7 +123,7 @@ class Section {
   /// A key or, without a definition, a number.
   struct Column {
     size_t key;
-    const KeyDefinition* definition;
+    std::optional<KeyDescription> definition;
     std::string heading;
     size_t width;
     Number number = Number::self;
@@ -171,16 +171,16 @@ class Section {
   }
 
   void choose_columns() {
-    const SampleFilter& filter = ProfileData::of(profile_).filter;
+    const SampleFilter& filter = profile_.filter();
     for (size_t key = 0; key < options_.keys.size(); key++) {
-      const KeyDefinition& definition = find_key(ProfileData::of(profile_), options_.keys[key]);
+      const KeyDescription definition = describe_key(options_.keys[key]);
       if (const std::string* value = sole_value(filter, definition);
           value && options_.keys.size() > 1) {
-        elided_ += str_format("# {}: {}\n", definition.is_symbol() ? "symbol" : definition.name,
+        elided_ += str_format("# {}: {}\n", definition.is_symbol ? "symbol" : definition.name,
                               printable(*value));
         continue;
       }
-      Column column{key, &definition, align_id(std::string{definition.heading}, definition), 0};
+      Column column{key, definition, align_id(definition.heading, definition), 0};
       column.width = column.heading.size();
       for (const size_t row : rows_)
         column.width = std::max(column.width, cell(table_.rows()[row], column).size());
@@ -192,7 +192,7 @@ class Section {
     const char* headings[] = {"Children",
                               children_ && options_.columns.empty() ? "Self" : "Overhead",
                               "Samples", "Period"};
-    return {0, nullptr, headings[static_cast<size_t>(number)],
+    return {0, std::nullopt, headings[static_cast<size_t>(number)],
             number < Number::samples ? percent_width : count_width, number};
   }
 
@@ -229,7 +229,7 @@ class Section {
   }
 
   /// "ID:COMM" lines up at its colon.
-  std::string align_id(std::string text, const KeyDefinition& definition) const {
+  std::string align_id(std::string text, const KeyDescription& definition) const {
     if (!definition.heading.ends_with(":Command") || options_.separator) return text;
     return text.insert(0, id_width - std::min(id_width, text.find(':')), ' ');
   }
@@ -254,16 +254,16 @@ class Section {
     Weight sum;
     for (const Weight& total : totals_) sum += total;
     if (!elided_.empty()) text_ << elided_ << "#\n";
-    const ProfileData& data = ProfileData::of(profile_);
-    text_ << str_format("# Samples: {} of {}\n# {}: {}\n", rounded_count(sum.samples), title(),
-                        data.kept & kept_weights ? "Total weight " : "Event count (approx.)",
-                        sum.period);
+    const std::span<const ProfileEvent> events = profile_.events();
+    text_ << str_format(
+        "# Samples: {} of {}\n# {}: {}\n", rounded_count(sum.samples), title(),
+        !events[events_[0]].weight.empty() ? "Total weight " : "Event count (approx.)", sum.period);
     const bool shows_types =
         std::any_of(options_.keys.begin(), options_.keys.end(),
-                    [&](const std::string& key) { return find_key(data, key).needs & kept_types; });
+                    [](const std::string& key) { return describe_key(key).is_data_type; });
     for (const size_t event : events_)
-      if (shows_types && event < data.skidding_events.size() && data.skidding_events[event])
-        text_ << "# " << skid_note(data.events[event].name) << '\n';
+      if (shows_types && events[event].skids)
+        text_ << "# " << skid_note(events[event].name) << '\n';
     text_ << "#\n";
 
     std::vector<std::pair<std::string, size_t>> headings;

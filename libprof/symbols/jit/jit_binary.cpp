@@ -5,9 +5,9 @@
 
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
+#include "libprof/base/stored_file.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/build_id_cache/cache_files.hpp"
-#include "libprof/elf/stored_file.hpp"
 #include "libprof/record/proc_maps.hpp"
 
 namespace libprof::inline v1 {

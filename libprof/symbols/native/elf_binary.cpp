@@ -1,9 +1,9 @@
 #include "libprof/symbols/native/elf_binary.hpp"
 
+#include "libprof/base/compression.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/build_id_cache/cache_files.hpp"
-#include "libprof/elf/compression.hpp"
 
 namespace libprof::inline v1 {
 namespace {

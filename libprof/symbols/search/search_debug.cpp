@@ -1,11 +1,11 @@
 #include <cstdlib>
 
+#include "libprof/base/compression.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
 #include "libprof/base/shared_library.hpp"
 #include "libprof/build_id_cache/cache_files.hpp"
 #include "libprof/config.hpp"
-#include "libprof/elf/compression.hpp"
 #include "libprof/symbols/search/search.hpp"
 
 #if LIBPROF_HAVE_DEBUGINFOD

@@ -1,0 +1,96 @@
+#pragma once
+
+// Gives equal things one index or one copy.
+
+#include <array>
+#include <deque>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "libprof/base/flat_map.hpp"
+
+namespace libprof::inline v1 {
+
+constexpr uint64_t two_halves(uint32_t high, uint32_t low) { return uint64_t{high} << 32 | low; }
+
+/// Numbers the items of a list from 0. It keeps only their hashes, so large items are not copied.
+class HashIndex {
+ public:
+  /// The index of the item for which `is_same(index)` holds, and whether there was none. The caller
+  /// must then append the item to its list.
+  template <class IsSame>
+  std::pair<uint32_t, bool> insert(uint64_t hash, IsSame&& is_same) {
+    for (;; hash++) {
+      auto [index, added] = indexes_.insert(hash);
+      if (added) index = static_cast<uint32_t>(indexes_.size() - 1);
+      if (added || is_same(index)) return {index, added};
+    }
+  }
+
+  void clear() { indexes_.clear(); }
+
+ private:
+  FlatMap<uint64_t, uint32_t> indexes_;
+};
+
+inline bool same_text(std::string_view a, std::string_view b) {
+  return a.size() == b.size() && (a.data() == b.data() || a == b);
+}
+
+/// Keeps one copy of each text. The copies never move, so any thread may read them while more are
+/// added, and their addresses identify them.
+class TextPool {
+ public:
+  std::string_view intern(std::string_view text) {
+    if (text.empty()) return {};
+    // Callers mostly pass the same few strings, which this spares being hashed.
+    std::string_view& recent = recent_[hash_words(id_of(text)) % recent_.size()];
+    if (same_text(recent, text)) return recent;
+    const auto [index, added] = index_.insert(std::hash<std::string_view>{}(text),
+                                              [&](uint32_t at) { return texts_[at] == text; });
+    if (added) bytes_ += texts_.emplace_back(text).size() + bytes_per_text;
+    return recent = texts_[index];
+  }
+
+  static uint64_t id_of(std::string_view interned) {
+    return reinterpret_cast<uintptr_t>(interned.data());
+  }
+  /// About how much memory it takes.
+  size_t byte_count() const { return bytes_; }
+
+ private:
+  static constexpr size_t bytes_per_text = 96;
+
+  std::deque<std::string> texts_;
+  HashIndex index_;
+  std::array<std::string_view, 512> recent_;
+  size_t bytes_ = 0;
+};
+
+/// Grows a tree whose nodes are `{parent, value}`, and whose root is node 0.
+template <class Node>
+class TreeInterner {
+ public:
+  explicit TreeInterner(std::vector<Node>& nodes) : nodes_(nodes) {}
+
+  uint32_t push(uint32_t parent, uint32_t value) {
+    auto [node, added] = children_.insert(two_halves(parent, value));
+    if (added) {
+      node = static_cast<uint32_t>(nodes_.size());
+      nodes_.push_back({parent, value});
+    }
+    return node;
+  }
+
+  void clear() {
+    nodes_.resize(1);
+    children_.clear();
+  }
+
+ private:
+  std::vector<Node>& nodes_;
+  FlatMap<uint64_t, uint32_t> children_;
+};
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,239 @@
+#include "libprof/profile/model/accumulator.hpp"
+
+#include "libprof/base/fail.hpp"
+#include "libprof/profile/filter.hpp"
+#include "libprof/replay/stages/close_waits.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+// A few megabytes: enough to read on while symbols load, and little enough to stay in the cache.
+constexpr size_t most_staged = 120'000;
+constexpr size_t stackless_batch = 256;
+
+[[noreturn]] void refuse_frame() {
+  fail(std::errc::invalid_argument,
+       "a sample has a frame that is not this builder's; take each from its ProfileBuilder::frame, "
+       "or from one Replay");
+}
+
+FrameKind kind_of(const InternedFrame& frame) {
+  if (frame.in_kernel()) return FrameKind::kernel;
+  if (frame.binary() == WaitStage::binary_name) return FrameKind::marker;
+  return jit_map_process(frame.binary()) ? FrameKind::generated : FrameKind::native;
+}
+
+}  // namespace
+
+Accumulator::Accumulator(ProfileData& data, const ProfileOptions& options, bool inlined_calls)
+    : data_(data),
+      inlined_calls_(inlined_calls),
+      filters_moments_(!options.filter.cpus.empty() || !options.filter.times.empty()),
+      time_quantum_(options.time_quantum.count()) {
+  if (options.time_quantum.count() <= 0)
+    fail(std::errc::invalid_argument, "the time quantum must be above zero, such as 100ms");
+}
+
+FrameHandle Accumulator::frame(const ProfileFrame& frame) {
+  FrameHandle handle;
+  handle.named_ = size_t{tables_.frame(frame)} + 1;
+  return handle;
+}
+
+inline uint32_t Accumulator::context_index(const SampleContext& context) {
+  const int32_t cpu = data_.kept & kept_cpus ? context.cpu : -1;
+  uint64_t time = data_.kept & kept_details ? timeline_.slice_of(context.time) : 0;
+  if (data_.kept & kept_times) time = context.time / time_quantum_ * time_quantum_;
+  if (!data_.contexts.empty()) [[likely]] {
+    const SampleContext& last = data_.contexts[last_context_];
+    if (last.tid == context.tid && last.pid == context.pid && last.event == context.event &&
+        last.cpu == cpu && last.time == time && last.branch_flags == context.branch_flags &&
+        last.access == context.access && same_text(last.comm, context.comm) &&
+        std::equal(last.tags.begin(), last.tags.end(), context.tags.begin(), context.tags.end()))
+      return last_context_;
+  }
+  if (context.event >= data_.events.size())
+    fail(std::errc::invalid_argument,
+         "a sample is of event {}, and the builder has {}; take the index from "
+         "ProfileBuilder::add_event",
+         context.event, data_.events.size());
+  SampleContext kept = context;
+  kept.cpu = cpu;
+  kept.time = time;
+  return last_context_ = tables_.context(kept);
+}
+
+inline uint32_t Accumulator::stage(FrameHandle frame) {
+  if (!frame.resolved_) {
+    if (frame.named_ - 1 >= data_.frames.size()) refuse_frame();
+    return static_cast<uint32_t>(frame.named_ - 1) | named_bit;
+  }
+  const InternedFrame& interned = InternedFrame::of(*frame.resolved_);
+  if (interned.id() >= frames_.size()) [[unlikely]]
+    frames_.resize(interned.id() * 2 + 1);
+  const InternedFrame*& known = frames_[interned.id()];
+  if (known && known != &interned) refuse_frame();
+  known = &interned;
+  return interned.id();
+}
+
+uint32_t Accumulator::stage(std::span<const FrameHandle> stack) {
+  auto next = stack.rbegin();
+  size_t shared = 0;
+  for (const size_t most = std::min(stack.size(), last_path_.size());
+       shared < most && last_path_[shared].first == *next; ++next)
+    shared++;
+  last_path_.resize(shared);
+  uint32_t node = shared ? last_path_.back().second : 0;
+  for (; next != stack.rend(); ++next) {
+    node = node_interner_.push(node, stage(*next));
+    last_path_.emplace_back(*next, node);
+  }
+  return node;
+}
+
+void Accumulator::stage(uint32_t frame_id, FrameSum& sum) {
+  if (sum.weight != Weight{})
+    sum_interner_.add({sum.context, frame_id, 0, frame_id, std::exchange(sum.weight, {})});
+}
+
+void Accumulator::sum_stackless() {
+  for (const Stackless& sample : stackless_) {
+    const uint32_t id = stage(*sample.frame);
+    if (id >= frame_sums_.size()) frame_sums_.resize(frames_.size());
+    FrameSum& sum = frame_sums_[id];
+    if (sum.context != sample.context) stage(id, sum);
+    sum.context = sample.context;
+    sum.weight += sample.weight;
+  }
+  stackless_.clear();
+}
+
+FrameHandle Accumulator::sampled_frame(std::span<const FrameHandle> stack) {
+  if (stack.empty()) return frame({.function = "[unknown]"});
+  const auto named = [&](FrameHandle handle) -> const ProfileFrame& {
+    return data_.frames[stage(handle) & ~named_bit];
+  };
+  const auto real = std::find_if(stack.begin(), stack.end(), [&](FrameHandle handle) {
+    return handle.resolved_ || !named(handle).inlined;
+  });
+  if (real == stack.end()) return stack[0];
+  if (real == stack.begin() || real->resolved_) return *real;
+  ProfileFrame sampled = named(*real);
+  sampled.file = named(stack[0]).file;
+  sampled.line = named(stack[0]).line;
+  return frame(sampled);
+}
+
+bool Accumulator::takes(const SampleContext& context) const {
+  return !filters_moments_ ||
+         matches_moment(data_.filter, context.time ? std::optional{context.time} : std::nullopt,
+                        context.cpu >= 0 ? std::optional<uint32_t>{context.cpu} : std::nullopt);
+}
+
+void Accumulator::add(const ProfileSample& sample) {
+  const uint32_t context = context_index(sample.context);
+  if (sample.stack.empty() && sample.frame.resolved_ && !sample.branch_target) {
+    stackless_.push_back({sample.frame.resolved_, context, sample.weight});
+    if (stackless_.size() < stackless_batch) return;
+    sum_stackless();
+  } else {
+    const uint32_t sampled = stage(sample.frame ? sample.frame : sampled_frame(sample.stack));
+    sum_interner_.add({context, sampled, stage(sample.stack),
+                       sample.branch_target ? stage(sample.branch_target) : sampled,
+                       sample.weight});
+  }
+  if (staged_nodes_.size() > most_staged || staged_sums_.size() > most_staged) fold();
+}
+
+ProfileFrame Accumulator::describe(const InternedFrame& frame, const SourceFrame* source) {
+  const Symbol* function = frame.function();
+  ProfileFrame named{.function = function ? function->name : std::string_view{},
+                     .kind = kind_of(frame),
+                     .binary = frame.binary(),
+                     .address = function ? function->start : frame.position()};
+  if (!(data_.kept & kept_lines)) return named;
+  if (source && !source->file.empty()) {
+    named.file = source->file;
+    named.line = source->line;
+  }
+  if (named.file.empty() || (data_.kept & kept_details)) {
+    named.offset = static_cast<uint32_t>(frame.position() - named.address);
+    named.address += named.offset;
+  }
+  Binary* binary = frame.module().binary;
+  if (!binary || !(data_.kept & kept_details)) return named;
+
+  const auto [build_id, added] = build_ids_.try_emplace(binary);
+  if (added) build_id->second = to_hex(binary->build_id());
+  named.build_id = build_id->second;
+  if (binary->uses_addresses()) return named;
+  named.segment_offset = 0;
+  if (const ElfFile* file = binary->elf())
+    for (const ElfSegment& segment : file->segments())
+      if (frame.position() - segment.offset < segment.file_size)
+        named.segment_offset = static_cast<uint32_t>(segment.offset / 4096 * 4096);
+  return named;
+}
+
+const Accumulator::Expansion& Accumulator::expand(uint32_t frame_id) {
+  Expansion& expansion = expansions_[frame_id];
+  if (expansion.count) return expansion;
+  const InternedFrame& frame = *frames_[frame_id];
+  std::span<const SourceFrame> chain;
+  if (inlined_calls_ || (data_.kept & kept_lines)) chain = frame.source();
+
+  expansion.sampled = tables_.frame(describe(frame, chain.empty() ? nullptr : &chain.front()));
+  expansion.first = static_cast<uint32_t>(expanded_.size());
+  if (!inlined_calls_ || chain.size() < 2) {
+    expanded_.push_back(expansion.sampled);
+  } else {
+    expanded_.push_back(tables_.frame(describe(frame, &chain.back())));
+    for (auto call = chain.rbegin() + 1; call != chain.rend(); ++call) {
+      if (call->function.empty()) continue;
+      ProfileFrame inlined = describe(frame, &*call);
+      inlined.function = call->function;
+      inlined.inlined = true;
+      inlined.address = 0;  // its real function's frame has the address
+      if (!inlined.file.empty()) inlined.offset = 0;
+      expanded_.push_back(tables_.frame(inlined));
+    }
+  }
+  expansion.count = static_cast<uint32_t>(expanded_.size()) - expansion.first;
+  return expansion;
+}
+
+void Accumulator::fold() {
+  sum_stackless();
+  for (uint32_t id = 0; id < frame_sums_.size(); id++) stage(id, frame_sums_[id]);
+  expansions_.resize(frames_.size());
+  std::vector<uint32_t> folded(staged_nodes_.size());
+  for (size_t index = 1; index < staged_nodes_.size(); index++) {
+    const auto [parent, staged] = staged_nodes_[index];
+    uint32_t node = folded[parent];
+    if (!(staged & named_bit)) {
+      const Expansion& expansion = expand(staged);
+      for (const uint32_t named : std::span{expanded_}.subspan(expansion.first, expansion.count))
+        node = tables_.stack(node, named);
+    } else if (inlined_calls_ || !data_.frames[staged & ~named_bit].inlined) {
+      node = tables_.stack(node, staged & ~named_bit);
+    }
+    folded[index] = node;
+  }
+  const auto sampled = [&](uint32_t staged) {
+    return staged & named_bit ? staged & ~named_bit : expand(staged).sampled;
+  };
+  for (const ProfileSum& sum : staged_sums_)
+    tables_.add({sum.context, sampled(sum.frame), folded[sum.stack], sampled(sum.branch_target),
+                 sum.weight});
+  node_interner_.clear();
+  sum_interner_.clear();
+  last_path_.clear();
+
+  data_.time_range = timeline_.range();
+  data_.time_step = !data_.time_range.last    ? 0
+                    : data_.kept & kept_times ? time_quantum_
+                                              : timeline_.widest_slice();
+}
+
+}  // namespace libprof::inline v1

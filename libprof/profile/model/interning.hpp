@@ -1,0 +1,64 @@
+#pragma once
+
+#include "libprof/profile/model/profile_data.hpp"
+
+namespace libprof::inline v1 {
+
+/// Adds up the sums that have the same indexes.
+class SumInterner {
+ public:
+  explicit SumInterner(std::vector<ProfileSum>& sums) : sums_(sums) {}
+
+  void add(const ProfileSum& sum) {
+    auto [index, added] = indexes_.insert({sum.context, sum.frame, sum.stack, sum.branch_target});
+    if (!added) {
+      sums_[index].weight += sum.weight;
+      return;
+    }
+    index = static_cast<uint32_t>(sums_.size());
+    sums_.push_back(sum);
+  }
+
+  void clear() {
+    sums_.clear();
+    indexes_.clear();
+  }
+
+ private:
+  using Key = std::array<uint32_t, 4>;
+  struct KeyHash {
+    uint64_t operator()(const Key& key) const {
+      return hash_words(two_halves(key[0], key[1]), two_halves(key[2], key[3]));
+    }
+  };
+
+  std::vector<ProfileSum>& sums_;
+  FlatMap<Key, uint32_t, KeyHash> indexes_;
+};
+
+/// Fills the tables of a ProfileData, so that each holds a thing once. What it is given is copied.
+class ProfileInterner {
+ public:
+  explicit ProfileInterner(ProfileData& data) : data_(data) {}
+
+  uint32_t frame(ProfileFrame frame);
+  uint32_t stack(uint32_t parent, uint32_t frame) { return stacks_.push(parent, frame); }
+  uint32_t context(const SampleContext& context);
+  /// It also counts in its event's total.
+  void add(const ProfileSum& sum) {
+    sums_.add(sum);
+    data_.events[data_.contexts[sum.context].event].total += sum.weight;
+  }
+
+  /// Drops the sums, with their stacks, contexts and tags. The frames stay.
+  void clear();
+
+ private:
+  ProfileData& data_;
+  HashIndex frames_;
+  HashIndex contexts_;
+  TreeInterner<StackNode> stacks_{data_.stacks};
+  SumInterner sums_{data_.sums};
+};
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,52 @@
+#include "libprof/base/fail.hpp"
+#include "libprof/profile/filter.hpp"
+#include "libprof/profile/model/profile_data.hpp"
+
+namespace libprof::inline v1 {
+
+std::span<const ProfileEvent> Profile::events() const& noexcept { return data_->events; }
+std::span<const SampleContext> Profile::contexts() const noexcept { return data_->contexts; }
+std::span<const ProfileFrame> Profile::frames() const noexcept { return data_->frames; }
+std::span<const StackNode> Profile::stacks() const noexcept { return data_->stacks; }
+std::span<const ProfileRun> Profile::runs() const noexcept { return data_->runs; }
+const SampleFilter& Profile::filter() const noexcept { return data_->filter; }
+uint64_t Profile::lost() const noexcept { return data_->lost; }
+uint64_t Profile::time_step() const noexcept { return data_->time_step; }
+Warnings Profile::warnings() const { return data_->warnings; }
+Warnings Profile::type_warnings() const { return data_->type_warnings; }
+
+std::optional<TimeRange> Profile::time_range() const noexcept {
+  return data_->time_step ? std::optional{data_->time_range} : std::nullopt;
+}
+
+std::vector<ProfileSum> Profile::sums() const {
+  if (filter().empty()) return data_->sums;
+  std::vector<bool> shown_contexts;
+  for (const SampleContext& context : contexts())
+    shown_contexts.push_back(matches_thread(filter(), context.pid, context.tid, context.comm));
+  std::vector<bool> shown_frames;
+  for (const ProfileFrame& frame : frames())
+    shown_frames.push_back(matches_code(filter(), frame.binary, frame.function));
+  std::vector<ProfileSum> shown;
+  for (const ProfileSum& sum : data_->sums)
+    if (shown_contexts[sum.context] && shown_frames[sum.frame]) shown.push_back(sum);
+  return shown;
+}
+
+std::vector<ProfileFrame> Profile::stack_of(const ProfileSum& sum) const {
+  if (sum.stack >= stacks().size() || sum.frame >= frames().size())
+    fail(std::errc::invalid_argument, "the sum is not of this profile; take it from Profile::sums");
+  if (!sum.stack) return {frames()[sum.frame]};
+  std::vector<ProfileFrame> stack;
+  for (uint32_t node = sum.stack; node; node = stacks()[node].parent)
+    stack.push_back(frames()[stacks()[node].frame]);
+  return stack;
+}
+
+TypeAccessed Profile::access(const SampleContext& context) const noexcept {
+  if (!(data_->kept & kept_types) || context.access >= data_->accesses.size()) return {};
+  const ProfileData::Access& touched = data_->accesses[context.access];
+  return {touched.type, data_->outlines[touched.outline], touched.offset, touched.size};
+}
+
+}  // namespace libprof::inline v1

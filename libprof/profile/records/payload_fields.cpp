@@ -1,0 +1,85 @@
+#include "libprof/profile/records/payload_fields.hpp"
+
+#include <algorithm>
+
+#include "libprof/base/fail.hpp"
+#include "libprof/base/pattern.hpp"
+#include "libprof/base/text.hpp"
+#include "libprof/profile/tables/keys.hpp"
+#include "libprof/replay/payloads.hpp"
+#include "libprof/tracepoint/printer.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+const PayloadField* field_of_event(const RecordedEvent& event, std::string_view name) {
+  if (!event.tracepoint) return nullptr;
+  const Tracepoint& tracepoint = *event.tracepoint;
+  const size_t dot = name.rfind('.');
+  const std::string_view owner = name.substr(0, dot);
+  if (dot != std::string_view::npos && owner != event.name &&
+      !name_matches(owner, tracepoint.name()) &&
+      !name_matches(owner, tracepoint.system() + ":" + tracepoint.name()))
+    return nullptr;
+  for (const PayloadField& field : tracepoint.fields())
+    if (equal_ignoring_case(field.name, name.substr(dot + 1))) return &field;
+  return nullptr;
+}
+
+}  // namespace
+
+std::vector<const PayloadField*> find_payload_field(std::span<const RecordedEvent> events,
+                                                    std::string_view name) {
+  std::vector<const PayloadField*> fields;
+  for (const RecordedEvent& event : events) fields.push_back(field_of_event(event, name));
+  if (std::count(fields.begin(), fields.end(), nullptr) == std::ssize(fields)) fields.clear();
+  return fields;
+}
+
+std::string list_payload_fields(std::span<const RecordedEvent> events) {
+  constexpr size_t most_listed = 8;
+  std::vector<std::string> lines;
+  for (const RecordedEvent& event : events)
+    if (event.tracepoint && lines.size() < most_listed)
+      lines.push_back(
+          str_format("  {}: {}", printable(event.name), field_names(*event.tracepoint)));
+  return join(lines, "\n");
+}
+
+PayloadTags::PayloadTags(std::span<const RecordedEvent> events, std::span<const std::string> keys) {
+  if (std::none_of(events.begin(), events.end(),
+                   [](const RecordedEvent& event) { return event.tracepoint.has_value(); }))
+    return;
+  for (const std::string& typed : keys) {
+    if (find_own_key(typed)) continue;
+    const std::string& name = keys_.emplace_back(trim(typed));
+    const bool is_whole = equal_ignoring_case(name, whole_payload_key);
+    fields_.push_back(find_payload_field(is_whole ? events.first(0) : events, name));
+    if (!is_whole && fields_.back().empty())
+      fail(std::errc::invalid_argument,
+           "'{}' is neither a sort key nor a field of a tracepoint; use {}, trace, or one of these "
+           "fields:\n{}",
+           printable(name), key_names(), list_payload_fields(events));
+  }
+  values_.resize(keys_.size());
+  for (const RecordedEvent& event : events) tracepoints_.push_back(event.tracepoint);
+}
+
+void PayloadTags::append(std::vector<ProfileTag>& tags, const ResolvedSample& sample,
+                         const Tracepoint::AddressNamer& namer) {
+  const std::optional<Tracepoint>& tracepoint = tracepoints_[sample.event_index];
+  const Bytes payload = tracepoint ? payload_of(sample) : Bytes{};
+  if (payload.empty()) return;
+  const PayloadPrinter& printer = PayloadPrinter::of(*tracepoint);
+  for (size_t key = 0; key < keys_.size(); key++) {
+    std::string& value = values_[key];
+    value.clear();
+    if (fields_[key].empty())
+      printer.append(value, payload, namer);
+    else if (const PayloadField* field = fields_[key][sample.event_index])
+      printer.append_field(value, *field, payload, namer);
+    if (!value.empty()) tags.emplace_back(keys_[key], value);
+  }
+}
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,174 @@
+#include "libprof/profile/records/record_producer.hpp"
+
+#include <algorithm>
+
+#include <libprof/recording.hpp>
+
+#include "libprof/base/fail.hpp"
+#include "libprof/base/text.hpp"
+#include "libprof/event/generic.hpp"
+#include "libprof/profile/filter.hpp"
+#include "libprof/profile/tables/keys.hpp"
+#include "libprof/replay/payloads.hpp"
+#include "libprof/sampling/sampling_plan.hpp"
+
+namespace libprof::inline v1 {
+namespace {
+
+constexpr uint32_t branch_outcome_and_cycles = 0xfffff;
+
+Replay replay_for(ProfileData& data, const PayloadTags& payloads,
+                  std::span<const RecordedEvent> events, const Recording* recording,
+                  const ProfileOptions& options) {
+  check_filter(options.filter, events);
+  data.field_keys = payloads.keys();
+  data.kept |= kept_for(data, options);
+  if ((data.kept & kept_branches) &&
+      std::none_of(events.begin(), events.end(), [](const RecordedEvent& event) {
+        return event.attr->sample_type & PERF_SAMPLE_BRANCH_STACK;
+      }))
+    fail(std::errc::invalid_argument,
+         "the samples have no branch stacks; record with `SamplerOptions::branch_filter`");
+
+  using Detail = ReplayOptions::Detail;
+  const ReplayOptions replaying{.symbols = options.symbols,
+                                .detail = data.kept & kept_lines ? Detail::lines
+                                          : wants_inlined_calls(events, options)
+                                              ? Detail::inlined_calls
+                                              : Detail::symbols,
+                                .background_threads = options.background_threads,
+                                .max_stack = options.max_stack};
+  return recording ? Replay{*recording, replaying} : Replay{events, replaying};
+}
+
+}  // namespace
+
+bool wants_inlined_calls(std::span<const RecordedEvent> events, const ProfileOptions& options) {
+  const auto has_stacks = [&](const RecordedEvent& event) {
+    return !options.branches && has_call_graph(*event.attr);
+  };
+  return options.inlined_calls && (options.detailed.value_or(false) ||
+                                   std::any_of(events.begin(), events.end(), has_stacks));
+}
+
+ProfileRun run_on(const HeaderFeatures& features) {
+  return {.command_line = features.command_line,
+          .host = features.host_name,
+          .kernel = std::string{trim(features.kernel_release + " " + features.architecture)},
+          .processor = features.cpu_description};
+}
+
+RecordProducer::RecordProducer(ProfileData& data, Accumulator& sums,
+                               std::span<const RecordedEvent> events, const Recording* recording,
+                               const ProfileOptions& options)
+    : data_(data),
+      sums_(sums),
+      recording_(recording),
+      payloads_(events, options.keys),
+      replay_(replay_for(data, payloads_, events, recording, options)),
+      namer_(kernel_namer(replay_)) {
+  if (!options.weight.empty() && (data.kept & kept_branches))
+    fail(std::errc::invalid_argument,
+         "each branch counts once, so '{}' cannot weigh it; count samples in place of branches",
+         printable(options.weight));
+  if (options.weighted || !options.weight.empty()) weight_.emplace(events, options);
+  if (data.kept & kept_accesses) accesses_.emplace(data, events, options.symbols);
+
+  MergedEvents merged{events, options.merge_cores};
+  data.events = std::move(merged.events);
+  parts_ = std::move(merged.parts);
+  for (size_t index = 0; index < events.size(); index++) {
+    const Attr& attr = events[index].attr;
+    ProfileEvent& event = data.events[parts_[index].event];
+    const bool of_branches = data.kept & kept_branches;
+    event.has_stacks |= !of_branches && has_call_graph(*attr);
+    event.is_time = !of_branches && is_clock(attr);
+    if (event.is_time)
+      event.unit = "nanoseconds";
+    else if (!of_branches)
+      event.sample_interval = static_cast<uint64_t>(time_per_sample(attr).value_or(0));
+    if (weight_) weight_->describe(index, event);
+  }
+}
+
+void RecordProducer::add(const Record& record) {
+  replay_.apply(record, [this](const ResolvedSample& resolved) { add(resolved); });
+  if (record.type() == RecordType::sample) return;
+  if (record.type() == RecordType::lost && record.bytes().size() >= 24)
+    loss_.records += record.lost()->count;
+  else if (record.type() == RecordType::lost_samples && record.bytes().size() >= 16)
+    loss_.samples += *record.lost_samples();
+}
+
+void RecordProducer::add(const ResolvedSample& resolved, std::span<const ProfileTag> tags) {
+  if (resolved.event_index >= parts_.size())
+    fail(std::errc::invalid_argument,
+         "a record is of event {}, and the builder was made for {}; give it all the events",
+         resolved.event_index, parts_.size());
+  const MergedEvents::Part& part = parts_[resolved.event_index];
+  SampleContext& context = sample_.context;
+  context.event = part.event;
+  // The profile's own copy of the name is recognised by its address alone.
+  if (resolved.comm.data() != last_comm_.data()) [[unlikely]]
+    context.comm = data_.text->intern(last_comm_ = resolved.comm);
+  context.pid = resolved.pid;
+  context.tid = resolved.tid;
+  if ((data_.kept & (kept_cpus | kept_times | kept_details | kept_accesses)) ||
+      sums_.filters_moments()) {
+    context.cpu = static_cast<int32_t>(resolved.fields->cpu().value_or(-1));
+    context.time = resolved.time.value_or(0);
+    // Before the tables below count it.
+    if (!sums_.takes(context)) return;
+  }
+  context.tags = tags;
+  if (!part.core.empty() || !payloads_.keys().empty()) {
+    tags_.assign(tags.begin(), tags.end());
+    if (!part.core.empty()) tags_.emplace_back(core_tag, part.core);
+    if (!payloads_.keys().empty()) payloads_.append(tags_, resolved, namer_);
+    context.tags = tags_;
+  }
+  if (accesses_) context.access = accesses_->index_of(resolved, part.event, replay_);
+  if (data_.kept & kept_branches) return add_branches(resolved);
+
+  sample_.frame = *resolved.ip.frame;
+  sample_.weight = {1, weight_ ? weight_->period_of(resolved) : resolved.period};
+  if (stack_.size() < resolved.stack.size()) stack_.resize(resolved.stack.size());
+  for (size_t index = 0; index < resolved.stack.size(); index++)
+    stack_[index] = *resolved.stack[index].frame;
+  sample_.stack = std::span{stack_}.first(resolved.stack.size());
+  // A stack of one address still shows the calls that are inlined there.
+  if (sample_.stack.empty() && (data_.kept & kept_details)) sample_.stack = {&sample_.frame, 1};
+  sums_.add(sample_);
+}
+
+void RecordProducer::add_branches(const ResolvedSample& resolved) {
+  const auto taken = resolved.fields->branch_stack();
+  if (!taken) return;
+  for (const Branch branch : taken->branches) {
+    sample_.context.branch_flags = branch.flags & branch_outcome_and_cycles;
+    sample_.frame = *replay_.resolve(resolved.pid, branch.from).frame;
+    sample_.branch_target = *replay_.resolve(resolved.pid, branch.to).frame;
+    sums_.add(sample_);
+  }
+}
+
+void RecordProducer::describe() {
+  data_.lost = loss_.total();
+  data_.warnings.add_all(replay_.warnings());
+  if (weight_) weight_->add_warnings(data_.warnings);
+  if (accesses_) accesses_->describe();
+  if (!recording_) return;
+  ProfileRun& run = data_.runs[0] = run_on(recording_->features());
+  run.recording = recording_->name();
+  if (const auto& clock = recording_->features().clock_reference)
+    run.time_of_day =
+        clock->time_of_day + (data_.time_step ? data_.time_range.first - clock->time : 0);
+  for (const RecordingWarning& warning : recording_->warnings()) run.warnings.add(warning);
+}
+
+void RecordProducer::decay_losses(double share) {
+  for (uint64_t* count : {&loss_.records, &loss_.samples})
+    *count = static_cast<uint64_t>(static_cast<double>(*count) * share);
+}
+
+}  // namespace libprof::inline v1

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "libprof/profile/model/accumulator.hpp"
+#include "libprof/profile/records/accesses.hpp"
+#include "libprof/profile/records/core_kinds.hpp"
+#include "libprof/profile/records/payload_fields.hpp"
+#include "libprof/profile/records/weight_field.hpp"
+
+namespace libprof::inline v1 {
+
+/// Whether a profile of these events has a use for inlined calls, which take debug information.
+bool wants_inlined_calls(std::span<const RecordedEvent> events, const ProfileOptions& options);
+
+/// Turns records into ProfileSamples, which it gives to the Accumulator as any producer does.
+class RecordProducer {
+ public:
+  /// Adds the events to `data`, and what the keys need to `data.kept`. `recording` is null for a
+  /// live session. Throws if the samples cannot serve the options.
+  RecordProducer(ProfileData& data, Accumulator& sums, std::span<const RecordedEvent> events,
+                 const Recording* recording, const ProfileOptions& options);
+
+  void add(const Record& record);
+  void add(const ResolvedSample& resolved, std::span<const ProfileTag> tags = {});
+  /// Adds what is known only at the end to the folded profile: losses, warnings, types and the run.
+  void describe();
+
+  Replay& replay() { return replay_; }
+  void decay_losses(double share);
+
+ private:
+  void add_branches(const ResolvedSample& resolved);
+
+  ProfileData& data_;
+  Accumulator& sums_;
+  const Recording* recording_;
+  PayloadTags payloads_;
+  Replay replay_;
+  Tracepoint::AddressNamer namer_;
+  std::vector<MergedEvents::Part> parts_;
+  std::optional<WeightField> weight_;
+  std::optional<AccessTable> accesses_;
+  RecordingLoss loss_;
+
+  // These are reused from one sample to the next.
+  ProfileSample sample_;
+  std::vector<FrameHandle> stack_;
+  std::vector<ProfileTag> tags_;
+  std::string_view last_comm_;
+};
+
+/// The machine that these features describe.
+ProfileRun run_on(const HeaderFeatures& features);
+
+}  // namespace libprof::inline v1

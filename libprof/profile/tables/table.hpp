@@ -1,0 +1,93 @@
+#pragma once
+
+#include "libprof/base/once.hpp"
+#include "libprof/profile/tables/keys.hpp"
+
+namespace libprof::inline v1 {
+
+/// Sorts contexts or frames into the classes that a table's keys do not tell apart.
+class KeyClasses {
+ public:
+  static constexpr uint32_t hidden = UINT32_MAX;
+
+  KeyClasses() = default;
+  /// Over `count` contexts or frames, by those of `keys` that have this subject. What `shown`
+  /// refuses is `hidden`.
+  KeyClasses(const ProfileData& data, std::span<const KeyDefinition> keys,
+             KeyDefinition::Subject subject, size_t count,
+             const std::function<bool(uint32_t)>& shown);
+
+  size_t size() const { return members_.size(); }
+  uint32_t class_of(uint32_t index) const { return classes_[index]; }
+  /// `key` indexes the table's keys.
+  const KeyValue& value(uint32_t of_class, size_t key) const {
+    return values_[key][members_[of_class]];
+  }
+
+ private:
+  std::vector<uint32_t> classes_;
+  std::vector<uint32_t> members_;              // one of each class, by its place among the shown
+  std::vector<std::vector<KeyValue>> values_;  // by key and that place
+};
+
+class ProfileTable::State {
+ public:
+  State(std::shared_ptr<const ProfileData> data, const ProfileTableOptions& options);
+
+  std::span<const Row> rows() const { return rows_; }
+  std::vector<CallNode> call_tree(size_t row, const CallTreeOptions& options) const;
+
+ private:
+  /// A row before it is sorted.
+  struct Entry {
+    uint32_t context;
+    uint32_t frame;
+    uint32_t target;
+    /// How near to a stack's root it comes, which puts callers above callees of equal weight.
+    uint32_t depth = UINT32_MAX;
+    /// The last sum that was added to its total.
+    uint32_t last_sum = UINT32_MAX;
+    /// The sums of the first event that it is a part of.
+    std::vector<uint32_t> sums;
+  };
+
+  void add_sums(std::span<const size_t> column_of);
+  uint32_t entry_of(uint32_t context, uint32_t frame, uint32_t target);
+  void add_to_total(uint32_t entry, uint32_t sum_index, size_t column, uint32_t depth);
+  const KeyValue& value_of(const Entry& entry, size_t key) const;
+  bool comes_first(uint32_t a, uint32_t b) const;
+  void make_rows();
+
+  void lay_out_stacks() const;
+
+  std::shared_ptr<const ProfileData> data_;
+  std::vector<KeyDefinition> keys_;
+  size_t columns_;
+  size_t first_event_ = 0;
+  bool children_;
+  KeyClasses contexts_;
+  KeyClasses frames_;
+  KeyClasses targets_;
+
+  std::vector<Entry> entries_;
+  FlatMap<std::pair<uint64_t, uint64_t>, uint32_t> entry_indexes_;
+  std::vector<Weight> self_;  // by entry and column
+  std::vector<Weight> total_;
+  std::vector<uint32_t> order_;  // each row's entry
+  std::vector<Key> row_keys_;
+  std::vector<Row> rows_;
+
+  /// For call trees: every sum's stack as a run of frames, the outermost first.
+  struct Stacks {
+    std::vector<uint32_t> frames;
+    std::vector<size_t> starts;  // by sum, and one more
+    /// Sites of one function share a label.
+    std::vector<uint32_t> label_of_frame;
+    std::vector<CallNode> labels;
+    std::deque<std::string> addresses;
+  };
+  mutable Stacks stacks_;
+  mutable Once stacks_laid_out_;
+};
+
+}  // namespace libprof::inline v1
