@@ -61,6 +61,8 @@ struct SamplerOptions {
   bool overwrite = false;
   /// For the event string. `probe_resolvers()` of <libprof/probe.hpp> adds "uprobe:" and its like.
   std::vector<EventResolver> resolvers{};
+  /// Keeps the first event on the PMU while others take turns, as the modifier `:D` does.
+  bool pinned = false;
 };
 
 /// What a sampler has and has not seen so far.

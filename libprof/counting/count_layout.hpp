@@ -36,6 +36,8 @@ struct CountRow {
   bool pieced = false;
   /// Whether the event never waits for a hardware counter.
   bool always_runs = false;
+  /// Whether it was meant for every kind of core, and leaves one out that cannot count it.
+  bool misses_a_kind = false;
   size_t group_size = 1;
 };
 

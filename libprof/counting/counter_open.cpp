@@ -11,6 +11,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/counting/counter_set.hpp"
 #include "libprof/counting/user_read.hpp"
+#include "libprof/pmu/state.hpp"
 
 namespace libprof::inline v1 {
 namespace {
@@ -53,6 +54,9 @@ std::optional<Error> objection(const Event& event, const Target& target) {
   if (encoding.attr->exclude_kernel && happens_only_in_kernel(encoding.attr))
     return error(std::errc::not_supported,
                  "it happens only in the kernel, so in user space it is always 0; drop the ':u'");
+  if (is_offline(encoding.pmu))
+    return error(std::errc::no_such_device,
+                 "all CPUs of its kind are offline; name no PMU, or bring them online");
   if (encoding.pmu.is_uncore() && !target.system_wide())
     return error(std::errc::not_supported,
                  "its PMU is shared by many CPUs and cannot follow a task; count all CPUs "
@@ -67,7 +71,12 @@ class CounterSet::Builder {
   Builder(CounterSet& set, std::vector<CountRow>& rows, const CounterOptions& options)
       : set_(set), rows_(rows), options_(options), opener_(set.target_) {}
 
-  void build(const EventList& events) {
+  void build(const EventList& wanted) {
+    const EventList events = on_capable_cores(wanted, opener_);
+    for (size_t row = 0; row < events.size(); row++) {
+      rows_[row].event = events[row];
+      rows_[row].misses_a_kind = events[row].encodings().size() < wanted[row].encodings().size();
+    }
     for (size_t row = 0; row < rows_.size(); row++)
       if (auto error = rows_[row].failure ? std::nullopt : objection(rows_[row].event, target()))
         give_up(row, *error);
@@ -215,7 +224,7 @@ class CounterSet::Builder {
         }
         row.always_runs = is_software(planned.principal());
         row.extrapolates = follows_everywhere(row.event);
-        if (!row.extrapolates && !row.always_runs)
+        if (!row.extrapolates && !row.always_runs && !row.misses_a_kind)
           opener_.note(Warning::Kind::event_changed,
                        str_format("'{}' counts only on some CPUs, so it is not scaled for time "
                                   "that it did not run",

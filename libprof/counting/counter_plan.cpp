@@ -1,8 +1,5 @@
 #include "libprof/counting/counter_plan.hpp"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <map>
 
@@ -17,28 +14,13 @@ using Member = PlannedGroup::Member;
 
 /// The kernel refuses a group whose read is larger than 16 KiB, and opens members in linear time.
 constexpr size_t largest_group = 256;
-/// What every core PMU has free, with the NMI watchdog on.
-constexpr size_t surely_free_counters = 3;
 
 Member member_of(size_t row, const Event& event, const Encoding& encoding) {
   if (event.modifiers().retire_latency)
     fail(std::errc::not_supported,
          "cannot count '{}': retire latencies (R) are not measured; leave that modifier out",
          printable(event.name()));
-  Member member{row, &encoding, {.name = event.name(), .attr = encoding.attr}};
-  member.request.best_precision = event.modifiers().max_precise;
-  member.request.may_exclude_kernel = !event.modifiers().privilege_chosen;
-  member.request.filter = event.terms().filter;
-  member.request.tracepoint = event.tracepoint();
-  member.request.pmu = encoding.pmu;
-  Attr& attr = member.request.attr;
-  if (member.request.best_precision) attr->precise_ip = 3;
-  if (encoding.pmu.lacks(PmuFeature::exclude_guest) && !event.modifiers().guest_chosen)
-    attr->exclude_guest = 0;
-  attr->sample_period = attr->freq = 0;
-  attr->read_format =
-      PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
-  return member;
+  return {row, &encoding, counting_request(event, encoding)};
 }
 
 bool share_a_pmu(const Encoding& a, const Encoding& b) {
@@ -115,25 +97,7 @@ void mix_software_in(std::vector<PlannedGroup>& plan) {
     plan = {{members}};
 }
 
-bool has_run(const std::vector<Descriptor>& group) {
-  std::vector<uint64_t> words(3 + group.size());
-  const auto time_running = [&] {
-    return read(group[0].get(), words.data(), words.size() * 8) > 0 ? words[2] : 0;
-  };
-  // The leader keeps the time for which it ran alone.
-  const uint64_t before = time_running();
-  ioctl(group[0].get(), PERF_EVENT_IOC_ENABLE, 0);
-  const bool ran = time_running() > before;
-  ioctl(group[0].get(), PERF_EVENT_IOC_DISABLE, 0);
-  return ran;
-}
-
 }  // namespace
-
-bool is_software(const Encoding& encoding) {
-  const PmuKind kind = encoding.pmu.kind();
-  return kind == PmuKind::software || kind == PmuKind::tracepoint || kind == PmuKind::breakpoint;
-}
 
 const Encoding& PlannedGroup::principal() const {
   for (const Member& member : members)
@@ -141,32 +105,10 @@ const Encoding& PlannedGroup::principal() const {
   return *members.front().encoding;
 }
 
-// The kernel checks a group against an empty PMU, and on arm64 overlooks a disabled leader. So a
-// group may open and never run, as when the NMI watchdog holds a counter: only running it tells.
 Fit try_on_pmu(std::span<const Member> members) {
-  Opener opener{Target::this_thread()};
-  std::vector<Descriptor> group;
-  bool leader_runs = false;
-  for (const Member& member : members) {
-    const Encoding& encoding = *member.encoding;
-    if (is_software(encoding)) continue;
-    const Place place = encoding.pmu.is_uncore() && !encoding.cpus.empty()
-                            ? Place{.cpu = *encoding.cpus.begin()}
-                            : opener.places().threads().front();
-    OpenRequest request = member.request;
-    request.attr->pinned = request.attr->exclusive = 0;
-    opener.prepare(request.attr, group.empty());
-    if (Descriptor fd = opener.try_open(request, place, group.empty() ? -1 : group[0].get())) {
-      group.push_back(std::move(fd));
-      if (group.size() == 1) leader_runs = has_run(group);
-    } else if (!group.empty() && errno != EMFILE && opener.try_open(request, place)) {
-      return Fit::refused;
-    }
-  }
-  // The leader alone may not run either: this thread is on another kind of core, or the PMU is
-  // busy.
-  const bool runs = leader_runs ? has_run(group) : group.size() <= surely_free_counters;
-  return runs ? Fit::yes : Fit::never_runs;
+  std::vector<OpenRequest> requests;
+  for (const Member& member : members) requests.push_back(member.request);
+  return try_group(requests);
 }
 
 std::vector<PlannedGroup> plan_groups(const EventList& events, std::vector<CountRow>& rows,

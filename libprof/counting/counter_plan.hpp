@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "libprof/counting/count_layout.hpp"
-#include "libprof/opening/opener.hpp"
+#include "libprof/opening/trial.hpp"
 
 namespace libprof::inline v1 {
 
@@ -24,14 +24,9 @@ struct PlannedGroup {
   const Encoding& principal() const;
 };
 
-enum class Fit {
-  yes,
-  never_runs,  // the kernel takes the group, but cannot schedule it
-  refused,
-};
 using FitTest = std::function<Fit(std::span<const PlannedGroup::Member>)>;
 
-/// Asks the kernel, by opening the members for a moment. Those that fail even alone are ignored.
+/// `try_group` of their requests.
 Fit try_on_pmu(std::span<const PlannedGroup::Member> members);
 
 /// Packs `events`, which are the first of `rows`, into as few groups as fit. The rows of a forced
@@ -39,8 +34,5 @@ Fit try_on_pmu(std::span<const PlannedGroup::Member> members);
 /// are a single group: one read then gives all, but they are multiplexed together.
 std::vector<PlannedGroup> plan_groups(const EventList& events, std::vector<CountRow>& rows,
                                       bool mix, const FitTest& fit = try_on_pmu);
-
-/// Whether the kernel counts it without a hardware counter.
-bool is_software(const Encoding& encoding);
 
 }  // namespace libprof::inline v1

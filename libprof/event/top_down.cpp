@@ -30,7 +30,7 @@ bool is_slots(const Event& event) {
 }
 
 bool needs_leader(const Event& event) {
-  return top_down_encoding(event) && !is_slots(event) && !event.modifiers().no_regroup;
+  return is_share_of_slots(event) && !event.modifiers().no_regroup;
 }
 
 // The kernel lets only a leader be pinned or exclusive, so the new one takes those over.
@@ -60,6 +60,10 @@ std::vector<Event> led_by_slots(std::vector<Event> events) {
 }
 
 }  // namespace
+
+bool is_top_down(const Event& event) { return top_down_encoding(event) != nullptr; }
+
+bool is_share_of_slots(const Event& event) { return is_top_down(event) && !is_slots(event); }
 
 std::optional<Event> top_down_leader(const Event& event) {
   const Encoding* encoding = top_down_encoding(event);

@@ -1,12 +1,10 @@
-#include <unistd.h>
-
 #include <array>
 
 #include <libprof/counters.hpp>
 #include <libprof/event.hpp>
 
 #include "libprof/base/text.hpp"
-#include "libprof/opening/opener.hpp"
+#include "libprof/opening/trial.hpp"
 
 namespace libprof::inline v1 {
 namespace {
@@ -29,12 +27,8 @@ std::string default_counter_events(unsigned detail) {
       candidates.append(",").append(hardware_events_by_detail[level]);
 
   std::vector<std::string> names = {"task-clock"};
-  Opener opener{Target::this_thread()};
-  for (const Event& event : parse_events(candidates, pmus)) {
-    OpenRequest request{.attr = event.encodings().front().attr};
-    opener.prepare(request.attr, true);
-    if (opener.try_open(request, {.tid = gettid()})) names.push_back(event.name());
-  }
+  for (const Event& event : parse_events(candidates, pmus))
+    if (try_event(event) == Availability::works) names.push_back(event.name());
   return join(names, ",");
 }
 

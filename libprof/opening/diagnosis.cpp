@@ -2,7 +2,6 @@
 
 #include <linux/capability.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <ctime>
@@ -10,27 +9,17 @@
 #include "libprof/base/files.hpp"
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/opening/pmu_rules.hpp"
 
 namespace libprof::inline v1 {
 namespace {
 
 constexpr unsigned cap_perfmon = 38;  // which old headers lack
 
-std::optional<int> kernel_setting(const char* name) {
-  return parse_integer<int>(read_value(std::string{"/proc/sys/kernel/"} + name).value_or(""));
-}
-
 /// Debian's level 3 is the one that CAP_PERFMON does not lift.
 std::string permission_remedy(int level, const HostPolicy& host) {
   return str_format("run 'sudo sysctl kernel.perf_event_paranoid={}', or run with {}", level,
                     host.paranoid > 2 ? "sudo (CAP_SYS_ADMIN)" : "CAP_PERFMON");
-}
-
-bool core_pmu_exists() {
-  const std::string devices = "/sys/bus/event_source/devices/";
-  for (const std::string& name : list_folder(devices))
-    if (name == "cpu" || access((devices + name + "/cpus").c_str(), F_OK) == 0) return true;
-  return false;
 }
 
 bool is_core_event(const Attr& attr) {
@@ -119,16 +108,19 @@ std::string why_unsupported(const Attr& attr, const Place& place, int error,
 
 }  // namespace
 
+std::optional<int> kernel_setting(const char* name) {
+  return parse_integer<int>(read_value(std::string{"/proc/sys/kernel/"} + name).value_or(""));
+}
+
 HostPolicy HostPolicy::current() {
   HostPolicy host{.paranoid = kernel_setting("perf_event_paranoid"),
                   .privileged = holds_capability(cap_perfmon) || holds_capability(CAP_SYS_ADMIN),
-                  .has_core_pmu = core_pmu_exists()};
+                  .has_core_pmu = !PmuCatalog::from_sysfs().cores().empty()};
   host.max_sample_rate = kernel_setting("perf_event_max_sample_rate").value_or(0);
   host.max_stack = kernel_setting("perf_event_max_stack").value_or(0);
   if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) host.descriptor_limit = limit.rlim_cur;
-  // The kernel checks the flags before anything else, so any other answer is a filter's.
-  host.call_filtered = syscall(SYS_perf_event_open, nullptr, 0, -1, -1, ~0UL) < 0 &&
-                       errno != EINVAL && (host.paranoid || errno != ENOSYS);
+  const int answer = errno_of_invalid_open();
+  host.call_filtered = answer != EINVAL && (host.paranoid || answer != ENOSYS);
   return host;
 }
 
@@ -158,6 +150,7 @@ std::string open_failure_reason(const Attr& attr, const Place& place, int error,
   if (host.call_filtered)
     return "a seccomp filter blocks perf_event_open, as containers do by default; start the "
            "container with '--cap-add PERFMON', or allow the call in its seccomp profile";
+  if (auto rule = broken_pmu_rule(attr, place, error)) return std::move(*rule);
   switch (error) {
     case EACCES:
     case EPERM:

@@ -22,6 +22,9 @@ struct HostPolicy {
   static HostPolicy current();
 };
 
+/// A number of /proc/sys/kernel, such as "perf_event_paranoid".
+std::optional<int> kernel_setting(const char* name);
+
 /// Whether the most harmless event can be opened on a thread.
 bool may_observe(int tid);
 

@@ -3,4 +3,6 @@ sources += files(
   'diagnosis.cpp',
   'lenient_parse.cpp',
   'opener.cpp',
+  'pmu_rules.cpp',
+  'trial.cpp',
 )

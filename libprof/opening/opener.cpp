@@ -10,16 +10,18 @@
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/opening/diagnosis.hpp"
+#include "libprof/opening/pmu_rules.hpp"
 #include "libprof/pmu/state.hpp"
 #include "libprof/record/layout.hpp"
 #include "libprof/tracepoint/format.hpp"
+#include "libprof/unwind/unwinder.hpp"
 
 namespace libprof::inline v1 {
 namespace {
 
 /// A part of an attr that events work without.
 struct OptionalFeature {
-  PmuFeature name;
+  std::optional<PmuFeature> name;
   void (*drop)(Attr&);
   const char* consequence = nullptr;
 };
@@ -39,28 +41,40 @@ constexpr OptionalFeature optional_features[] = {
     {PmuFeature::cgroup, [](Attr& attr) { attr->cgroup = 0; }},
     {PmuFeature::ksymbol, [](Attr& attr) { attr->ksymbol = attr->bpf_event = 0; }},
     {PmuFeature::exclude_guest, [](Attr& attr) { attr->exclude_guest = 0; }},
+#ifdef __aarch64__
+    {std::nullopt, [](Attr& attr) { attr->sample_regs_user &= ~(uint64_t{1} << arm64_vg); }},
+#endif
 };
 
 bool unsupported(int error) { return error == EINVAL || error == EOPNOTSUPP || error == E2BIG; }
 bool forbidden(int error) { return error == EACCES || error == EPERM; }
 
+using OptionalFeatures = std::vector<const OptionalFeature*>;
+
+/// A level that is too high gives EOPNOTSUPP, or EINVAL if the event cannot use that level's
+/// counter, or on AMD ENOENT.
 Descriptor open_precisely(OpenRequest& request, const Place& place, int group_fd) {
-  for (Attr attr = request.attr;; attr->precise_ip--) {
-    if (Descriptor fd = open_perf_event(attr, place, group_fd)) {
+  for (Attr level = request.attr;; level->precise_ip--) {
+    Attr attr = level;
+    // Beside a stack dump, the kernel's user chain was wanted only for a precise sample's sake.
+    if (attr->precise_ip == 0 && request.attr->precise_ip != 0 && attr->sample_stack_user)
+      attr->exclude_callchain_user = 1;
+    if (Descriptor fd = open_by_pmu_rules(attr, request.may_exclude_guest, place, group_fd)) {
       request.attr = attr;
       return fd;
     }
-    if (!request.best_precision || attr->precise_ip == 0 || forbidden(errno)) return {};
+    if (!request.best_precision || level->precise_ip == 0 || forbidden(errno)) return {};
   }
 }
 
 /// The kernel does not say what it dislikes. So try with no optional feature, and if that works,
 /// drop only those without which it does not.
-Descriptor open_with_known_features(OpenRequest& request, const Place& place, int group_fd) {
+Descriptor open_with_known_features(OpenRequest& request, const Place& place, int group_fd,
+                                    OptionalFeatures& dropped) {
+  dropped.clear();
   if (Descriptor fd = open_precisely(request, place, group_fd); fd || !unsupported(errno))
     return fd;
 
-  std::vector<const OptionalFeature*> dropped;
   for (const OptionalFeature& feature : optional_features) {
     Attr without = request.attr;
     feature.drop(without);
@@ -69,11 +83,8 @@ Descriptor open_with_known_features(OpenRequest& request, const Place& place, in
   if (dropped.empty()) return {};
   const auto keeping = [&](const OptionalFeature* kept) {
     OpenRequest trial = request;
-    for (const OptionalFeature* feature : dropped) {
-      if (feature == kept) continue;
-      feature->drop(trial.attr);
-      trial.dropped_features.emplace_back(feature->name);
-    }
+    for (const OptionalFeature* feature : dropped)
+      if (feature != kept) feature->drop(trial.attr);
     return trial;
   };
   const auto works = [&](OpenRequest trial) { return !!open_precisely(trial, place, group_fd); };
@@ -117,6 +128,22 @@ Descriptor open_perf_event(const Attr& attr, const Place& place, int group_fd) {
   }
 }
 
+// The kernel checks the flags before anything else.
+int errno_of_invalid_open() {
+  return syscall(SYS_perf_event_open, nullptr, 0, -1, -1, ~0UL) < 0 ? errno : EINVAL;
+}
+
+OpenRequest request_for(const Event& event, const Encoding& encoding) {
+  return {.name = event.name(),
+          .attr = encoding.attr,
+          .best_precision = event.modifiers().max_precise,
+          .may_exclude_kernel = !event.modifiers().privilege_chosen,
+          .may_exclude_guest = !event.modifiers().guest_chosen,
+          .filter = event.terms().filter,
+          .tracepoint = event.tracepoint(),
+          .pmu = encoding.pmu};
+}
+
 bool happens_only_in_kernel(const Attr& attr) {
   constexpr uint64_t cgroup_switches = 11;
   return attr->type == PERF_TYPE_SOFTWARE &&
@@ -139,7 +166,8 @@ void Opener::prepare(Attr& attr, bool leader, bool on_exec) const {
 
 Descriptor Opener::try_open(OpenRequest& request, const Place& place, int group_fd) {
   OpenRequest trial = request;
-  Descriptor fd = open_with_known_features(trial, place, group_fd);
+  OptionalFeatures dropped;
+  Descriptor fd = open_with_known_features(trial, place, group_fd, dropped);
   const int first_error = errno;
   if (!fd && forbidden(first_error) && request.may_exclude_kernel && place.tid >= 0 &&
       !request.attr->exclude_kernel && !request.attr->exclude_user &&
@@ -150,7 +178,7 @@ Descriptor Opener::try_open(OpenRequest& request, const Place& place, int group_
     // Recent kernels refuse the kernel's part of a call chain even where it would be empty.
     if (trial.attr->sample_type & PERF_SAMPLE_CALLCHAIN) trial.attr->exclude_callchain_kernel = 1;
     trial.fell_back_to_user = true;
-    fd = open_with_known_features(trial, place, group_fd);
+    fd = open_with_known_features(trial, place, group_fd, dropped);
     // Some PMUs, such as msr, cannot tell user from kernel: permission is then what is missing.
     if (!fd && errno == EINVAL && request.attr->type >= PERF_TYPE_MAX && group_fd < 0)
       errno = first_error;
@@ -160,11 +188,9 @@ Descriptor Opener::try_open(OpenRequest& request, const Place& place, int group_
   request.filter_refused = !request.filter.empty() &&
                            ioctl(fd.get(), PERF_EVENT_IOC_SET_FILTER, request.filter.c_str()) != 0;
   if (request.filter_refused) return {};
-  for (const OptionalFeature& feature : optional_features) {
-    if (!std::count(trial.dropped_features.begin(), trial.dropped_features.end(), feature.name))
-      continue;
-    if (feature.consequence) note(Warning::Kind::event_changed, feature.consequence);
-    if (request.pmu) note_missing(*request.pmu, feature.name);
+  for (const OptionalFeature* feature : dropped) {
+    if (feature->consequence) note(Warning::Kind::event_changed, feature->consequence);
+    if (request.pmu && feature->name) note_missing(*request.pmu, *feature->name);
   }
   request = std::move(trial);
   if (request.attr->type == PERF_TYPE_TRACEPOINT && request.attr->inherit && place.tid >= 0 &&

@@ -6,6 +6,7 @@
 
 #include <libprof/attr.hpp>
 #include <libprof/error.hpp>
+#include <libprof/event.hpp>
 #include <libprof/pmu.hpp>
 #include <libprof/tracepoint.hpp>
 #include <libprof/warning.hpp>
@@ -21,6 +22,7 @@ struct OpenRequest {
   Attr attr;
   bool best_precision = false;     // `precise_ip` is a wish, and may step down to 0
   bool may_exclude_kernel = true;  // false if the user asked for the kernel by name
+  bool may_exclude_guest = true;   // false if the user asked for guests by name
   std::string filter;
   std::optional<Tracepoint> tracepoint;  // for messages about the filter
 
@@ -30,8 +32,10 @@ struct OpenRequest {
   // Set by opening.
   bool fell_back_to_user = false;
   bool filter_refused = false;
-  std::vector<PmuFeature> dropped_features;
 };
+
+/// For one encoding of an event, with all that its modifiers and terms say about opening.
+OpenRequest request_for(const Event& event, const Encoding& encoding);
 
 /// The one place that calls perf_event_open. Descriptors are close-on-exec.
 class Opener {
@@ -79,6 +83,9 @@ class Opener {
 
 /// The bare system call. Empty, with errno set, on failure.
 Descriptor open_perf_event(const Attr& attr, const Place& place, int group_fd = -1);
+
+/// The errno for a call that no kernel accepts: EINVAL, unless a seccomp filter answers first.
+int errno_of_invalid_open();
 
 /// Whether the event happens only inside the kernel, so that with `exclude_kernel` it reads 0.
 bool happens_only_in_kernel(const Attr& attr);

@@ -80,6 +80,10 @@ std::string alias_of(const PmuCatalog::State& catalog, const std::string& name) 
 
 }  // namespace
 
+bool is_offline(const Pmu& pmu) {
+  return pmu.is_hybrid() && pmu.cpus().empty() && !state_of(pmu).folder.empty();
+}
+
 bool is_auxtrace_name(std::string_view name) {
   return name == "intel_pt" || name == "intel_bts" || name == "cs_etm" ||
          name.starts_with("arm_spe") || name.starts_with("hisi_ptt");
@@ -203,7 +207,9 @@ const std::string& PmuCatalog::cpu_id() const { return state_->vendor->cpu_id();
 std::vector<Pmu> PmuCatalog::all() const { return load_those(*state_, state_->names(), any_name); }
 
 std::vector<Pmu> PmuCatalog::cores() const {
-  return load_those(*state_, state_->core_names(), any_name);
+  std::vector<Pmu> cores = load_those(*state_, state_->core_names(), any_name);
+  std::erase_if(cores, is_offline);
+  return cores;
 }
 
 std::optional<Pmu> PmuCatalog::find(std::string_view name) const {

@@ -57,6 +57,9 @@ std::shared_ptr<Pmu::State> describe_pmu(PmuDescription description);
 /// Whoever opens events notes here what the kernel refused, so that it is not tried again.
 void note_missing(const Pmu& pmu, PmuFeature feature) noexcept;
 
+/// Whether it is a kind of core whose CPUs are all offline. Its empty `cpus` then means none.
+bool is_offline(const Pmu& pmu);
+
 bool is_auxtrace_name(std::string_view name);
 
 /// "uncore_imc" for uncore_imc_3: the name that its like share.

@@ -102,9 +102,7 @@ class Profiler::State {
     sampler_.emplace(open_profiler_events(target, options, notes_));
     const uint64_t began = monotonic_now();
     if (options.counted_events) {
-      counters_.emplace(
-          *options.counted_events, target,
-          CounterOptions{.start_on_exec = enabled_, .resolvers = options.sampling.resolvers});
+      counters_.emplace(open_profiler_counters(target, options, *sampler_));
       if (enabled_ && target.kind() != Target::Kind::command) counters_->start();
     }
     profile_.emplace(*sampler_, target, options);

@@ -1,5 +1,7 @@
 #include "libprof/profiler/profiler_events.hpp"
 
+#include <unistd.h>
+
 #include <ctime>
 
 #include "libprof/base/fail.hpp"
@@ -26,6 +28,8 @@ SamplerOptions profiler_sampling(const ProfilerOptions& options) {
   if (graph.mode == CallGraph::Mode::unwind && !graph.stack_size)
     graph.stack_size = largest_stack_dump;
   sampling.context_switches = options.wall_clock;
+  // Counts can be scaled for the time that they wait for a counter. Samples would be missing.
+  sampling.pinned |= options.counted_events.has_value();
   return sampling;
 }
 
@@ -62,6 +66,25 @@ Sampler open_profiler_events(const Target& target, const ProfilerOptions& option
             : "waits have no stacks, since this user may not sample the kernel's context switches; "
               "run as root, or 'sudo sysctl kernel.perf_event_paranoid=1'");
   return {"cpu-clock", target, sampling};
+}
+
+Counters open_profiler_counters(const Target& target, const ProfilerOptions& options,
+                                const Sampler& sampler) {
+  // Groups are tried on this thread, which is not the target, so it must hold the same counters.
+  std::vector<Descriptor> placeholders;
+  for (const RecordedEvent& event : sampler.events()) {
+    if (!event.attr->pinned) continue;
+    Attr attr;
+    attr->type = event.attr->type;
+    attr->config = event.attr->config;
+    attr->exclude_guest = event.attr->exclude_guest;
+    attr->pinned = attr->exclude_kernel = true;
+    placeholders.push_back(open_perf_event(attr, {.tid = gettid()}));
+  }
+  return Counters{
+      *options.counted_events,
+      target,
+      {.start_on_exec = options.sampling.enabled, .resolvers = options.sampling.resolvers}};
 }
 
 }  // namespace libprof::inline v1

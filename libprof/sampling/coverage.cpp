@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "libprof/base/format.hpp"
+#include "libprof/base/text.hpp"
 #include "libprof/event/generic.hpp"
 
 namespace libprof::inline v1 {
@@ -59,6 +60,29 @@ void explain_loss(SamplingSummary& summary, const SamplingEvents& events, const 
                                     "or raise kernel.perf_event_max_sample_rate",
                                     summary.throttled),
                          summary.throttled);
+}
+
+void explain_hardware(SamplingSummary& summary, const SamplingEvents& events) {
+  for (size_t index = 0; index < events.plan().events.size(); index++) {
+    const PlannedEvent& event = events.plan().events[index];
+    const OpenRequest& request = event.request;
+    if (!request.pmu->is_core() || request.attr->sample_period == 0) continue;
+    if (request.best_precision && !request.attr->precise_ip &&
+        (request.attr->sample_type & PERF_SAMPLE_DATA_SRC))
+      summary.warnings.add(Warning::Kind::event_changed,
+                           str_format("'{}' has no data addresses, since it cannot be precise here",
+                                      printable(request.name)));
+    const auto [had, wanted] = events.counter_time(event.leader);
+    if (nanoseconds{wanted} < noticeable || had >= wanted - wanted / 10) continue;
+    summary.warnings.add(
+        Warning::Kind::multiplexed,
+        str_format("'{}' had a counter for {:.0f}% of the time, and so has that part of its "
+                   "samples; sample fewer events at once, or free a counter with 'sudo sysctl "
+                   "kernel.nmi_watchdog=0'",
+                   printable(request.name),
+                   100 * static_cast<double>(had) / static_cast<double>(wanted)),
+        had, wanted);
+  }
 }
 
 /// The kernel divides a task's time by the scheduler's ticks that fell in either mode. On a loaded
@@ -132,6 +156,7 @@ void explain_coverage(SamplingSummary& summary, const SamplingEvents& events, co
         "threads kept starting while libprof attached, and some may have been missed; sample whole "
         "CPUs (`Target::all_cpus`), or start the program under libprof");
   explain_loss(summary, events, rings);
+  explain_hardware(summary, events);
   if (cpu) summary.cpu_time = cpu->total;
 
   const OpenRequest& first = events.plan().events[0].request;

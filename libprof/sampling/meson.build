@@ -1,6 +1,7 @@
 sources += files(
   'coverage.cpp',
   'cpu_time_meter.cpp',
+  'event_choice.cpp',
   'merge_queue.cpp',
   'record_bytes.cpp',
   'ring_buffer.cpp',

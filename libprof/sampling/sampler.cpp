@@ -15,6 +15,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/perf_data/deferred.hpp"
 #include "libprof/sampling/coverage.hpp"
+#include "libprof/sampling/event_choice.hpp"
 #include "libprof/sampling/merge_queue.hpp"
 #include "libprof/sampling/record_bytes.hpp"
 #include "libprof/sampling/running.hpp"
@@ -289,11 +290,12 @@ Sampler::Sampler(const EventList& events, const Target& target, const SamplerOpt
     return;
   }
   try {
-    state_ = std::make_unique<State>(parse_events("cycles:P"), target, options);
-  } catch (const Error&) {
+    if (const auto cycles = default_hardware_event(options))
+      state_ = std::make_unique<State>(*cycles, target, options);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
     // Whatever is wrong apart from the PMU is wrong again, and is explained then.
-    state_ = std::make_unique<State>(parse_events("cpu-clock"), target, options);
   }
+  if (!state_) state_ = std::make_unique<State>(parse_events("cpu-clock"), target, options);
 }
 
 Sampler::Sampler(Sampler&& other) noexcept = default;

@@ -1,11 +1,15 @@
 #include "libprof/sampling/sampling_attr.hpp"
 
+#include <sys/auxv.h>
+
 #include "libprof/base/fail.hpp"
-#include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/event/generic.hpp"
 #include "libprof/event/terms.hpp"
+#include "libprof/opening/diagnosis.hpp"
+#include "libprof/opening/pmu_rules.hpp"
 #include "libprof/record/layout.hpp"
+#include "libprof/unwind/unwinder.hpp"
 
 namespace libprof::inline v1 {
 namespace {
@@ -19,10 +23,13 @@ constexpr uint32_t default_unwind_stack = 32768;
 // Other readers expect every register that the kernel gives for a 64-bit task. On arm64 the link
 // register names the caller of a function that has no frame record.
 #if defined(__aarch64__)
-constexpr uint64_t dwarf_registers = 0x1ffffffff;
+uint64_t dwarf_registers() {
+  constexpr uint64_t has_sve = 1 << 22;
+  return 0x1ffffffff | (getauxval(AT_HWCAP) & has_sve ? uint64_t{1} << arm64_vg : 0);
+}
 constexpr uint64_t frame_pointer_registers = uint64_t{1} << 30;
 #else
-constexpr uint64_t dwarf_registers = 0xff0fff;
+uint64_t dwarf_registers() { return 0xff0fff; }
 constexpr uint64_t frame_pointer_registers = 0;
 #endif
 
@@ -34,7 +41,7 @@ bool is_tracepoint(const Encoding& encoding) {
 void check_inheritance(const Event& event, const Attr& attr) {
   if (!attr->inherit || attr->type < PERF_TYPE_MAX || attr->config1 == 0) return;
   for (const std::string pmu : {"uprobe", "kprobe"})
-    if (read_value("/sys/bus/event_source/devices/" + pmu + "/type") == std::to_string(attr->type))
+    if (const auto found = PmuCatalog::from_sysfs().find(pmu); found && found->type() == attr->type)
       refuse_to_sample(
           event, "an inherited event of the " + pmu +
                      " PMU makes the target's fork and pthread_create fail; define the probe in "
@@ -58,9 +65,8 @@ void set_rate(Attr& attr, const Event& event, const SamplerOptions& options, Ope
     choose(profiles ? profiler_frequency : default_frequency, {});
   if (!attr->freq) return;
 
-  const auto limit = parse_integer<uint64_t>(
-      read_value("/proc/sys/kernel/perf_event_max_sample_rate").value_or(""));
-  if (!limit || attr->sample_freq <= *limit) return;
+  const std::optional<int> limit = kernel_setting("perf_event_max_sample_rate");
+  if (!limit || attr->sample_freq <= static_cast<uint64_t>(*limit)) return;
   if (attr->sample_freq != SamplerOptions::highest_frequency)
     opener.note(Warning::Kind::event_changed,
                 str_format("sampling at {} Hz, the kernel's limit, in place of {} Hz; 'sudo sysctl "
@@ -98,11 +104,17 @@ void set_call_graph(Attr& attr, const Event& event, const SamplerOptions& option
   } else {
     const bool dwarf = graph.mode == CallGraph::Mode::dwarf;
     attr->sample_type |= PERF_SAMPLE_STACK_USER;
-    attr->sample_regs_user |= dwarf_registers;
+    attr->sample_regs_user |= dwarf_registers();
     attr->sample_stack_user = checked_stack_size(
         graph.stack_size.value_or(dwarf ? default_dwarf_stack : default_unwind_stack));
     // Other unwinders find a binary's base address by its first mapping, which holds no code.
     attr->mmap_data |= dwarf;
+#ifdef __x86_64__
+    // PEBS and IBS put an earlier ip among the registers. The one that belongs to the dump is only
+    // at the head of the kernel's own user chain.
+    const Pmu& pmu = event.encodings()[0].pmu;
+    if ((pmu.is_core() && attr->precise_ip) || is_ibs(pmu)) attr->exclude_callchain_user = false;
+#endif
   }
 }
 
@@ -130,9 +142,11 @@ void refuse_to_sample(const Event& event, std::string_view reason) {
   fail(std::errc::invalid_argument, "cannot sample '{}': {}", printable(event.name()), reason);
 }
 
-PlannedEvent plan_event(const Event& event, bool leads, const SamplerOptions& options,
-                        Opener& opener) {
-  Attr attr = event.encodings()[0].attr;
+PlannedEvent plan_event(const Event& event, bool leads, unsigned best_precision,
+                        const SamplerOptions& options, Opener& opener) {
+  OpenRequest request = request_for(event, event.encodings()[0]);
+  Attr& attr = request.attr;
+  if (request.best_precision) attr->precise_ip = best_precision;
   opener.prepare(attr, leads, options.enabled);
   if (const auto inherit = event.terms().inherit; inherit && !opener.target().system_wide())
     attr->inherit = *inherit;
@@ -156,13 +170,7 @@ PlannedEvent plan_event(const Event& event, bool leads, const SamplerOptions& op
     attr->exclude_user = options.kernel_only;
   }
   return {.event = event,
-          .request = {.name = event.name(),
-                      .attr = attr,
-                      .best_precision = event.modifiers().max_precise,
-                      .may_exclude_kernel = !event.modifiers().privilege_chosen,
-                      .filter = event.terms().filter,
-                      .tracepoint = event.tracepoint(),
-                      .pmu = event.encodings()[0].pmu},
+          .request = std::move(request),
           .call_graph_mode = call_graph_of(event, options).mode};
 }
 

@@ -5,8 +5,9 @@
 namespace libprof::inline v1 {
 
 /// One event, by its first encoding, with what its terms and the options ask of its samples.
-PlannedEvent plan_event(const Event& event, bool leads, const SamplerOptions& options,
-                        Opener& opener);
+/// With `:P`, opening starts from `best_precision`.
+PlannedEvent plan_event(const Event& event, bool leads, unsigned best_precision,
+                        const SamplerOptions& options, Opener& opener);
 
 [[noreturn]] void refuse_to_sample(const Event& event, std::string_view reason);
 

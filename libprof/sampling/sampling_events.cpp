@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 
 #include "libprof/base/cursor.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/sampling/event_choice.hpp"
 #include "libprof/tracepoint/tracefs.hpp"
 
 namespace libprof::inline v1 {
@@ -65,14 +67,17 @@ void switch_all(const std::vector<OpenedEvent>& opened, bool enabled) {
 
 SamplingEvents::SamplingEvents(const EventList& events, const Target& target,
                                const SamplerOptions& options)
-    : opener_(target), plan_(plan_sampling(events, options, opener_)), owner_(getpid()) {
+    : opener_(target),
+      plan_(plan_sampling(fit_to_machine(events, opener_), options, opener_)),
+      owner_(getpid()) {
   try {
     attach();
   } catch (const Error&) {
     const auto& groups = events.groups();
     if (std::none_of(groups.begin(), groups.end(), [](const auto& group) { return group.weak; }))
       throw;
-    plan_ = plan_sampling(with_weak_groups_split(events), options, opener_);
+    plan_ =
+        plan_sampling(fit_to_machine(with_weak_groups_split(events), opener_), options, opener_);
     attach();
     opener_.note(Warning::Kind::event_changed,
                  "a weak group does not fit the PMU, so its events are sampled apart");
@@ -233,6 +238,28 @@ uint64_t SamplingEvents::time_running() const {
                     const bool wanted = cpus.empty() || cpus.contains(event.cpu);
                     return wanted ? values.time_running().value_or(0) : 0;
                   });
+}
+
+// A task's event for one CPU is enabled wherever the task runs, so that its own times cannot tell
+// waiting for a counter from running elsewhere. The trackers know the time elsewhere.
+SamplingEvents::CounterTime SamplingEvents::counter_time(size_t leader) const {
+  const auto sum = [&](auto time) {
+    return sum_over(opened_[leader], plan_.events[leader].request.attr, plan_.events.size(),
+                    [time](const OpenedEvent&, const ReadValues& values) {
+                      return (values.*time)().value_or(0);
+                    });
+  };
+  CounterTime time{sum(&ReadValues::time_running), sum(&ReadValues::time_enabled)};
+  if (opener_.target().system_wide() || opened_[leader].empty()) return time;
+  std::set<int> cpus;
+  for (const OpenedEvent& event : opened_[leader]) cpus.insert(event.cpu);
+  const uint64_t elsewhere = sum_over(
+      trackers_, plan_.tracker.attr, 1, [&](const OpenedEvent& tracker, const ReadValues& values) {
+        return cpus.contains(tracker.cpu) ? 0 : values.time_running().value_or(0);
+      });
+  time.wanted /= cpus.size();
+  time.wanted -= std::min(time.wanted, elsewhere);
+  return time;
 }
 
 }  // namespace libprof::inline v1

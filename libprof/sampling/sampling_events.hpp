@@ -43,6 +43,14 @@ class SamplingEvents {
   /// How long the target's tasks have run on the target's CPUs, in nanoseconds.
   uint64_t time_running() const;
 
+  /// In nanoseconds. `wanted` is a lower bound if the group was stopped for a while.
+  struct CounterTime {
+    uint64_t had = 0;
+    uint64_t wanted = 0;
+  };
+  /// For how long a group of hardware events has had its counters.
+  CounterTime counter_time(size_t leader) const;
+
  private:
   void attach();
   bool open_all();

@@ -5,7 +5,9 @@
 
 #include "libprof/base/fail.hpp"
 #include "libprof/event/generic.hpp"
+#include "libprof/event/top_down.hpp"
 #include "libprof/record/layout.hpp"
+#include "libprof/sampling/event_choice.hpp"
 #include "libprof/sampling/sampling_attr.hpp"
 
 namespace libprof::inline v1 {
@@ -35,15 +37,32 @@ void check_event(const Event& event) {
     refuse_to_sample(event, "the term 'ratio-to-prev' is not supported; use 'period'");
 }
 
-/// `:S`: the leader alone takes samples, and they hold the counts of the whole group.
-void sample_by_leader(std::span<PlannedEvent> group) {
-  const Attr leader = group[0].request.attr;
+/// The leader, but in a group of top-down events the first that can sample.
+PlannedEvent& sampler_of(std::span<PlannedEvent> group) {
+  const auto share = std::find_if(group.begin(), group.end(), [](const PlannedEvent& member) {
+    return is_share_of_slots(member.event);
+  });
+  if (share == group.end()) return group[0];
+  const auto other = std::find_if(group.begin(), group.end(), [](const PlannedEvent& member) {
+    return !is_top_down(member.event);
+  });
+  if (other == group.end() || !group[0].event.modifiers().sample_read)
+    refuse_to_sample(share->event,
+                     "top-down events take no samples; read them in another event's, as in "
+                     "'{slots,cycles,topdown-retiring}:S'");
+  return *other;
+}
+
+/// `:S`: one event takes samples, and they hold the counts of the whole group.
+void sample_by_one(std::span<PlannedEvent> group, const PlannedEvent& sampler) {
+  const Attr leader = sampler.request.attr;
   for (PlannedEvent& member : group) {
     Attr& attr = member.request.attr;
     attr->sample_type |= PERF_SAMPLE_READ;
     if (group.size() > 1) attr->read_format |= PERF_FORMAT_GROUP;
-    if (&member == group.data()) continue;
-    member.call_graph_mode = group[0].call_graph_mode;
+    if (&member == &sampler) continue;
+    member.call_graph_mode = sampler.call_graph_mode;
+    attr->precise_ip = 0;
     attr->freq = false;
     attr->sample_period = 0;
     attr->sample_type |= leader->sample_type & ~uint64_t{PERF_SAMPLE_BRANCH_STACK};
@@ -54,39 +73,48 @@ void sample_by_leader(std::span<PlannedEvent> group) {
   }
 }
 
-/// The events of a group that can be one kernel group with `pmu`'s.
-std::vector<Event> members_on(const EventGroup& group, const Pmu& pmu) {
-  std::vector<Event> members;
-  for (const Event& event : group.events)
-    for (const Event& part : event.unmerged()) {
-      const Pmu& own = part.encodings()[0].pmu;
-      if (own.type() == pmu.type() ||
-          (event.encodings().size() == 1 && !(own.is_hybrid() && pmu.is_hybrid())))
-        members.push_back(part);
-    }
-  return members;
+/// The level from which `:P` steps down. Opening finds what the kernel refuses, but not what it
+/// takes and then does badly.
+unsigned highest_useful_precision(const Event& event, const std::vector<Event>& group,
+                                  const SamplingPlan& plan) {
+  const Pmu& pmu = event.encodings()[0].pmu;
+  const auto on_its_pmu = [&](const Event& other) {
+    return other.encodings()[0].pmu.type() == pmu.type();
+  };
+  if (!pmu.is_core()) return 0;
+  // AMD has precision only through IBS, which would leave the rest of the group without a leader.
+  if (pmu.max_precise() == 0U && std::count_if(group.begin(), group.end(), on_its_pmu) > 1)
+    return 0;
+  // On Intel one counter has level 3, and two events that asked for it would take turns.
+  return std::any_of(plan.events.begin(), plan.events.end(),
+                     [&](const PlannedEvent& other) {
+                       return on_its_pmu(other.event) && other.request.attr->precise_ip == 3;
+                     })
+             ? 2
+             : 3;
 }
 
 void plan_group(SamplingPlan& plan, const EventGroup& group, const SamplerOptions& options,
                 Opener& opener) {
   for (const Event& event : group.events) check_event(event);
-  const Event& widest = *std::max_element(
-      group.events.begin(), group.events.end(),
-      [](const Event& a, const Event& b) { return a.encodings().size() < b.encodings().size(); });
-  for (const Encoding& encoding : widest.encodings()) {
+  for (const std::vector<Event>& part : split_by_pmu(group)) {
     const size_t leader = plan.events.size();
     CpuList cpus;
-    for (const Event& event :
-         widest.encodings().size() == 1 ? group.events : members_on(group, encoding.pmu)) {
-      plan.events.push_back(plan_event(event, plan.events.size() == leader, options, opener));
+    for (const Event& event : part) {
+      plan.events.push_back(plan_event(event, plan.events.size() == leader,
+                                       highest_useful_precision(event, part, plan), options,
+                                       opener));
       plan.events.back().leader = leader;
       if (cpus.empty()) cpus = event.encodings()[0].cpus;
     }
-    plan.events[leader].cpus = cpus;
-    plan.events[leader].group_name = group.name;
-    plan.events[leader].primary = group.first == 0;
-    if (plan.events[leader].event.modifiers().sample_read)
-      sample_by_leader(std::span{plan.events}.subspan(leader));
+    const std::span<PlannedEvent> members = std::span{plan.events}.subspan(leader);
+    members[0].cpus = cpus;
+    members[0].group_name = group.name;
+    if (options.pinned && group.first == 0 && part[0].encodings()[0].pmu.is_core())
+      members[0].request.attr->pinned = true;
+    PlannedEvent& sampler = sampler_of(members);
+    sampler.primary = group.first == 0;
+    if (part[0].modifiers().sample_read) sample_by_one(members, sampler);
   }
 }
 
@@ -158,8 +186,14 @@ SamplingPlan plan_sampling(const EventList& events, const SamplerOptions& option
   SamplingPlan plan;
   for (const EventGroup& group : events.groups()) plan_group(plan, group, options, opener);
   plan.overwrite = plan.events[0].request.attr->write_backward;
+  const bool needs_counters =
+      std::any_of(plan.events.begin(), plan.events.end(),
+                  [](const PlannedEvent& event) { return event.request.pmu->is_core(); });
   for (PlannedEvent& event : plan.events) {
     Attr& attr = event.request.attr;
+    // These tell whether events took turns. Older perfs want one format for all of a file's events.
+    if (needs_counters)
+      attr->read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
     if (attr->write_backward != plan.overwrite)
       refuse_to_sample(
           event.event,

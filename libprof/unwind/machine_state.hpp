@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "libprof/base/cursor.hpp"
+#include "libprof/unwind/unwinder.hpp"
 
 namespace libprof::inline v1 {
 
@@ -17,6 +18,7 @@ constexpr unsigned unwind_register_count = 33;
 class RegisterFile {
  public:
   std::optional<uint64_t> get(uint64_t number) const {
+    if (number == arm64_vg) return vector_length;
     if (number >= unwind_register_count || !(known_ >> number & 1)) return std::nullopt;
     return values_[number];
   }
@@ -24,6 +26,9 @@ class RegisterFile {
     values_[number] = value.value_or(0);
     known_ = (known_ & ~(uint64_t{1} << number)) | uint64_t{value.has_value()} << number;
   }
+
+  /// arm64's VG, which is the same in all frames.
+  std::optional<uint64_t> vector_length;
 
  private:
   std::array<uint64_t, unwind_register_count> values_{};

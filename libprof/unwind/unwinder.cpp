@@ -10,8 +10,9 @@ RegisterFile by_dwarf_number(const Registers& sampled, const UnwindArchitecture&
   uint64_t mask = sampled.mask;
   for (const uint64_t value : sampled.values) {
     const size_t bit = std::countr_zero(mask);
-    if (bit >= architecture.sampled.size()) break;
-    if (architecture.sampled[bit] != UnwindArchitecture::no_register)
+    if (bit == arm64_vg && architecture.has_link_register()) file.vector_length = value;
+    if (bit < architecture.sampled.size() &&
+        architecture.sampled[bit] != UnwindArchitecture::no_register)
       file.set(architecture.sampled[bit], value);
     mask &= mask - 1;
   }

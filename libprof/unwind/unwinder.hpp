@@ -16,7 +16,11 @@ class UnwindTable;
 /// The architecture of the recording, which need not be the host's.
 enum class UnwindMachine : uint8_t { x86_64, arm64 };
 
-/// The `sample_regs_user` that lets every rule of that architecture be followed.
+/// The length of arm64's SVE vectors in words, on which the size of a frame that holds some
+/// depends. perf and DWARF both give the register this number.
+constexpr unsigned arm64_vg = 46;
+
+/// The `sample_regs_user` that lets every rule of that architecture be followed, but for SVE's.
 constexpr uint64_t unwind_register_mask(UnwindMachine machine) {
   return machine == UnwindMachine::x86_64 ? 0xff01ff : 0x1ffffffff;
 }

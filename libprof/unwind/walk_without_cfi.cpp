@@ -31,6 +31,7 @@ bool Walk::is_at_arm64_signal_frame() {
 
 Walk::Ending Walk::step_over_signal_frame() {
   RegisterFile interrupted;
+  interrupted.vector_length = registers_.vector_length;
   uint64_t slot = sp_ + architecture_.signal_context_offset;
   for (const uint8_t number : architecture_.signal_context) {
     const auto value = memory_.read(slot);

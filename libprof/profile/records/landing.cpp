@@ -26,9 +26,8 @@ Landing landing_of(const ResolvedSample& sample, const perf_event_attr& event) {
     case PERF_TYPE_BREAKPOINT:
       return event.bp_type == HW_BREAKPOINT_X ? Landing::on : Landing::just_after;
     default:
-      if ((sample.record->misc() & PERF_RECORD_MISC_EXACT_IP) || event.precise_ip > 1)
-        return Landing::on;
-      return event.precise_ip ? Landing::just_after : Landing::skidding;
+      // `precise_ip` is only a request: Arm accepts any, and PEBS and IBS miss now and then.
+      return sample.record->misc() & PERF_RECORD_MISC_EXACT_IP ? Landing::on : Landing::skidding;
   }
 }
 
