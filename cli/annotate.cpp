@@ -88,6 +88,7 @@ struct AnnotateFlags {
     options.always("skip-empty", "Leave out events without samples");
     options.always("code-with-type", "Show the field beside each access");
     options.always("type-stat", "With --data-type, count what has no type by reason");
+    add_json_flag(options, style.json, "event of each instruction or field");
     options.flag("quiet,q", "Print no warnings.", quiet);
     add_terminal_flags(options, style.color, paged);
     analysis.input.add_flags(options);

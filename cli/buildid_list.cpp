@@ -8,6 +8,7 @@
 #include <libprof/recorded_binaries.hpp>
 
 #include "cli/shared/input.hpp"
+#include "cli/shared/own_flags.hpp"
 #include "cli/shared/tool.hpp"
 
 namespace libprof::cli {
@@ -21,9 +22,10 @@ bool is_elf_file(const std::string& path) {
   return magic == std::array{'\177', 'E', 'L', 'F'};
 }
 
-int print_build_id(const std::optional<std::string>& id, const std::string& why_not) {
+int print_build_id(const std::string& path, const std::optional<std::string>& id, bool json,
+                   const std::string& why_not) {
   if (!id) throw Error{std::errc::no_message_available, why_not};
-  fmt::print("{}\n", *id);
+  fmt::print("{}", json ? to_json({RecordedBinary{path, *id}}) : *id + "\n");
   return 0;
 }
 
@@ -47,19 +49,21 @@ int buildid_list(const Arguments& arguments) {
   bool of_kernel = false;
   options.flag("kernel,k", "Print the build id of the running kernel.", of_kernel);
   options.flag("with-hits,H", "List only the binaries that have samples.", only_sampled);
+  bool json = false;
+  add_json_flag(options, json, "binary");
   options.parse_flags_only(arguments);
 
   if (of_kernel)
-    return print_build_id(kernel_build_id(),
+    return print_build_id("[kernel.kallsyms]", kernel_build_id(), json,
                           "/sys/kernel/notes gives no build id; check that sysfs is mounted");
   if (input.path && !input.is_standard_input() && is_elf_file(*input.path))
-    return print_build_id(read_build_id(*input.path),
+    return print_build_id(*input.path, read_build_id(*input.path), json,
                           *input.path + " has no build id; link it with -Wl,--build-id");
 
   Recording recording = input.open();
   only_sampled |= recording.layout().pipe || recording.features().build_ids.empty();
-  fmt::print("{}",
-             to_string(only_sampled ? sampled_binaries(recording) : listed_binaries(recording)));
+  const auto binaries = only_sampled ? sampled_binaries(recording) : listed_binaries(recording);
+  fmt::print("{}", json ? to_json(binaries) : to_string(binaries));
   print_warnings(recording);
   return 0;
 }

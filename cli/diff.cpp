@@ -9,6 +9,7 @@
 
 #include "cli/shared/filter_flags.hpp"
 #include "cli/shared/input.hpp"
+#include "cli/shared/own_flags.hpp"
 #include "cli/shared/symbol_flags.hpp"
 #include "cli/shared/terminal.hpp"
 #include "cli/shared/tool.hpp"
@@ -83,6 +84,7 @@ struct DiffFlags {
     add_symbol_flags(options, profile.symbols);
     add_single_thread_flag(options, profile.background_threads);
     add_force_flag(options, force);
+    add_json_flag(options, style.json, "row");
     options.flag("quiet,q", "Print no comments and no warnings.", style.comments, false);
     add_terminal_flags(options, style.color, paged);
   }
@@ -149,6 +151,7 @@ int diff(const Arguments& arguments) {
   Options options{manual()};
   flags.declare(options);
   Arguments paths = options.parse_anywhere(arguments);
+  if (flags.style.json) options.refuse_any_of({"field-separator"}, "does not go with --json");
   if (paths.empty()) paths.emplace_back("perf.data");
   if (paths.size() == 1) paths.insert(paths.begin(), "perf.data.old");
   if (!flags.outputs.empty() && paths.size() > 2)
@@ -167,7 +170,7 @@ int diff(const Arguments& arguments) {
   {
     const Pager pager{flags.paged};
     for (const ProfileDifference& difference : differences) {
-      if (&difference != differences.data()) std::cout << '\n';
+      if (&difference != differences.data() && !flags.style.json) std::cout << '\n';
       write_difference(std::cout, difference, flags.style);
     }
   }

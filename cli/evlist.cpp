@@ -4,6 +4,7 @@
 #include <libprof/text.hpp>
 
 #include "cli/shared/input.hpp"
+#include "cli/shared/own_flags.hpp"
 #include "cli/shared/tool.hpp"
 
 namespace libprof::cli {
@@ -38,6 +39,8 @@ int evlist(const Arguments& arguments) {
   options.flag("group,g", "Show each group on one line, in braces.", groups);
   options.flag("verbose,v", "Show every field of the attr that is not zero.", attrs);
   options.flag("trace-fields", "Show the fields of each tracepoint.", fields);
+  bool json = false;
+  add_json_flag(options, json, "event");
   options.parse_flags_only(arguments);
   if (groups && (attrs || rates || fields))
     options.refuse("-g cannot be combined with -v, -F or --trace-fields");
@@ -47,7 +50,9 @@ int evlist(const Arguments& arguments) {
                              : rates  ? EventDetail::rates
                              : groups ? EventDetail::groups
                                       : EventDetail::names;
-  if (!fields)
+  if (json)
+    fmt::print("{}", to_json(recording.events()));
+  else if (!fields)
     fmt::print("{}", events_text(recording.events(), detail));
   else
     for (const RecordedEvent& event : recording.events()) {

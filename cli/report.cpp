@@ -7,6 +7,7 @@
 
 #include "cli/shared/analysis_flags.hpp"
 #include "cli/shared/filter_flags.hpp"
+#include "cli/shared/own_flags.hpp"
 #include "cli/shared/terminal.hpp"
 #include "cli/shared/tool.hpp"
 
@@ -53,48 +54,30 @@ std::chrono::nanoseconds to_duration(const std::string& text) {
   return std::chrono::nanoseconds{static_cast<int64_t>(std::clamp(number * scale, 0.0, 1e18))};
 }
 
-bool has_only_tracepoints(const Recording& recording) {
-  return std::all_of(recording.events().begin(), recording.events().end(),
-                     [](const RecordedEvent& event) {
-                       return event.tracepoint || (event.attr->type == PERF_TYPE_SOFTWARE &&
-                                                   event.attr->config == PERF_COUNT_SW_DUMMY);
-                     }) &&
-         recording.events()[0].tracepoint;
-}
-
-bool has_taken_branches(const Recording& recording) {
-  return std::any_of(recording.events().begin(), recording.events().end(), [](const auto& event) {
-    return (event.attr->sample_type & PERF_SAMPLE_BRANCH_STACK) &&
-           !(event.attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK);
-  });
-}
-
 struct ReportFlags {
   AnalysisFlags analysis;
-  ProfileOptions profile;
-  ReportOptions report{.color = wants_color(STDOUT_FILENO)};
-  std::optional<bool> branches;
-  bool memory = false;
-  bool memory_types = false;
-  Arguments memory_keys;
-  Arguments more_keys;
+  ReportRequest request{.report = {.color = wants_color(STDOUT_FILENO)}};
+  ReportRequest::Memory memory;
+  bool memory_mode = false;
   bool stats = false;
   bool paged = true;
 
   void declare(Options& options) {
+    ReportOptions& report = request.report;
     options.always("stdio", "Print text");
     options.always("skip-empty", "Leave out events without samples");
     options.value("sort,s", "[+]KEY,...",
                   "Sum the samples by these keys, or with '+' by the usual ones and these. The "
                   "default is comm,dso,sym.",
-                  [this](const std::string& list) {
+                  [&](const std::string& list) {
                     const bool adds = list.starts_with('+');
-                    (adds ? more_keys : profile.keys) = to_filled_list(list.substr(adds));
+                    (adds ? request.more_keys : request.profile.keys) =
+                        to_filled_list(list.substr(adds));
                   });
     options.value("fields,F", "COLUMN,...",
                   "Show these columns: overhead, overhead_children, sample, period, or any key. "
                   "The first orders the rows.",
-                  [this](const std::string& list) { report.columns = to_filled_list(list); });
+                  [&](const std::string& list) { report.columns = to_filled_list(list); });
     options.flag("children", "Credit callers with their callees, as is the default.",
                  report.children);
     options.flag("no-children", "Credit only the function that ran.", report.children, false);
@@ -103,59 +86,36 @@ struct ReportFlags {
                 "percent, and then "
                 "a limit on chains; from caller or callee; in percent, period or count. The "
                 "default is graph,0.5.",
-                [this](const auto& list) { report.call_graph.apply(list.value_or("")); });
+                [&](const auto& list) { report.call_graph.apply(list.value_or("")); });
     options.flag("inverted,G", "The same as -g caller.",
-                 [this] { report.call_graph.top_down = true; });
+                 [&] { report.call_graph.top_down = true; });
     options.flag("show-nr-samples,n", "Add a column of samples.", report.show_samples);
     options.flag("show-total-period", "Add a column of summed periods.", report.show_period);
-    options.flag("group", "Put all events side by side.", [this] { report.group = true; });
-    options.flag("no-group", "Give each event a section.", [this] { report.group = false; });
+    options.flag("group", "Put all events side by side.", [&] { report.group = true; });
+    options.flag("no-group", "Give each event a section.", [&] { report.group = false; });
     options.value("percent-limit", "PERCENT", "Hide what is below this.", report.percent_limit);
     add_percentage_flag(options, report.relative);
     options.value("field-separator,t", "TEXT", "Separate columns with this, unpadded.",
                   report.separator);
-    options.value("time-quantum", "TIME", "Give the key time this width. The default is 100ms.",
-                  [this](const std::string& text) { profile.time_quantum = to_duration(text); });
+    options.value(
+        "time-quantum", "TIME", "Give the key time this width. The default is 100ms.",
+        [&](const std::string& text) { request.profile.time_quantum = to_duration(text); });
     options.flag("branch-stack,b", "Count taken branches, as is the default if they were recorded.",
-                 [this] { branches = true; });
+                 [&] { request.branches = true; });
     options.flag("no-branch-stack", "Count samples in place of branches.",
-                 [this] { branches = false; });
+                 [&] { request.branches = false; });
     options.flag("mem-mode", "Weigh samples by their latency, and sort by what served them.",
-                 memory);
-    options.flag("type-profile", "With --mem-mode, sort by mem,snoop,tlb,type.", memory_types);
+                 memory_mode);
+    options.flag("type-profile", "With --mem-mode, sort by mem,snoop,tlb,type.", memory.types);
     options.flag("phys-data", "With --mem-mode, add the key phys_daddr.",
-                 [this] { memory_keys.emplace_back("phys_daddr"); });
+                 [&] { memory.more_keys.emplace_back("phys_daddr"); });
     options.flag("data-page-size", "With --mem-mode, add the key data_page_size.",
-                 [this] { memory_keys.emplace_back("data_page_size"); });
+                 [&] { memory.more_keys.emplace_back("data_page_size"); });
     options.flag("stats", "Count the records of each type instead.", stats);
+    add_json_flag(options, report.json, "row, without its call graph");
     options.flag("quiet,q", "Print no comments and no warnings.", report.comments, false);
     add_terminal_flags(options, report.color, paged);
     analysis.declare(options);
-  }
-
-  void apply_memory_mode(const Recording& recording) {
-    profile.weighted = std::any_of(
-        recording.events().begin(), recording.events().end(),
-        [](const auto& event) { return event.attr->sample_type & PERF_SAMPLE_DATA_SRC; });
-    if (!profile.keys.empty() || !report.columns.empty()) return;
-    if (!profile.weighted && report.comments)
-      warn(recording.name() +
-           " has no memory samples, so this shows fields, without levels and latencies");
-    profile.keys = to_list(!profile.weighted ? "typeoff,sym,dso"
-                           : memory_types ? "mem,snoop,tlb,type"
-                                          : "local_weight,mem,sym,dso,symbol_daddr,dso_daddr,snoop,"
-                                            "tlb,locked,blocked,local_ins_lat");
-    profile.keys.insert(profile.keys.end(), memory_keys.begin(), memory_keys.end());
-  }
-
-  void apply_columns() {
-    const auto lists = [](const auto& names, const std::string& name) {
-      return std::find(names.begin(), names.end(), name) != names.end();
-    };
-    for (const std::string& name : report.columns)
-      if (!is_number_column(name) && !lists(profile.keys, name)) profile.keys.push_back(name);
-    if (!report.columns.empty() && !lists(report.columns, "overhead_children"))
-      report.children = false;
   }
 };
 
@@ -164,44 +124,35 @@ int report(const Arguments& arguments) {
   Options options{manual()};
   flags.declare(options);
   options.parse_flags_only(arguments);
-  if (!flags.memory)
+  if (flags.memory_mode)
+    flags.request.memory = flags.memory;
+  else
     options.refuse_any_of({"type-profile", "phys-data", "data-page-size"}, "needs --mem-mode");
+  const bool json = flags.request.report.json;
+  if (json)
+    options.refuse_any_of({"field-separator", "header", "header-only", "show-info"},
+                          "does not go with --json");
 
   Recording recording = flags.analysis.input.open();
   if (flags.analysis.header_only() || flags.stats) {
     if (!flags.analysis.print_header(recording)) return 0;
-    std::cout << record_counts_text(recording);
+    std::cout << (json ? record_counts_json(recording) : record_counts_text(recording));
     print_warnings(recording);
     return 0;
   }
 
-  flags.analysis.apply(flags.profile, recording);
-  flags.report.background_threads = flags.profile.background_threads;
-  if (flags.memory) flags.apply_memory_mode(recording);
-  flags.apply_columns();
-  flags.profile.branches = flags.branches.value_or(!flags.memory && has_taken_branches(recording));
-  if (flags.profile.keys.empty() && has_only_tracepoints(recording)) flags.profile.keys = {"trace"};
-  if (!flags.profile.keys.empty())
-    flags.report.keys = flags.profile.keys;
-  else if (flags.profile.branches)
-    flags.report.keys = {"comm", "dso_from", "symbol_from", "symbol_to", "cycles"};
-  for (const std::string& key : flags.more_keys) {
-    flags.report.keys.push_back(key);
-    flags.profile.keys.push_back(key);
-  }
-  // Inlined calls show only among the children and in call graphs.
-  if (!flags.report.children && flags.report.call_graph.layout == CallGraphStyle::Layout::none)
-    flags.profile.inlined_calls = false;
-
-  const Profile profile = read_profile(recording, flags.profile);
+  flags.analysis.apply(flags.request.profile, recording);
+  const ReportPlan plan = plan_report(recording.events(), flags.request);
+  const Profile profile = read_profile(recording, plan.profile);
   size_t rows = 0;
   {
     const Pager pager{flags.paged};
     flags.analysis.print_header(recording);
-    rows = write_report(std::cout, profile, flags.report);
+    rows = write_report(std::cout, profile, plan.report);
   }
-  if (!flags.report.comments) return 0;
+  if (!plan.report.comments) return 0;
   print_warnings(recording);
+  for (const std::string& warning : plan.warnings) warn(warning);
   for (const std::string& warning : profile.warnings()) warn(warning);
   if (rows == 0)
     warn(recording.name() +

@@ -183,6 +183,9 @@ struct AnnotationStyle {
   std::string source_prefix{};
   bool full_paths = false;
   bool raw_bytes = false;
+
+  /// For both: a line of JSON for each event of each field or instruction, in place of the text.
+  bool json = false;
 };
 
 /// Prints each type's layout with its samples, as `perf annotate --data-type` does, and then what

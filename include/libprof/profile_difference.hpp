@@ -93,6 +93,8 @@ struct LIBPROF_API DifferenceStyle {
   std::optional<std::string> separator{};
   bool comments = true;
   bool color = false;
+  /// A line of JSON for each row, in place of the table.
+  bool json = false;
 };
 
 /// Prints the table of `perf diff`. As there, a profile that lacks a row has a blank in its column,

@@ -32,5 +32,7 @@ LIBPROF_API std::optional<std::string> kernel_build_id(const std::string& sysfs 
 
 /// A line for each binary, as `perf buildid-list` prints it, with control characters escaped.
 LIBPROF_API std::string to_string(const std::vector<RecordedBinary>& binaries);
+/// A line of JSON for each binary.
+LIBPROF_API std::string to_json(const std::vector<RecordedBinary>& binaries);
 
 }  // namespace libprof::inline v1

@@ -29,6 +29,8 @@ enum class EventDetail { names, groups, rates, attrs };
 /// What `perf evlist` prints, plain or with -g, -F or -v, but for its tips.
 LIBPROF_API std::string events_text(std::span<const RecordedEvent> events,
                                     EventDetail detail = EventDetail::names);
+/// A line of JSON for each event, with all of those details.
+LIBPROF_API std::string to_json(std::span<const RecordedEvent> events);
 
 /// Appends what `perf script --show-task-events` and its like print of a record, from
 /// "PERF_RECORD_" on. Throws if the record is too short for its fields.
@@ -37,5 +39,7 @@ LIBPROF_API void append_record_text(std::string& out, const Record& record);
 /// Reads all the records that are left, and gives the table of `perf report --stats`. Throws what
 /// reading and decoding throw.
 LIBPROF_API std::string record_counts_text(Recording& recording);
+/// The same as a line of JSON for each count. `event` is empty for the whole recording.
+LIBPROF_API std::string record_counts_json(Recording& recording);
 
 }  // namespace libprof::inline v1

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <iosfwd>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -61,7 +62,40 @@ struct ReportOptions {
   bool color = false;
   /// Whether a thread of the library's may help with the call graphs. The text is the same.
   bool background_threads = true;
+  /// A line of JSON for each row of each event, in place of the tables and their call graphs.
+  bool json = false;
 };
+
+/// What a user asks of a report, before the recording is known.
+struct ReportRequest {
+  /// `perf report --mem-mode`: samples weigh their latency, and are sorted by what served them.
+  struct Memory {
+    /// Sorts by data type in place of the symbols.
+    bool types = false;
+    /// Added to the default keys.
+    std::vector<std::string> more_keys{};
+  };
+
+  /// Without keys, those that suit the events are taken.
+  ProfileOptions profile{};
+  ReportOptions report{};
+  /// Added to the keys, default or given.
+  std::vector<std::string> more_keys{};
+  /// Whether taken branches count in place of samples. If absent, they do where they were recorded.
+  std::optional<bool> branches{};
+  std::optional<Memory> memory{};
+};
+
+/// The options for reading a profile and for printing it, which agree with each other.
+struct ReportPlan {
+  ProfileOptions profile;
+  ReportOptions report;
+  Warnings warnings{};
+};
+
+/// Chooses the keys and the mode as `perf report` does for a recording of these events.
+LIBPROF_API ReportPlan plan_report(std::span<const RecordedEvent> events,
+                                   const ReportRequest& request = {});
 
 /// Whether an item of `ReportOptions::columns` is one of the numbers, and so no key.
 LIBPROF_API bool is_number_column(std::string_view name);

@@ -10,6 +10,7 @@ sources += files(
   'output_file.cpp',
   'pattern.cpp',
   'stored_file.cpp',
+  'table.cpp',
   'text.cpp',
   'thread.cpp',
   'version.cpp',

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "libprof/base/format.hpp"
+#include "libprof/base/json.hpp"
 
 namespace libprof::inline v1 {
 namespace {
@@ -115,13 +116,20 @@ std::string printable(std::string_view text) {
   return out;
 }
 
-void append_json_string(std::string& out, std::string_view text) {
+void append_json_string(std::string& out, std::string_view text, bool in_html) {
+  const auto is_plain = [](char c) {
+    return c >= ' ' && c <= '~' && c != '"' && c != '\\' && c != '<';
+  };
   out += '"';
   while (!text.empty()) {
+    const size_t plain = std::find_if_not(text.begin(), text.end(), is_plain) - text.begin();
+    out += text.substr(0, plain);
+    text.remove_prefix(plain);
+    if (text.empty()) break;
     const Character character = first_character(text);
     if (character.size == 0) {
       out += "\\ufffd";
-    } else if (character.is_control()) {
+    } else if (character.is_control() || (in_html && text[0] == '<')) {
       str_append(out, "\\u{:04x}", static_cast<unsigned>(character.code));
     } else {
       if (text[0] == '"' || text[0] == '\\') out += '\\';

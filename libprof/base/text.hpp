@@ -55,9 +55,6 @@ std::optional<Integer> parse_integer(std::string_view text, int base = 10) {
 /// The whole text as a number with a decimal point, in any locale.
 std::optional<double> parse_double(std::string_view text);
 
-/// Appends untrusted text as a quoted JSON string. Stray bytes become U+FFFD.
-void append_json_string(std::string& out, std::string_view text);
-
 /// The candidates that `typed` may be a misspelling of, the likeliest first.
 std::vector<std::string> near_matches(std::string_view typed,
                                       std::span<const std::string> candidates, size_t most = 3);

@@ -12,6 +12,7 @@
 
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
+#include "libprof/base/json.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/opening/diagnosis.hpp"
 #include "libprof/tracepoint/tracefs.hpp"
@@ -243,15 +244,13 @@ std::vector<MachineCheck> check_machine() {
 }
 
 std::string to_json(const MachineCheck& check) {
-  std::string out = str_format("{{\"works\": {}", check.works);
-  for (const auto& [key, text] : {std::pair{"id", &check.id},
-                                  {"title", &check.title},
-                                  {"detail", &check.detail},
-                                  {"remedy", &check.remedy}}) {
-    str_append(out, ", \"{}\": ", key);
-    append_json_string(out, *text);
-  }
-  return out + '}';
+  std::string out;
+  JsonWriter json{out, {", ", ": "}};
+  json.object([&] {
+    json.member("works", check.works).member("id", check.id).member("title", check.title);
+    json.member("detail", check.detail).member("remedy", check.remedy);
+  });
+  return out;
 }
 
 }  // namespace libprof::inline v1

@@ -4,6 +4,7 @@
 
 #include "libprof/base/format.hpp"
 #include "libprof/base/number_text.hpp"
+#include "libprof/base/table.hpp"
 #include "libprof/base/text.hpp"
 
 namespace libprof::inline v1 {
@@ -55,13 +56,12 @@ std::string to_string(const Latencies& latencies) {
         calls_text(calls.count()), calls.count() == 1 ? "call" : "calls",
         unfinished ? str_format(", and {} that did not return", calls_text(unfinished)) : "");
     if (calls.count() == 0) continue;
-    std::string values;
-    out += '\n';
-    for (const auto& [name, value] : figures_of(calls)) {
-      str_append(out, "{:>10}", name);
-      str_append(values, "{:>10}", duration_text(value));
-    }
-    str_append(out, "\n{}\n\n", values);
+    std::vector<TableWriter::Column> columns;
+    for (const auto& [name, value] : figures_of(calls))
+      columns.push_back({.heading = std::string{name}, .is_number = true, .width = 8});
+    TableWriter figures{std::move(columns), {}};
+    for (const auto& [name, value] : figures_of(calls)) figures.text(duration_text(value));
+    str_append(out, "\n{}\n", figures.to_string());
     append_histogram(out, calls);
   }
   return out;
@@ -69,21 +69,22 @@ std::string to_string(const Latencies& latencies) {
 
 std::string to_json(const Latencies& latencies) {
   std::string out;
-  for (const auto& [function, calls, unfinished] : latencies.functions) {
-    append_json_string(out += R"({"function":)", function);
-    str_append(out, R"(,"calls":{},"unfinished":{})", calls.count(), unfinished);
-    if (calls.count())
-      for (const auto& [name, value] : figures_of(calls)) {
-        std::string key{name};
-        std::erase(key, '.');
-        str_append(out, R"(,"{}_ns":{})", key, value.count());
-      }
-    out += R"(,"histogram":[)";
-    for (const auto& [from, to, count] : calls.histogram())
-      str_append(out, R"({}{{"from_ns":{},"to_ns":{},"calls":{}}})", out.ends_with('[') ? "" : ",",
-                 from.count(), to.count(), count);
-    out += "]}\n";
-  }
+  JsonWriter json{out};
+  for (const FunctionLatency& each : latencies.functions)
+    json.line([&] {
+      json.member("function", each.function).member("calls", each.calls.count());
+      json.member("unfinished", each.unfinished);
+      if (each.calls.count())
+        for (const auto& [name, value] : figures_of(each.calls)) {
+          std::string key{name};
+          std::erase(key, '.');
+          json.member(key + "_ns", value.count());
+        }
+      json.key("histogram").objects(each.calls.histogram(), [&](const Durations::Bucket& bucket) {
+        json.member("from_ns", bucket.from.count()).member("to_ns", bucket.to.count());
+        json.member("calls", bucket.count);
+      });
+    });
   return out;
 }
 

@@ -3,6 +3,7 @@
 #include <libprof/listing.hpp>
 
 #include "libprof/base/format.hpp"
+#include "libprof/base/json.hpp"
 #include "libprof/base/text.hpp"
 
 namespace libprof::inline v1 {
@@ -87,14 +88,10 @@ void append_metric(std::string& out, const MetricDefinition& metric, const Listi
 // Leaves out the members that are empty.
 void append_object(std::string& out,
                    std::initializer_list<std::pair<std::string_view, std::string>> members) {
-  out += out.size() > 1 ? ",\n{" : "\n{";
-  std::string_view separator = "\n";
-  for (const auto& [key, value] : members) {
-    if (value.empty()) continue;
-    str_append(out, "{}\t\"{}\": ", separator, key);
-    append_json_string(out, value);
-    separator = ",\n";
-  }
+  out += out.size() > 1 ? ",\n{\n\t" : "\n{\n\t";
+  JsonWriter json{out, {",\n\t", ": "}};
+  for (const auto& [key, value] : members)
+    if (!value.empty()) json.member(key, value);
   out += "\n}";
 }
 

@@ -1,10 +1,12 @@
 sources += files(
   'listing_text.cpp',
+  'profile/annotation_json.cpp',
   'profile/annotation_text.cpp',
   'profile/call_graph_text.cpp',
   'profile/data_type_text.cpp',
   'profile/difference_text.cpp',
   'profile/report.cpp',
+  'profile/report_plan.cpp',
   'recording/header_text.cpp',
   'recording/record_counts.cpp',
   'recording/record_dump.cpp',

@@ -6,6 +6,7 @@
 
 #include "libprof/base/flat_map.hpp"
 #include "libprof/base/format.hpp"
+#include "libprof/base/table.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/elf/build_id.hpp"
 
@@ -57,6 +58,12 @@ std::optional<std::string> kernel_build_id(const std::string& sysfs) {
   const BuildIdBytes id = build_id_of_kernel(sysfs);
   if (id.empty()) return std::nullopt;
   return to_hex(id);
+}
+
+std::string to_json(const std::vector<RecordedBinary>& binaries) {
+  TableWriter table{{{"build_id"}, {"path"}}, {.format = TableStyle::Format::json}};
+  for (const RecordedBinary& binary : binaries) table.text(binary.build_id).text(binary.path);
+  return table.to_string();
 }
 
 std::string to_string(const std::vector<RecordedBinary>& binaries) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "libprof/base/json.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/syscalls/argument_text.hpp"
 #include "libprof/syscalls/call_tracker.hpp"
@@ -90,31 +91,21 @@ void append_call_text(std::string& out, const CallFacts& facts, const SystemCall
 
 void append_call_json(std::string& out, const SystemCall& call) {
   constexpr std::string_view states[] = {"returned", "interrupted", "blocked", "unfinished"};
-  const auto key = [&](std::string_view name) -> std::string& {
-    return out.append(out.ends_with('{') ? "\"" : ",\"").append(name) += "\":";
-  };
-  out += '{';
-  append_json_string(key("name"), call.name());
-  append_json_string(key("abi"), call.abi());
-  append_number(key("number"), call.number());
-  append_number(key("pid"), call.pid());
-  append_number(key("tid"), call.tid());
-  append_json_string(key("comm"), call.comm());
-  append_json_string(key("state"), states[static_cast<int>(call.state())]);
-  if (const auto time = call.time()) append_number(key("time_ns"), *time);
-  if (const auto duration = call.duration()) append_number(key("duration_ns"), duration->count());
-  if (const auto result = call.result()) append_number(key("result"), *result);
-  if (call.error()) append_json_string(key("error"), error_name(call.error()));
-  key("arguments") += '[';
-  for (const SystemCallArgument& argument : call.arguments()) {
-    out += out.ends_with('[') ? "{" : ",{";
-    append_json_string(key("name"), argument.name);
-    append_number(key("value"), static_cast<int64_t>(argument.value));
-    append_json_string(key("text"), argument.text);
-    if (argument.data) append_json_string(key("data"), *argument.data);
-    out += '}';
-  }
-  out += "]}";
+  JsonWriter json{out};
+  json.object([&] {
+    json.member("name", call.name()).member("abi", call.abi()).member("number", call.number());
+    json.member("pid", call.pid()).member("tid", call.tid()).member("comm", call.comm());
+    json.member("state", states[static_cast<int>(call.state())]);
+    if (const auto time = call.time()) json.member("time_ns", *time);
+    if (const auto duration = call.duration()) json.member("duration_ns", duration->count());
+    if (const auto result = call.result()) json.member("result", *result);
+    if (call.error()) json.member("error", error_name(call.error()));
+    json.key("arguments").objects(call.arguments(), [&](const SystemCallArgument& argument) {
+      json.member("name", argument.name).member("value", static_cast<int64_t>(argument.value));
+      json.member("text", argument.text);
+      if (argument.data) json.member("data", *argument.data);
+    });
+  });
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "libprof/base/format.hpp"
+#include "libprof/base/json.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/syscalls/numbers.hpp"
 #include "libprof/syscalls/source.hpp"
@@ -87,35 +88,31 @@ void append_call_table(std::string& out, const std::vector<SystemCallStatistics>
   out += "\n\n";
 }
 
-void append_calls_json(std::string& out, const std::vector<SystemCallStatistics>& calls,
-                       const TraceSummaryStyle& style) {
-  out += '[';
-  for (const SystemCallStatistics& call : shown_rows(calls, style)) {
-    append_json_string(out += out.ends_with('[') ? R"({"name":)" : R"(,{"name":)", call.name);
-    append_json_string(out += R"(,"abi":)", call.abi);
-    str_append(
-        out, R"(,"calls":{},"total_ns":{},"min_ns":{},"max_ns":{},"stddev_ns":{},"errors":{{)",
-        call.calls, call.total.count(), call.min.count(), call.max.count(), call.deviation.count());
-    for (const auto& [error, times] : call.errors)
-      str_append(out, R"({}"{}":{})", out.ends_with('{') ? "" : ",", error_name(error), times);
-    out += "}}";
-  }
-  out += ']';
-}
-
 std::string summary_json(const TraceSummary& summary, const TraceSummaryStyle& style) {
-  std::string out = str_format(R"({{"summary":{{"lost":{},"total":)", summary.lost);
-  append_calls_json(out, summary.total, style);
-  if (!style.by_thread) return out + "}}\n";
-  out += R"(,"threads":[)";
-  for (const TracedThread& thread : summary.threads) {
-    str_append(out, R"({}{{"pid":{},"tid":{},"comm":)", out.ends_with('[') ? "" : ",", thread.pid,
-               thread.tid);
-    append_json_string(out, thread.comm);
-    append_calls_json(out += R"(,"calls":)", thread.calls, style);
-    out += '}';
-  }
-  return out + "]}}\n";
+  std::string out;
+  JsonWriter json{out};
+  const auto add_calls = [&](std::string_view key, const std::vector<SystemCallStatistics>& calls) {
+    json.key(key).objects(shown_rows(calls, style), [&](const SystemCallStatistics& call) {
+      json.member("name", call.name).member("abi", call.abi).member("calls", call.calls);
+      json.member("total_ns", call.total.count()).member("min_ns", call.min.count());
+      json.member("max_ns", call.max.count()).member("stddev_ns", call.deviation.count());
+      json.key("errors").object([&] {
+        for (const auto& [error, times] : call.errors) json.member(error_name(error), times);
+      });
+    });
+  };
+  json.line([&] {
+    json.key("summary").object([&] {
+      json.member("lost", summary.lost);
+      add_calls("total", summary.total);
+      if (!style.by_thread) return;
+      json.key("threads").objects(summary.threads, [&](const TracedThread& thread) {
+        json.member("pid", thread.pid).member("tid", thread.tid).member("comm", thread.comm);
+        add_calls("calls", thread.calls);
+      });
+    });
+  });
+  return out;
 }
 
 }  // namespace

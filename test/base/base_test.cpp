@@ -12,6 +12,7 @@
 #include "libprof/base/caller.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
+#include "libprof/base/json.hpp"
 #include "libprof/base/text.hpp"
 #include "test/support/fixtures.hpp"
 

@@ -6,7 +6,7 @@
 #include "libprof/base/format.hpp"
 #include "libprof/base/number_text.hpp"
 #include "libprof/base/text.hpp"
-#include "libprof/render/counts/field_writer.hpp"
+#include "libprof/render/counts/count_table.hpp"
 
 namespace libprof::inline v1 {
 namespace {
@@ -26,18 +26,20 @@ std::string table_of(const Comparison& comparison) {
                printable(comparison.candidates[candidate]));
     if (!comparison.quantities.empty())
       str_append(out, " ({} runs)", comparison.quantities[0].statistics[candidate].count);
-    str_append(out, "\n\n   {:<26}{:>16}    {:<12}unit{}\n", "", "mean", "deviation",
-               candidate ? "    change  [95% interval]" : "");
+    std::vector<TableWriter::Column> columns = {{.width = 26},
+                                                {.heading = "mean", .is_number = true, .width = 14},
+                                                {.heading = "   deviation", .width = 14},
+                                                {.heading = "unit"}};
+    if (candidate) columns.push_back({.heading = "   change  [95% interval]"});
+    TableWriter table{std::move(columns), {.indent = 3}};
     for (const Comparison::Quantity& quantity : comparison.quantities) {
       const Statistics& summary = quantity.statistics[candidate];
       const bool has_unit = !quantity.unit.empty() && quantity.unit != "KiB";
-      str_append(out, "   {:<26}{:>16} +- {:<12}{:<5}{}", printable(quantity.name),
-                 count_text(summary.mean, has_unit), count_text(summary.deviation, has_unit),
-                 printable(quantity.unit),
-                 candidate ? change_text(quantity.changes[candidate]) : "");
-      out.resize(out.find_last_not_of(' ') + 1);
-      out += '\n';
+      table.text(quantity.name).text(count_text(summary.mean, has_unit));
+      table.text("+- " + count_text(summary.deviation, has_unit)).text(quantity.unit);
+      if (candidate) table.text(change_text(quantity.changes[candidate]));
     }
+    out += "\n\n" + table.to_string();
   }
   out += '\n';
   for (const std::string& note : comparison.warnings) str_append(out, " {}\n", note);
@@ -45,9 +47,9 @@ std::string table_of(const Comparison& comparison) {
 }
 
 std::string records_of(const Comparison& comparison, const CountsStyle& style) {
-  FieldWriter writer{{"candidate", "quantity", "unit", "runs", "mean", "stddev", "min", "max",
-                      "change", "low", "high", "significant"},
-                     style};
+  TableWriter writer = table_of_keys({"candidate", "quantity", "unit", "runs", "mean", "stddev",
+                                      "min", "max", "change", "low", "high", "significant"},
+                                     style);
   for (size_t candidate = 0; candidate < comparison.candidates.size(); candidate++)
     for (const Comparison::Quantity& quantity : comparison.quantities) {
       const Statistics& summary = quantity.statistics[candidate];
@@ -58,7 +60,7 @@ std::string records_of(const Comparison& comparison, const CountsStyle& style) {
       writer.number(change.estimate).number(change.low).number(change.high);
       writer.flag(change.significant);
     }
-  return writer.take();
+  return writer.to_string();
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "libprof/base/format.hpp"
 #include "libprof/base/number_text.hpp"
+#include "libprof/base/table.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/counting/count_layout.hpp"
 
@@ -94,7 +95,7 @@ void append_csv_line(std::string& out, const Line& line, const CountsStyle& styl
         str_append(text, "\\x{:02x}", static_cast<unsigned char>(c));
       else
         text += c;
-    return text;
+    return without_formula(text);
   };
   std::vector<std::string> fields;
   if (style.time) fields.push_back(seconds_text(*style.time));
@@ -105,7 +106,7 @@ void append_csv_line(std::string& out, const Line& line, const CountsStyle& styl
   };
   add([&](const Count& count) { return value_text(count, is_whole(line), false); });
   add([](const Count& count) { return printable(count.unit()); });
-  add([](const Count& count) { return printable(count.label()); });
+  add([](const Count& count) { return without_formula(printable(count.label())); });
   if (line.part && !leads(line.part)) fields.push_back(untrusted(line.part->label));
   if (line.repeated)
     add([](const Count& count) { return str_format("{:.2f}%", 100 * count.relative_error()); });
@@ -117,37 +118,38 @@ void append_csv_line(std::string& out, const Line& line, const CountsStyle& styl
   out += join(fields, style.separator) + '\n';
 }
 
-void append_json_line(std::string& out, const Line& line, const CountsStyle& style) {
-  std::vector<std::string> fields;
-  const auto number = [&](std::string_view key, const auto& value) {
-    fields.push_back(str_format("\"{}\" : {}", key, value));
+void append_json_members(JsonWriter<std::string>& json, const Line& line,
+                         const CountsStyle& style) {
+  const auto decimals = [&](std::string_view key, const std::string& digits) {
+    json.member(key, JsonWriter<std::string>::Literal{digits});
   };
-  const auto text = [&](std::string_view key, std::string_view value) {
-    number(key, "");
-    append_json_string(fields.back(), value);
-  };
-  if (style.time) number("interval", seconds_text(*style.time));
+  if (style.time) decimals("interval", seconds_text(*style.time));
   if (const CountsPart* part = line.part) {
     constexpr const char* keys[] = {"cpu", "core", "die", "socket", "thread", "cgroup"};
-    text(keys[static_cast<int>(part->kind)],
-         std::string_view{part->label}.substr(part->kind == Breakdown::cpu ? 3 : 0));
-    if (counts_cpus(part)) number("counters", part->cpus);
+    json.member(keys[static_cast<int>(part->kind)],
+                std::string_view{part->label}.substr(part->kind == Breakdown::cpu ? 3 : 0));
+    if (counts_cpus(part)) json.member("counters", part->cpus);
   }
   if (const Count* count = line.count) {
-    text("counter-value",
-         count->has_value() ? fixed_text(count->value(), 6, false) : missing_text(*count));
-    text("unit", count->unit());
-    text("event", count->label());
-    if (line.repeated) number("variance", fixed_text(100 * count->relative_error(), 2, false));
-    number("event-runtime", count->time_running().count());
-    number("pcnt-running", fixed_text(100 * count->running_share(), 2));
-    if (!count->has_value()) text("reason", count->reason());
+    json.member("counter-value",
+                count->has_value() ? fixed_text(count->value(), 6, false) : missing_text(*count));
+    json.member("unit", count->unit());
+    json.member("event", count->label());
+    if (line.repeated) decimals("variance", fixed_text(100 * count->relative_error(), 2, false));
+    json.member("event-runtime", count->time_running().count());
+    decimals("pcnt-running", fixed_text(100 * count->running_share(), 2));
+    if (!count->has_value()) json.member("reason", count->reason());
   }
   if (line.metric) {
-    text("metric-value", line.metric->value ? fixed_text(*line.metric->value, 6, false) : "none");
-    text("metric-unit", metric_unit(*line.metric));
+    json.member("metric-value",
+                line.metric->value ? fixed_text(*line.metric->value, 6, false) : "none");
+    json.member("metric-unit", metric_unit(*line.metric));
   }
-  out += "{" + join(fields, ", ") + "}\n";
+}
+
+void append_json_line(std::string& out, const Line& line, const CountsStyle& style) {
+  JsonWriter json{out, spaced_json};
+  json.line([&] { append_json_members(json, line, style); });
 }
 
 class Writer {

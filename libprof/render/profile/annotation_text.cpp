@@ -119,6 +119,7 @@ void WeightColumns::append(TextBuffer& out, std::span<const Weight> part,
 
 void write_disassembly(std::ostream& out, const AnnotatedFunction& function,
                        std::span<const Annotation::Event> events, const AnnotationStyle& style) {
+  if (style.json) return write_json(out, function, events);
   constexpr size_t instruction_width = 36;
   const WeightColumns columns{events, style};
   TextBuffer text;

@@ -2,7 +2,7 @@
 
 #include <libprof/annotation.hpp>
 
-#include "libprof/render/text_buffer.hpp"
+#include "libprof/base/text_buffer.hpp"
 
 namespace libprof::inline v1 {
 
@@ -29,5 +29,12 @@ class WeightColumns {
 };
 
 uint64_t sample_count(std::span<const Weight> weights);
+
+// For `AnnotationStyle::json`.
+void write_json(std::ostream& out, const DataType& type, std::span<const Annotation::Event> events);
+void write_json(std::ostream& out, const DataTypeProfile::Remainder& remainder,
+                std::span<const Annotation::Event> events);
+void write_json(std::ostream& out, const AnnotatedFunction& function,
+                std::span<const Annotation::Event> events);
 
 }  // namespace libprof::inline v1

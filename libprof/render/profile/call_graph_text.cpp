@@ -101,14 +101,8 @@ void CallGraphStyle::apply(std::string_view list) {
   }
 }
 
-std::string key_cell(const ProfileTable::Key& value, const KeyDescription& key,
-                     const std::optional<std::string>& separator) {
-  std::string text = printable(value.text);
-  if (key.is_symbol) text.insert(0, value.in_kernel ? "[k] " : "[.] ");
-  if (separator && !separator->empty())
-    for (size_t at = 0; (at = text.find(*separator, at)) != text.npos; at++)
-      text.replace(at, separator->size(), ".");
-  return text;
+std::string key_cell(const ProfileTable::Key& value, const KeyDescription& key) {
+  return (!key.is_symbol ? "" : value.in_kernel ? "[k] " : "[.] ") + std::string{value.text};
 }
 
 double percent_of(uint64_t part, uint64_t whole) {
@@ -119,13 +113,6 @@ std::string skid_note(std::string_view event) {
   return str_format(
       "An estimate: samples of {} skid, so each counts for the instruction before it.",
       printable(event));
-}
-
-void append_share(TextBuffer& out, std::string_view text, double percent, bool color) {
-  if (color && percent >= 0.5)
-    out << (percent >= 5 ? "\x1b[31m" : "\x1b[32m") << text << "\x1b[m";
-  else
-    out << text;
 }
 
 void CallGraphPrinter::append_value(Weight weight, uint64_t whole) {

@@ -2,19 +2,34 @@
 
 #include <libprof/report.hpp>
 
-#include "libprof/render/text_buffer.hpp"
+#include "libprof/base/table.hpp"
 
 namespace libprof::inline v1 {
 
-/// Red for high shares and green for middling ones, as in perf.
-void append_share(TextBuffer& out, std::string_view text, double percent, bool color);
+/// The style of perf's reports, with `-t`'s separator if there is one.
+inline TableStyle report_table_style(bool json, const std::optional<std::string>& separator,
+                                     bool color) {
+  using Format = TableStyle::Format;
+  return {.format = json        ? Format::json
+                    : separator ? Format::separated
+                                : Format::aligned,
+          .separator = separator.value_or(""),
+          .commented = true,
+          .color = color};
+}
+
+/// The name in JSON of a sort key. A tracepoint's field may have one that a number has.
+inline std::string json_key_of(const std::string& key) {
+  for (const char* number : {"event", "samples", "period", "self_percent", "children_percent"})
+    if (key == number) return "field_" + key;
+  return key;
+}
 
 /// Tells that the types of an event's samples are estimates.
 std::string skid_note(std::string_view event);
 
-/// A value as a table's column shows it. Within it, the columns' separator becomes '.'.
-std::string key_cell(const ProfileTable::Key& value, const KeyDescription& key,
-                     const std::optional<std::string>& separator);
+/// A value as a table's column shows it. Untrusted text.
+std::string key_cell(const ProfileTable::Key& value, const KeyDescription& key);
 
 double percent_of(uint64_t part, uint64_t whole);
 

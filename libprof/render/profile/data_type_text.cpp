@@ -104,7 +104,13 @@ void write_data_types(std::ostream& out, const DataTypeProfile& profile,
     for (size_t event = 0; event < events.size() && !is_shown; event++)
       is_shown =
           percent_of(type.weights[event].period, events[event].total.period) >= style.percent_limit;
-    if (is_shown) DataTypePrinter{text, type, columns, style}.print();
+    if (!is_shown) continue;
+    style.json ? write_json(out, type, events)
+               : DataTypePrinter{text, type, columns, style}.print();
+  }
+  if (style.json) {
+    for (const auto& remainder : profile.untyped) write_json(out, remainder, events);
+    return;
   }
   if (!profile.untyped.empty()) append_untyped(text, profile, columns);
   for (const Annotation::Event& event : events)

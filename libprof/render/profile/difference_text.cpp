@@ -20,36 +20,31 @@ class DifferenceTable {
       if (!style.baseline_only || has(row, 0)) rows_.push_back(&row);
     std::stable_sort(rows_.begin(), rows_.end(),
                      [this](const Row* a, const Row* b) { return rank(*a) > rank(*b); });
+    if (style.json)
+      add_column({"event"}, [this](TableWriter& table, const Row&) {
+        table.text(difference_.event_names[0]);
+      });
     for (size_t profile = 0; profile < difference.totals.size(); profile++) add_numbers(profile);
     for (size_t key = 0; key < difference.keys.size(); key++) add_key(key);
   }
 
   void write(std::ostream& out) const {
+    TableWriter table{columns_, report_table_style(style_.json, style_.separator, style_.color)};
+    for (const Row* row : rows_)
+      for (const AddCell& add : cells_) add(table, *row);
     TextBuffer text;
-    if (style_.comments) append_headings(text);
-    for (size_t line = 0; line < rows_.size(); line++) {
-      for (const Column& column : columns_) {
-        if (!style_.separator || &column != columns_.data())
-          text << style_.separator.value_or("  ");
-        append_share(text, aligned(column, column.cells[line]),
-                     column.emphasis ? column.emphasis(*rows_[line]) : 0, style_.color);
-      }
-      text << '\n';
+    if (style_.comments && !style_.json) {
+      append_comments(text);
+      table.append_heading(text);
     }
+    for (size_t row = 0; row < rows_.size(); row++) table.append_row(text, row);
     out << text.view();
   }
 
  private:
   using Row = ProfileDifference::Row;
   using Method = DifferenceStyle::Method;
-  struct Column {
-    std::string heading;
-    size_t width;
-    bool is_number;
-    std::vector<std::string> cells;
-    /// The percentage that chooses a cell's colour.
-    std::function<double(const Row&)> emphasis;
-  };
+  using AddCell = std::function<void(TableWriter&, const Row&)>;
 
   static bool has(const Row& row, size_t profile) { return row.self[profile] != Weight{}; }
 
@@ -94,58 +89,64 @@ class DifferenceTable {
   }
 
   /// With the widths that perf gives its columns.
-  std::pair<std::string, size_t> change_heading() const {
-    if (style_.method == Method::ratio) return {"Ratio", 14};
-    if (style_.method == Method::weighted) return {"Weighted diff", 14};
-    return {style_.method == Method::delta ? "Delta" : "Delta Abs", 7};
+  TableWriter::Column change_column() const {
+    if (style_.method == Method::ratio) return {"ratio", "Ratio", true, 14};
+    if (style_.method == Method::weighted)
+      return {"weighted_difference", "Weighted diff", true, 14};
+    return {"delta_percent", style_.method == Method::delta ? "Delta" : "Delta Abs", true, 7};
   }
 
-  Column& add_column(std::string heading, size_t least_width, bool is_number,
-                     const std::function<std::string(const Row&)>& cell) {
-    const size_t width = std::max(least_width, heading.size());
-    Column& column = columns_.emplace_back(Column{std::move(heading), width, is_number});
-    for (const Row* row : rows_)
-      column.width = std::max(column.width, column.cells.emplace_back(cell(*row)).size());
-    return column;
+  void add_column(TableWriter::Column column, AddCell cell) {
+    columns_.push_back(std::move(column));
+    cells_.push_back(std::move(cell));
   }
 
   void add_numbers(size_t profile) {
-    const std::string suffix = difference_.totals.size() > 2 ? str_format("/{}", profile) : "";
-    if (profile == 0) {
-      const auto percent = [this](const Row& row) { return 100 * difference_.share(row, 0); };
-      add_column("Baseline" + suffix, 0, true, [&](const Row& row) {
-        return has(row, 0) ? str_format("{:.2f}{}", percent(row), style_.separator ? "" : "%") : "";
-      }).emphasis = percent;
-    } else {
-      const auto [heading, width] = change_heading();
-      Column& column = add_column(heading + suffix, width, true,
-                                  [&](const Row& row) { return change_text(row, profile); });
-      if (is_delta())
-        column.emphasis = [this, profile](const Row& row) { return std::abs(value(row, profile)); };
-      if (style_.show_formula)
-        add_column("Formula" + suffix, 70, true,
-                   [&](const Row& row) { return formula(row, profile); });
-    }
-    if (style_.show_period)
-      add_column((profile ? "Period" : "Base period") + suffix, 14, true, [&](const Row& row) {
-        return profile && !has(row, profile) ? "" : std::to_string(row.self[profile].period);
+    const auto add = [&](TableWriter::Column column, AddCell cell) {
+      if (difference_.totals.size() > 2) {
+        column.heading += str_format("/{}", profile);
+        if (profile) column.key += str_format("_{}", profile);
+      }
+      add_column(std::move(column), std::move(cell));
+    };
+    if (profile == 0)
+      add({"baseline_percent", "Baseline", true}, [this](TableWriter& table, const Row& row) {
+        const double percent = 100 * difference_.share(row, 0);
+        table.number(
+            percent,
+            has(row, 0) ? str_format("{:.2f}{}", percent, style_.separator ? "" : "%") : "",
+            percent);
       });
+    else
+      add(change_column(), [this, profile](TableWriter& table, const Row& row) {
+        const double change = is_delta() || has(row, 0) ? value(row, profile) : NAN;
+        table.number(change, change_text(row, profile), is_delta() ? std::abs(change) : 0);
+      });
+    if (profile && style_.show_formula)
+      add({"formula", "Formula", true, 70}, [this, profile](TableWriter& table, const Row& row) {
+        table.text(formula(row, profile));
+      });
+    if (style_.show_period || style_.json)
+      add({profile ? "period" : "baseline_period", profile ? "Period" : "Base period", true, 14},
+          [this, profile](TableWriter& table, const Row& row) {
+            if (profile && !has(row, profile) && !style_.json)
+              table.text("");
+            else
+              table.count(row.self[profile].period);
+          });
   }
 
   void add_key(size_t key) {
-    const KeyDescription definition = describe_key(difference_.keys[key]);
-    add_column(definition.heading, 0, false, [&](const Row& row) {
-      return key_cell({row.keys[key], row.in_kernel}, definition, style_.separator);
-    });
+    const std::string& name = difference_.keys[key];
+    const KeyDescription definition = describe_key(name);
+    add_column({json_key_of(name), definition.heading},
+               [this, key, definition](TableWriter& table, const Row& row) {
+                 table.text(style_.json ? row.keys[key]
+                                        : key_cell({row.keys[key], row.in_kernel}, definition));
+               });
   }
 
-  std::string aligned(const Column& column, const std::string& text) const {
-    if (style_.separator || (!column.is_number && &column == &columns_.back())) return text;
-    const std::string padding(column.width - text.size(), ' ');
-    return column.is_number ? padding + text : text + padding;
-  }
-
-  void append_headings(TextBuffer& text) const {
+  void append_comments(TextBuffer& text) const {
     const std::vector<std::string>& events = difference_.event_names;
     text << "# Event '" << printable(events[0]) << '\'';
     if (std::count(events.begin(), events.end(), events[0]) != std::ssize(events))
@@ -159,20 +160,13 @@ class DifferenceTable {
                            index ? "" : " (Baseline)");
       text << "#\n";
     }
-    std::string rule;
-    for (const Column& column : columns_) {
-      const std::string before = rule.empty() ? "# " : style_.separator.value_or("  ");
-      text << before << aligned(column, column.heading);
-      rule += before + std::string(column.width, '.');
-    }
-    text << '\n';
-    if (!style_.separator) text << rule << "\n#\n";
   }
 
   const ProfileDifference& difference_;
   const DifferenceStyle& style_;
   std::vector<const Row*> rows_;
-  std::vector<Column> columns_;
+  std::vector<TableWriter::Column> columns_;
+  std::vector<AddCell> cells_;
 };
 
 }  // namespace

@@ -95,11 +95,16 @@ class Section {
   size_t row_count() const { return rows_.size(); }
 
   void write(std::ostream& out) {
-    if (options_.comments) append_comments();
+    const TableWriter lines = lines_of_rows();
+    if (options_.comments && !options_.json) {
+      append_comments();
+      lines.append_heading(text_);
+    }
     CallGraphStyle style = options_.call_graph;
     style.threshold = style.threshold.value_or(options_.percent_limit.value_or(0.5));
     CallGraphPrinter graphs{text_, style, totals_[0].period, options_.color};
-    const bool draws = has_stacks_ && style.layout != CallGraphStyle::Layout::none;
+    const bool draws =
+        has_stacks_ && !options_.json && style.layout != CallGraphStyle::Layout::none;
     const auto first_key = std::find_if(columns_.begin(), columns_.end(), [](const Column& column) {
       return column.definition.has_value();
     });
@@ -108,14 +113,14 @@ class Section {
     std::vector<std::vector<CallNode>> trees;
     for (size_t index = 0; index < rows_.size() && out; index++) {
       const ProfileTable::Row& row = table_.rows()[rows_[index]];
-      append_row(row);
+      lines.append_row(text_, index);
       if (draws && index % trees_at_once == 0) trees = call_trees(index, tree_options(style));
       if (draws)
         graphs.print(trees[index % trees_at_once], row.total[0],
                      starts_with_symbol ? row.keys[first_key->key].text : "");
       if (text_.size() >= report_write_size) flush(out);
     }
-    text_ << (options_.comments ? "\n\n" : "\n");
+    if (!options_.json) text_ << (options_.comments ? "\n\n" : "\n");
     flush(out);
   }
 
@@ -124,8 +129,6 @@ class Section {
   struct Column {
     size_t key;
     std::optional<KeyDescription> definition;
-    std::string heading;
-    size_t width;
     Number number = Number::self;
   };
 
@@ -175,26 +178,16 @@ class Section {
     for (size_t key = 0; key < options_.keys.size(); key++) {
       const KeyDescription definition = describe_key(options_.keys[key]);
       if (const std::string* value = sole_value(filter, definition);
-          value && options_.keys.size() > 1) {
+          value && options_.keys.size() > 1 && !options_.json) {
         elided_ += str_format("# {}: {}\n", definition.is_symbol ? "symbol" : definition.name,
                               printable(*value));
         continue;
       }
-      Column column{key, definition, align_id(definition.heading, definition), 0};
-      column.width = column.heading.size();
-      for (const size_t row : rows_)
-        column.width = std::max(column.width, cell(table_.rows()[row], column).size());
-      columns_.push_back(std::move(column));
+      columns_.push_back({key, definition});
     }
   }
 
-  Column column_of(Number number) const {
-    const char* headings[] = {"Children",
-                              children_ && options_.columns.empty() ? "Self" : "Overhead",
-                              "Samples", "Period"};
-    return {0, std::nullopt, headings[static_cast<size_t>(number)],
-            number < Number::samples ? percent_width : count_width, number};
-  }
+  static Column column_of(Number number) { return {0, std::nullopt, number}; }
 
   /// Puts the numbers among the keys.
   void arrange_columns() {
@@ -202,8 +195,8 @@ class Section {
     if (options_.columns.empty()) {
       if (children_) first.push_back(column_of(Number::children));
       first.push_back(column_of(Number::self));
-      if (options_.show_samples) first.push_back(column_of(Number::samples));
-      if (options_.show_period) first.push_back(column_of(Number::period));
+      if (options_.show_samples || options_.json) first.push_back(column_of(Number::samples));
+      if (options_.show_period || options_.json) first.push_back(column_of(Number::period));
     }
     for (const std::string& name : options_.columns) {
       if (const std::optional<Number> number = number_named(name)) {
@@ -230,13 +223,57 @@ class Section {
 
   /// "ID:COMM" lines up at its colon.
   std::string align_id(std::string text, const KeyDescription& definition) const {
-    if (!definition.heading.ends_with(":Command") || options_.separator) return text;
+    if (!definition.heading.ends_with(":Command") || options_.separator || options_.json)
+      return text;
     return text.insert(0, id_width - std::min(id_width, text.find(':')), ' ');
   }
 
-  std::string cell(const ProfileTable::Row& row, const Column& column) const {
-    return align_id(key_cell(row.keys[column.key], *column.definition, options_.separator),
-                    *column.definition);
+  std::vector<TableWriter::Column> headings() const {
+    constexpr const char* keys[] = {"children_percent", "self_percent", "samples", "period"};
+    const char* names[] = {"Children", children_ && options_.columns.empty() ? "Self" : "Overhead",
+                           "Samples", "Period"};
+    std::vector<TableWriter::Column> all;
+    if (options_.json) all.push_back({"event"});
+    for (const Column& column : columns_) {
+      const auto number = static_cast<size_t>(column.number);
+      if (column.definition)
+        all.push_back({json_key_of(options_.keys[column.key]),
+                       align_id(column.definition->heading, *column.definition)});
+      for (size_t event = 0; event < events_.size() && !column.definition; event++)
+        all.push_back({keys[number], event ? "" : names[number], true,
+                       column.number < Number::samples ? percent_width : count_width, event > 0});
+    }
+    return all;
+  }
+
+  void add_numbers(TableWriter& lines, const ProfileTable::Row& row, Number number) const {
+    for (size_t event = 0; event < events_.size(); event++) {
+      const uint64_t value = number_of(row, number, event);
+      const double percent = percent_of(value, totals_[event].period);
+      if (number < Number::samples)
+        lines.number(percent, str_format("{:.2f}%", percent), percent);
+      else
+        lines.count(value);
+    }
+  }
+
+  TableWriter lines_of_rows() const {
+    TableWriter lines{headings(),
+                      report_table_style(options_.json, options_.separator, options_.color)};
+    for (const size_t index : rows_) {
+      const ProfileTable::Row& row = table_.rows()[index];
+      if (options_.json) lines.text(profile_.events()[events_[0]].name);
+      for (const Column& column : columns_) {
+        if (!column.definition)
+          add_numbers(lines, row, column.number);
+        else if (options_.json)
+          lines.text(row.keys[column.key].text);
+        else
+          lines.text(
+              align_id(key_cell(row.keys[column.key], *column.definition), *column.definition));
+      }
+    }
+    return lines;
   }
 
   std::string title() const {
@@ -265,66 +302,6 @@ class Section {
       if (shows_types && events[event].skids)
         text_ << "# " << skid_note(events[event].name) << '\n';
     text_ << "#\n";
-
-    std::vector<std::pair<std::string, size_t>> headings;
-    const auto add_numbers = [&](std::string_view heading, size_t width) {
-      const size_t all = width * events_.size();
-      headings.emplace_back(str_format("{:>{}}", heading, options_.separator ? 0 : all), all);
-    };
-    for (const Column& column : columns_) {
-      if (column.definition)
-        headings.emplace_back(column.heading, column.width);
-      else
-        add_numbers(column.heading, column.width);
-    }
-
-    std::string rule;
-    for (const auto& [heading, width] : headings) {
-      const std::string before = rule.empty() ? "# " : options_.separator.value_or("  ");
-      (text_ << before).left(heading, options_.separator ? 0 : width);
-      rule += before + std::string(width, '.');
-    }
-    text_ << '\n';
-    if (!options_.separator) text_ << rule << "\n#\n";
-  }
-
-  /// One column of numbers, with a part for each event.
-  template <class Append>
-  void append_numbers(bool first, Append append) {
-    for (size_t column = 0; column < events_.size(); column++) {
-      if (!options_.separator)
-        text_.fill(column ? 0 : 2);
-      else if (column || !first)
-        text_ << *options_.separator;
-      append(column);
-    }
-  }
-
-  void append_percents(std::span<const Weight> weights, bool first) {
-    append_numbers(first, [&](size_t column) {
-      const double percent = percent_of(weights[column].period, totals_[column].period);
-      append_share(text_,
-                   str_format("{:{}.2f}%", percent, options_.separator ? 1 : percent_width - 1),
-                   percent, options_.color);
-    });
-  }
-
-  void append_row(const ProfileTable::Row& row) {
-    for (const Column& column : columns_) {
-      const bool first = &column == columns_.data();
-      if (column.definition) {
-        const bool pads = !options_.separator && &column != &columns_.back();
-        text_ << (!options_.separator ? "  " : first ? "" : *options_.separator);
-        text_.left(cell(row, column), pads ? column.width : 0);
-      } else if (column.number == Number::children || column.number == Number::self) {
-        append_percents(column.number == Number::self ? row.self : row.total, first);
-      } else {
-        append_numbers(first, [&](size_t event) {
-          text_.decimal(number_of(row, column.number, event), options_.separator ? 0 : count_width);
-        });
-      }
-    }
-    text_ << '\n';
   }
 
   const Profile& profile_;
@@ -354,9 +331,9 @@ size_t write_report(std::ostream& out, const Profile& profile, const ReportOptio
          sampled, most_reported_events);
   size_t rows = 0;
   bool first = true;
-  for (const Events& events : sections_of(profile.events(), options.group)) {
+  for (const Events& events : sections_of(profile.events(), options.json ? false : options.group)) {
     Section section{profile, events, options};
-    if (std::exchange(first, false) && options.comments)
+    if (std::exchange(first, false) && options.comments && !options.json)
       out << str_format("#\n# Total Lost Samples: {}\n#\n", profile.lost());
     section.write(out);
     rows += section.row_count();

@@ -5,6 +5,7 @@
 #include <libprof/recording_text.hpp>
 
 #include "libprof/base/format.hpp"
+#include "libprof/base/json.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/elf/build_id.hpp"
 #include "libprof/perf_data/format.hpp"
@@ -273,6 +274,20 @@ class HeaderPrinter {
 
 std::string header_text(const Recording& recording, HeaderDetail detail) {
   return HeaderPrinter{recording, detail}.text();
+}
+
+std::string to_json(std::span<const RecordedEvent> events) {
+  std::string out;
+  JsonWriter json{out};
+  for (const RecordedEvent& event : events)
+    json.line([&] {
+      json.member("event", event.name).member("group_size", event.group_size);
+      json.member(event.attr->freq ? "frequency" : "period", uint64_t{event.attr->sample_period});
+      json.member("attr", to_string(event.attr));
+      if (event.tracepoint)
+        json.key("fields").column(event.tracepoint->fields(), &PayloadField::name);
+    });
+  return out;
 }
 
 std::string events_text(std::span<const RecordedEvent> events, EventDetail detail) {

@@ -5,6 +5,7 @@
 
 #include "libprof/base/flat_map.hpp"
 #include "libprof/base/format.hpp"
+#include "libprof/base/table.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/perf_data/format.hpp"
 
@@ -57,6 +58,22 @@ class RecordCounts {
     return out;
   }
 
+  std::string json() const {
+    TableWriter table{{{"event"}, {"record"}, {"count"}}, {.format = TableStyle::Format::json}};
+    const auto row = [&](std::string_view event, std::string_view record, uint64_t count) {
+      if (count) table.text(event).text(record).count(count);
+    };
+    for (uint32_t type = 1; type <= types_.size(); type++)
+      row("", to_string(RecordType{type}), types_[type % types_.size()]);
+    for (size_t index = 0; index < events_.size(); index++) {
+      const std::string& event = recording_.events()[index].name;
+      row(event, "SAMPLE", events_[index].samples);
+      row(event, "LOST_SAMPLES", events_[index].lost);
+      row(event, "LOST_SAMPLES (BPF)", events_[index].filtered);
+    }
+    return table.to_string();
+  }
+
  private:
   struct OfEvent {
     uint64_t samples = 0;
@@ -89,12 +106,15 @@ class RecordCounts {
   FlatMap<std::pair<uint64_t, uint64_t>, uint64_t> last_counts_;
 };
 
-}  // namespace
-
-std::string record_counts_text(Recording& recording) {
+RecordCounts count_records(Recording& recording) {
   RecordCounts counts{recording};
   for (const Record& record : recording) counts.add(record);
-  return counts.text();
+  return counts;
 }
+
+}  // namespace
+
+std::string record_counts_text(Recording& recording) { return count_records(recording).text(); }
+std::string record_counts_json(Recording& recording) { return count_records(recording).json(); }
 
 }  // namespace libprof::inline v1

@@ -32,26 +32,19 @@ void append_symbol(TextBuffer& out, const InternedFrame& frame, std::string_view
     (out << "+0x").hex(frame.position() - frame.function()->start);
 }
 
-void append_json_place(TextBuffer& out, const InternedFrame& frame, std::string_view name,
-                       FieldSet fields) {
-  if ((fields & field::sym) && !name.empty()) append_json(out << R"(,"sym":)", name);
+void add_place(JsonWriter<TextBuffer>& json, const InternedFrame& frame, std::string_view name,
+               FieldSet fields) {
+  if ((fields & field::sym) && !name.empty()) json.member("sym", name);
   if ((fields & field::symoff) && frame.function())
-    (out << R"(,"symoff":)").decimal(frame.position() - frame.function()->start);
-  if ((fields & field::dso) && !frame.binary().empty())
-    append_json(out << R"(,"dso":)", frame.binary());
+    json.member("symoff", frame.position() - frame.function()->start);
+  if ((fields & field::dso) && !frame.binary().empty()) json.member("dso", frame.binary());
   if (const auto offset = binary_offset(frame); offset && (fields & field::dsoff))
-    (out << R"(,"dsoff":)").decimal(*offset);
+    json.member("dsoff", *offset);
 }
 
 size_t hex_digits(uint64_t value) { return (std::bit_width(value | 1) + 3) / 4; }
 
 }  // namespace
-
-void append_json(TextBuffer& out, std::string_view untrusted) {
-  std::string quoted;
-  append_json_string(quoted, untrusted);
-  out << quoted;
-}
 
 void append_binary(TextBuffer& out, const Frame& frame, FieldSet fields) {
   if (!(fields & field::dso)) return;
@@ -67,8 +60,8 @@ void append_place(TextBuffer& out, const Frame& frame, FieldSet fields) {
   append_binary(out, frame, fields);
 }
 
-void append_json_place(TextBuffer& out, const Frame& frame, FieldSet fields) {
-  append_json_place(out, InternedFrame::of(frame), frame.symbol(), fields);
+void add_place(JsonWriter<TextBuffer>& json, const Frame& frame, FieldSet fields) {
+  add_place(json, InternedFrame::of(frame), frame.symbol(), fields);
 }
 
 void FrameFiller::append_level(const InternedFrame& frame, const SourceFrame* source, bool inlined,
@@ -94,13 +87,12 @@ void FrameFiller::append_level(const InternedFrame& frame, const SourceFrame* so
 void FrameFiller::append_json_level(const InternedFrame& frame, const SourceFrame* source,
                                     bool inlined, FieldSet fields) {
   scratch_ << '"';
+  JsonWriter json{scratch_, {}, true};
   if (fields & (field::sym | field::dso))
-    append_json_place(scratch_, frame, inlined ? source->function : frame.symbol(), fields);
-  if ((fields & field::srcline) && source && !source->file.empty()) {
-    append_json(scratch_ << R"(,"file":)", source->file);
-    (scratch_ << R"(,"line":)").decimal(source->line);
-  }
-  if (inlined) scratch_ << R"(,"inlined":true)";
+    add_place(json, frame, inlined ? source->function : frame.symbol(), fields);
+  if ((fields & field::srcline) && source && !source->file.empty())
+    json.member("file", source->file).member("line", source->line);
+  if (inlined) json.member("inlined", true);
   if (fields & field::stack) scratch_ << '}';
 }
 

@@ -5,8 +5,9 @@
 
 #include <iosfwd>
 
+#include "libprof/base/json.hpp"
+#include "libprof/base/text_buffer.hpp"
 #include "libprof/render/script/script_fields.hpp"
-#include "libprof/render/text_buffer.hpp"
 #include "libprof/replay/frames.hpp"
 
 namespace libprof::inline v1 {
@@ -44,9 +45,8 @@ struct ScriptBatch {
 void append_place(TextBuffer& out, const Frame& frame, FieldSet fields);
 /// " (dso)" or " (dso+0x1f)".
 void append_binary(TextBuffer& out, const Frame& frame, FieldSet fields);
-/// The members that JSON has for the same, each after a comma.
-void append_json_place(TextBuffer& out, const Frame& frame, FieldSet fields);
-void append_json(TextBuffer& out, std::string_view untrusted);
+/// The members that JSON has for the same.
+void add_place(JsonWriter<TextBuffer>& json, const Frame& frame, FieldSet fields);
 
 /// The second stage.
 class FrameFiller {

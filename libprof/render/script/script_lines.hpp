@@ -65,17 +65,18 @@ class JsonLines {
   void add(ScriptBatch& batch, const ResolvedSample& sample, uint64_t time);
 
  private:
-  void append_place(TextBuffer& out, std::string_view name, int32_t pid, uint64_t address,
-                    FieldSet fields);
-  void append_registers(TextBuffer& out, std::string_view name,
-                        const std::optional<Registers>& registers) const;
-  void append_branches(TextBuffer& out, FieldSet fields, const ResolvedSample& sample);
+  using Json = JsonWriter<TextBuffer>;
+
+  void add_members(Json& json, const ResolvedSample& sample, uint64_t time);
+  void add_registers(Json& json, std::string_view name,
+                     const std::optional<Registers>& registers) const;
+  void add_branches(Json& json, FieldSet fields, const ResolvedSample& sample);
 
   const ScriptSource& source_;
   ScriptPayloads payloads_{source_.recording.events(), source_.replay};
   std::vector<std::string> event_names_;
   const char* comm_ = nullptr;
-  TextBuffer comm_text_;
+  std::string comm_text_;
 };
 
 /// The letters of the field `misc`.

@@ -7,15 +7,15 @@
 namespace libprof::inline v1 {
 namespace {
 
-void append_json_elements(TextBuffer& out, const PayloadField& field, const PayloadValue& value) {
+void add_elements(JsonWriter<TextBuffer>& json, const PayloadField& field,
+                  const PayloadValue& value) {
   for (size_t index = 0; index < value.size(); index++) {
-    if (index) out << ',';
     if (holds_address(field))
-      (out << "\"0x").hex(value[index]) << '"';
+      json.address(value[index]);
     else if (value.is_signed())
-      out.decimal(value[index]);
+      json.value(value[index]);
     else
-      out.decimal(static_cast<uint64_t>(value[index]));
+      json.value(static_cast<uint64_t>(value[index]));
   }
 }
 
@@ -35,29 +35,24 @@ void ScriptPayloads::append_text(TextBuffer& out, const ResolvedSample& sample) 
   out << text_;
 }
 
-void ScriptPayloads::append_json(TextBuffer& out, const ResolvedSample& sample) {
+void ScriptPayloads::add_json(JsonWriter<TextBuffer>& json, const ResolvedSample& sample) {
   const std::optional<Tracepoint>& tracepoint = events_[sample.event_index].tracepoint;
   const Bytes payload = payload_of(sample);
-  const auto append_string = [&](std::string_view text) {
-    text_.clear();
-    append_json_string(text_, text);
-    out << text_;
-  };
-  const size_t start = (out << '{').size();
-  if (tracepoint && !payload.empty())
+  json.object([&] {
+    if (!tracepoint || payload.empty()) return;
+    const size_t start = json.out().size();
     for (const PayloadField& field : tracepoint->fields()) {
       const auto value = is_common(field) ? std::nullopt : field.read(payload);
-      if (!value || out.size() - start > most_payload_text) continue;
-      if (out.size() > start) out << ',';
-      append_string(field.name);
-      out << (field.kind == PayloadValue::Kind::array ? ":[" : ":");
+      if (!value || json.out().size() - start > most_payload_text) continue;
+      json.untrusted_key(field.name);
       if (field.kind == PayloadValue::Kind::string)
-        append_string(value->string());
+        json.value(value->string());
+      else if (field.kind == PayloadValue::Kind::array)
+        json.array([&] { add_elements(json, field, *value); });
       else
-        append_json_elements(out, field, *value);
-      if (field.kind == PayloadValue::Kind::array) out << ']';
+        add_elements(json, field, *value);
     }
-  out << '}';
+  });
 }
 
 }  // namespace libprof::inline v1

@@ -2,7 +2,8 @@
 
 #include <libprof/replay.hpp>
 
-#include "libprof/render/text_buffer.hpp"
+#include "libprof/base/json.hpp"
+#include "libprof/base/text_buffer.hpp"
 
 namespace libprof::inline v1 {
 
@@ -16,7 +17,7 @@ class ScriptPayloads {
 
   void append_text(TextBuffer& out, const ResolvedSample& sample);
   /// An object with a member for each field.
-  void append_json(TextBuffer& out, const ResolvedSample& sample);
+  void add_json(JsonWriter<TextBuffer>& json, const ResolvedSample& sample);
 
  private:
   std::span<const RecordedEvent> events_;
