@@ -53,7 +53,7 @@ suites = {
   'tracepoint': ['privileged'],
 }
 # They start first, so that none runs alone at the end.
-longest = ['docs', 'flags', 'fuzz', 'install', 'trace']
+longest = ['machines', 'docs', 'flags', 'fuzz', 'install', 'trace']
 
 foreach name, test_sources : tests
   program = executable(name + '_test', test_sources,

@@ -24,6 +24,12 @@ struct CountBounds {
   MetricCounts most;
 };
 
+std::string cpus_of_row(const CountRow& row) {
+  std::string cpus;
+  for (const Encoding& encoding : row.event.encodings()) cpus += encoding.cpus.to_string() + ";";
+  return cpus;
+}
+
 CountBounds bounds_of(const CountLayout& layout, std::span<const CountCell> cells) {
   CountBounds bounds;
   std::map<std::string, std::vector<size_t>> unscaled_rows;  // by the CPUs that count them
@@ -32,9 +38,7 @@ CountBounds bounds_of(const CountLayout& layout, std::span<const CountCell> cell
     const CountRow& row = layout.rows[index];
     bounds.least.push_back(has_value(cell) ? std::optional{cell.value} : std::nullopt);
     if (row.extrapolates || row.always_runs || row.failure) continue;
-    std::string cpus;
-    for (const Encoding& encoding : row.event.encodings()) cpus += encoding.cpus.to_string() + ";";
-    unscaled_rows[cpus].push_back(index);
+    unscaled_rows[cpus_of_row(row)].push_back(index);
   }
   bounds.most = bounds.least;
 
@@ -63,6 +67,20 @@ std::optional<double> value_within(const Metric& metric, const CountBounds& boun
   return agree ? least : std::nullopt;
 }
 
+/// Whether the metric sets an event that one kind of core lacks against one that counted there.
+bool mixes_kinds_of_core(const Metric& metric, const CountLayout& layout,
+                         std::span<const CountCell> cells) {
+  const std::span<const size_t> rows = metric.events();
+  return std::any_of(rows.begin(), rows.end(), [&](size_t index) {
+    const CountRow& row = layout.rows[index];
+    const bool stayed =
+        !row.extrapolates && cells[index].running >= cells[index].enabled / 100 * 99;
+    return row.misses_a_kind && !stayed && std::any_of(rows.begin(), rows.end(), [&](size_t other) {
+             return cpus_of_row(layout.rows[other]) != cpus_of_row(row);
+           });
+  });
+}
+
 }  // namespace
 
 std::vector<CountMetric> Counts::metrics() const {
@@ -75,7 +93,10 @@ std::vector<CountMetric> Counts::metrics() const {
   const bool asked = !layout_->metrics.empty();
   std::vector<CountMetric> results;
   for (const Metric& metric : asked ? layout_->metrics : implied_metrics(events))
-    if (const auto value = value_within(metric, bounds, seconds); value || asked)
+    if (const auto value = mixes_kinds_of_core(metric, *layout_, CountLayout::cells(*this))
+                               ? std::nullopt
+                               : value_within(metric, bounds, seconds);
+        value || asked)
       results.push_back(
           {metric.name(), metric.unit(), value, metric.events().empty() ? 0 : metric.events()[0]});
   return results;

@@ -85,7 +85,10 @@ unsigned highest_useful_precision(const Event& event, const std::vector<Event>& 
   // AMD has precision only through IBS, which would leave the rest of the group without a leader.
   if (pmu.max_precise() == 0U && std::count_if(group.begin(), group.end(), on_its_pmu) > 1)
     return 0;
-  // On Intel one counter has level 3, and two events that asked for it would take turns.
+  // On Intel one counter has level 3, and two events that asked for it would take turns. It would
+  // be wasted on mem-loads-aux, which takes no samples.
+  constexpr uint64_t mem_loads_aux = 0x8203;
+  if (event.attr().type == PERF_TYPE_RAW && event.attr().config == mem_loads_aux) return 2;
   return std::any_of(plan.events.begin(), plan.events.end(),
                      [&](const PlannedEvent& other) {
                        return on_its_pmu(other.event) && other.request.attr->precise_ip == 3;

@@ -23,7 +23,7 @@ struct PlannedEvent {
   /// For a leader: the only CPUs that have the group. Empty for all.
   CpuList cpus;
   std::string group_name;
-  /// Whether it is one of the encodings of the list's first event.
+  /// Whether it takes the samples of the list's first group, on one of that group's PMUs.
   bool primary = false;
   CallGraph::Mode call_graph_mode = CallGraph::Mode::none;
 };

@@ -1,1 +1,7 @@
-tests += {'machines': files('test_bed_test.cpp')}
+tests += {'machines': files(
+  '../docs/markdown.cpp',
+  '../docs/shell.cpp',
+  'defaults_test.cpp',
+  'pmu_rules_test.cpp',
+  'test_bed_test.cpp',
+)}

@@ -50,6 +50,7 @@ std::vector<std::string> model_names() {
 const std::string& test_bed_problem() {
   constexpr int cannot_run_here = 77;
   static const std::string problem = [] {
+    if (is_on_a_model()) return std::string{};
     const Outcome outcome = Model{"no-pmu"}.run({"true"});
     return outcome.status == cannot_run_here ? outcome.err : "";
   }();

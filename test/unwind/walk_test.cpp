@@ -28,7 +28,8 @@ constexpr uint64_t jit = 0x7000000000;
 constexpr uint64_t stack_start = 0x7ff0000000;
 
 // Each function starts at a multiple of 0x100.
-constexpr uint64_t start = text, outer = text + 0x100, signer = text + 0x200, leaf = text + 0x300;
+constexpr uint64_t start = text, outer = text + 0x100, signer = text + 0x200, leaf = text + 0x300,
+                   vectors = text + 0x400;
 constexpr const char* arm64_source = R"(
   .globl _start
 _start: .cfi_startproc; .cfi_undefined x30
@@ -46,6 +47,12 @@ signer: .cfi_startproc; .cfi_b_key_frame
   .org 0x300
 leaf: .cfi_startproc
   nop; ret; .cfi_endproc
+  .org 0x400
+vectors: .cfi_startproc
+  str x30, [sp, -16]!; .cfi_def_cfa_offset 16; .cfi_offset x30, -16
+  .inst 0x043f57df  // addvl sp, sp, -2; the CFA is then sp + 16 + 16 * VG
+  .cfi_escape 0x0f, 10, 0x8f, 16, 0x92, 46, 0, 0x08, 16, 0x1e, 0x22, 0x96
+  bl leaf; .cfi_endproc
 )";
 
 UnwoundFrame at(uint64_t address) { return {address, false}; }
@@ -67,14 +74,17 @@ class Arm64Walk : public testing::Test {
   }
 
   UnwindEnd walk(uint64_t pc, uint64_t lr, uint64_t fp, size_t max_frames = 100) {
-    uint64_t values[33] = {};
+    uint64_t values[34] = {};
+    values[33] = vg.value_or(0);
     values[29] = fp, values[30] = lr, values[31] = stack_start, values[32] = pc;
-    return unwinder_.unwind({abi, unwind_register_mask(UnwindMachine::arm64),
-                             PackedSpan<uint64_t>{std::as_bytes(std::span{values})}},
-                            {std::as_bytes(std::span{stack}), capacity}, code_, max_frames, frames);
+    return unwinder_.unwind(
+        {abi, unwind_register_mask(UnwindMachine::arm64) | uint64_t{vg.has_value()} << arm64_vg,
+         PackedSpan<uint64_t>{std::as_bytes(std::span{values}.first(vg ? 34 : 33))}},
+        {std::as_bytes(std::span{stack}), capacity}, code_, max_frames, frames);
   }
 
   uint64_t abi = PERF_SAMPLE_REGS_ABI_64;
+  std::optional<uint64_t> vg;
   std::vector<uint64_t> stack;
   size_t capacity = 8192;
   std::vector<UnwoundFrame> frames;
@@ -109,6 +119,19 @@ TEST_F(Arm64Walk, FindsTheStackPointerAgainAboveGeneratedCode) {
   stack = {0, start + 4, 0, 0, 0, 0};  // it has not made its frame yet
   EXPECT_EQ(walk(jit, outer + 12, slot(0)), UnwindEnd::entry_point);
   EXPECT_THAT(frames, ElementsAre(at(jit), after(outer + 12), after(start + 4)));
+}
+
+TEST_F(Arm64Walk, CrossesAFrameOfSveVectorsByTheirLength) {
+  for (const uint64_t words : {2, 4, 8}) {
+    vg = words;
+    stack.assign(2 * words, 1);
+    stack.insert(stack.end(), {start + 4, 0});
+    EXPECT_EQ(walk(leaf, vectors + 12, 0), UnwindEnd::entry_point);
+    EXPECT_THAT(frames, ElementsAre(at(leaf), after(vectors + 12), after(start + 4)));
+  }
+  vg.reset();
+  EXPECT_NE(walk(leaf, vectors + 12, 0), UnwindEnd::entry_point);
+  EXPECT_THAT(frames, ElementsAre(at(leaf), after(vectors + 12)));
 }
 
 TEST_F(Arm64Walk, AllocatesOnlyForNewRules) {
