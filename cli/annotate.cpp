@@ -39,6 +39,7 @@ Manual manual() {
 
 struct AnnotateFlags {
   AnalysisFlags analysis;
+  bool merge_cores = true;
   AnnotationStyle style{.color = wants_color(STDOUT_FILENO)};
   DisassemblyOptions disassembly;
   std::optional<std::string> data_type;
@@ -83,6 +84,7 @@ struct AnnotateFlags {
         [this](const std::string& choice) { disassembly.intel_syntax = choice == "intel"; });
     options.flag("skip-missing", "Leave out the functions whose code cannot be read.",
                  skip_missing);
+    add_no_merge_flag(options, merge_cores);
     options.always("stdio", "Print text");
     options.always("group", "Put all events side by side");
     options.always("skip-empty", "Leave out events without samples");
@@ -98,7 +100,8 @@ struct AnnotateFlags {
 
 Annotation read_annotation(Recording& recording, const AnnotateFlags& flags) {
   Progress progress;
-  AnnotationOptions options{.progress = [&](double done) { progress.show_reading(done); }};
+  AnnotationOptions options{.progress = [&](double done) { progress.show_reading(done); },
+                            .merge_cores = flags.merge_cores};
   flags.analysis.apply(options, recording);
   for (const std::string& symbol : flags.symbols) options.filter.symbols.push_back(symbol);
   return Annotation{recording, options};

@@ -24,6 +24,7 @@ Manual manual() {
           .usage = {"[FLAG...] [BASELINE [OTHER...]]"},
           .description =
               "Compares each recording with the baseline: by default perf.data with perf.data.old. "
+              "A pprof file or folded stacks may stand for a recording. "
               "Functions match by their names and their binaries' names, so the program may have "
               "been rebuilt or moved. A blank means that a recording has no samples there.\n\n"
               "A delta is the change of a share, so when one function gets faster, the others' "
@@ -75,6 +76,8 @@ struct DiffFlags {
     options.flag("formula,F", "Add how each change was computed.", style.show_formula);
     options.value("field-separator,t", "TEXT", "Separate columns with this, unpadded.",
                   style.separator);
+    add_weight_flag(options, profile.weight);
+    add_no_merge_flag(options, profile.merge_cores);
     add_percentage_flag(options, difference.relative);
     add_name_filter_flags(options, profile.filter, {"comms,C", "dsos,d", "symbols,S"});
     add_number_filter_flags(options, profile.filter, "cpu");
@@ -108,17 +111,24 @@ struct DiffFlags {
   }
 };
 
-std::vector<Profile> read_profiles(const DiffFlags& flags, const Arguments& paths) {
+std::vector<Profile> read_profiles(DiffFlags& flags, const Arguments& paths) {
   // All are opened first, so that a mistyped name is told at once.
-  std::vector<Recording> recordings;
-  for (const std::string& path : paths) recordings.push_back(Input{path, flags.force}.open());
+  std::vector<std::optional<Recording>> recordings;
+  for (const std::string& path : paths) {
+    const Input input{path, flags.force};
+    recordings.push_back(input.is_saved() ? std::nullopt : std::optional{input.open()});
+  }
   std::vector<Profile> profiles;
-  for (Recording& recording : recordings) {
+  for (std::optional<Recording>& recording : recordings) {
     ProfileOptions options = flags.profile;
     if (const std::string times = flags.times_of(profiles.size(), paths.size()); !times.empty())
-      options.filter.times = parse_time_ranges(times, recording);
-    profiles.push_back(read_profile(recording, options));
-    if (flags.style.comments) print_warnings(recording);
+      options.filter.times =
+          recording ? parse_time_ranges(times, *recording) : std::vector{TimeRange{}};
+    profiles.push_back(recording ? read_profile(*recording, options)
+                                 : Input{paths[profiles.size()], flags.force}.read_saved(options));
+    if (!recording && flags.difference.keys == DifferenceOptions{}.keys)
+      flags.difference.keys = profiles.back().known_keys(flags.difference.keys);
+    if (recording && flags.style.comments) print_warnings(*recording);
   }
   return profiles;
 }

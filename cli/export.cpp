@@ -27,7 +27,8 @@ Manual manual() {
           "  .folded  a line for each stack, for speedscope, inferno and flamegraph.pl\n"
           "  .pb.gz   pprof\n"
           "  .json    the Firefox Profiler\n\n"
-          "Several recordings are merged into one profile. The page quotes the hot lines of the "
+          "An input is a recording, a pprof file or folded stacks. Several are merged into one "
+          "profile. The page quotes the hot lines of the "
           "source files that are on this machine.",
       .examples = {{"libprof-export", "Make profile.html of perf.data."},
                    {"libprof-export -i perf.data -o flame.svg", "Draw a flame graph."},
@@ -42,13 +43,15 @@ struct ExportFlags {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::optional<std::string> event;
+  ProfileOptions profile;
   SaveOptions save{.reword = in_flags};
   bool data_types = true;
   bool quiet = false;
 
   void declare(Options& options) {
     options.value("input,i", "FILE",
-                  "Read this recording, or standard input for '-'. May be repeated. The default is "
+                  "Read this recording, pprof file or folded stacks, or standard input for '-'. "
+                  "May be repeated. The default is "
                   "perf.data.",
                   [this](const std::string& path) { inputs.push_back(path); });
     options.value("output,o", "FILE",
@@ -62,6 +65,8 @@ struct ExportFlags {
                   "Show this event first or, in .svg, .folded and .json, alone.", event);
     options.value("title", "TEXT", "Use this heading. The default is the recorded command.",
                   save.title);
+    add_weight_flag(options, profile.weight);
+    add_split_flag(options, save.root_tags);
     add_page_flags(options, save.quote_source, data_types);
     add_force_flag(options, analysis.input.force);
     options.flag("quiet,q", "Print no warnings.", quiet);
@@ -86,14 +91,25 @@ bool is_same_file(const std::string& a, const std::string& b) {
 
 Profile read_input(ExportFlags& flags, const std::optional<std::string>& path) {
   using enum ProfileFormat;
-  ProfileOptions options;
+  Input& input = flags.analysis.input;
+  input.path = path;
+  for (const std::string& output : flags.outputs)
+    if (!input.is_standard_input() && is_same_file(output, path.value_or("perf.data")))
+      throw UsageError{output + " is an input; name another file with -o"};
+  ProfileOptions options = flags.profile;
+  if (input.is_saved()) {
+    flags.analysis.apply(options);
+    return input.read_saved(options);
+  }
+
   options.detailed = flags.writes({html, pprof, firefox});
   if (flags.data_types && flags.writes({html})) options.keys = {"type"};
-  flags.analysis.input.path = path;
-  Recording recording = flags.analysis.input.open();
-  for (const std::string& output : flags.outputs)
-    if (is_same_file(output, recording.name()))
-      throw UsageError{output + " is an input; name another file with -o"};
+  Recording recording = input.open();
+  // "-e cpu_atom/cycles/" asks for one kind of core.
+  if (const size_t slash = flags.event.value_or("").find('/'); slash != std::string::npos)
+    for (const RecordedEvent& event : recording.events())
+      if (lower_case(event.name).starts_with(lower_case(flags.event->substr(0, slash + 1))))
+        options.merge_cores = false;
   flags.analysis.apply(options, recording);
   Profile profile = read_profile(recording, options);
   if (!flags.quiet) print_warnings(recording);
@@ -164,6 +180,12 @@ int export_profile(const Arguments& arguments) {
     warn(
         "there are no samples to show; record for longer or with a higher -F, or widen the "
         "filters");
+  if (flags.save.root_tags != SaveOptions{}.root_tags)
+    for (const std::string& tag : flags.save.root_tags)
+      if (std::none_of(profile.contexts().begin(), profile.contexts().end(),
+                       [&](const SampleContext& context) { return context.find_tag(tag); }))
+        warn(fmt::format("no sample has the tag '{}', so --split-by splits nothing",
+                         printable(tag)));
   if (sampled.size() > 1 && !flags.event && flags.writes({svg, folded, firefox}))
     warn(fmt::format(".svg, .folded and .json hold one event, here {}; choose with -e among {}",
                      sampled[0], listed(sampled)));

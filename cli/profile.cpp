@@ -69,6 +69,7 @@ int profile(const Arguments& arguments) {
                 "or .json. May be repeated.",
                 [&](const std::string& path) { check_output(outputs.emplace_back(path)); });
   options.flag("no-output", "Write no file, and read no debug information.", wants_page, false);
+  add_split_flag(options, save.root_tags);
   add_page_flags(options, save.quote_source, data_types);
   options.value("entries,E", "N", "Show this many functions. The default is 20.", rows);
   options.value("counters", "EVENT,...", "Count these events. The default is libprof-stat's.",

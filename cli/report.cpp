@@ -22,9 +22,10 @@ Manual manual() {
       .description =
           "Sums the samples by the sort keys, with a section for each event or group, and with "
           "each row's call graph if stacks were recorded. What could not be named or unwound is "
-          "summed up on standard error.\n\n"
+          "summed up on standard error. The input may also be a pprof file or folded stacks.\n\n"
           "The keys are comm, pid (a thread, as in perf), tid, tgid (a process), dso, sym, "
-          "srcline, srcfile, cpu and time; for branch stacks also dso_from, dso_to, symbol_from, "
+          "srcline, srcfile, cpu, time and tag.NAME, such as tag.core on a hybrid CPU; for branch "
+          "stacks also dso_from, dso_to, symbol_from, "
           "symbol_to, mispredict, in_tx, abort and cycles; for tracepoints and probes also trace "
           "(the whole "
           "payload, and their default), FIELD and EVENT.FIELD.\n\n"
@@ -94,6 +95,8 @@ struct ReportFlags {
     options.flag("group", "Put all events side by side.", [&] { report.group = true; });
     options.flag("no-group", "Give each event a section.", [&] { report.group = false; });
     options.value("percent-limit", "PERCENT", "Hide what is below this.", report.percent_limit);
+    add_weight_flag(options, request.profile.weight);
+    add_no_merge_flag(options, request.profile.merge_cores);
     add_percentage_flag(options, report.relative);
     options.value("field-separator,t", "TEXT", "Separate columns with this, unpadded.",
                   report.separator);
@@ -119,6 +122,24 @@ struct ReportFlags {
   }
 };
 
+/// `recording` is null for a pprof file or folded stacks.
+void show(const Profile& profile, const ReportPlan& plan, const ReportFlags& flags,
+          const Recording* recording) {
+  size_t rows = 0;
+  {
+    const Pager pager{flags.paged};
+    if (recording) flags.analysis.print_header(*recording);
+    rows = write_report(std::cout, profile, plan.report);
+  }
+  if (!plan.report.comments) return;
+  if (recording) print_warnings(*recording);
+  for (const std::string& warning : plan.warnings) warn(warning);
+  for (const std::string& warning : profile.warnings()) warn(warning);
+  if (rows == 0)
+    warn(profile.runs()[0].recording +
+         " has no samples to show; record for longer or with a higher -F, or widen the filters");
+}
+
 int report(const Arguments& arguments) {
   ReportFlags flags;
   Options options{manual()};
@@ -133,6 +154,18 @@ int report(const Arguments& arguments) {
     options.refuse_any_of({"field-separator", "header", "header-only", "show-info"},
                           "does not go with --json");
 
+  if (flags.analysis.input.is_saved()) {
+    options.refuse_any_of({"stats", "header", "header-only", "show-info", "mem-mode"},
+                          "needs a recording");
+    flags.analysis.apply(flags.request.profile);
+    ReportPlan plan = plan_report({}, flags.request);
+    const Profile profile = flags.analysis.input.read_saved(plan.profile);
+    if (flags.request.profile.keys.empty() && plan.report.columns.empty())
+      plan.report.keys = profile.known_keys(plan.report.keys);
+    show(profile, plan, flags, nullptr);
+    return 0;
+  }
+
   Recording recording = flags.analysis.input.open();
   if (flags.analysis.header_only() || flags.stats) {
     if (!flags.analysis.print_header(recording)) return 0;
@@ -143,20 +176,7 @@ int report(const Arguments& arguments) {
 
   flags.analysis.apply(flags.request.profile, recording);
   const ReportPlan plan = plan_report(recording.events(), flags.request);
-  const Profile profile = read_profile(recording, plan.profile);
-  size_t rows = 0;
-  {
-    const Pager pager{flags.paged};
-    flags.analysis.print_header(recording);
-    rows = write_report(std::cout, profile, plan.report);
-  }
-  if (!plan.report.comments) return 0;
-  print_warnings(recording);
-  for (const std::string& warning : plan.warnings) warn(warning);
-  for (const std::string& warning : profile.warnings()) warn(warning);
-  if (rows == 0)
-    warn(recording.name() +
-         " has no samples to show; record for longer or with a higher -F, or widen the filters");
+  show(read_profile(recording, plan.profile), plan, flags, &recording);
   return 0;
 }
 

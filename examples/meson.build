@@ -5,6 +5,7 @@ example_names = [
   'hot_functions',
   'kernel_types',
   'median',
+  'own_samples',
   'profile_self',
   'read_recording',
   'record_self',

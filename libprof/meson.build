@@ -36,6 +36,7 @@ layers = [
   'annotation',
   'render',
   'export',
+  'import',
   'recorder',
   'profiler',
   'archive',

@@ -36,9 +36,15 @@ class AnalysisFlags {
   /// Fills the members that ScriptOptions, ProfileOptions and AnnotationOptions share.
   template <class Settings>
   void apply(Settings& settings, const Recording& recording) const {
+    apply(settings);
+    if (times_) settings.filter.times = parse_time_ranges(*times_, recording);
+  }
+  /// For a pprof file or folded stacks, which have no times: the library refuses any range.
+  template <class Settings>
+  void apply(Settings& settings) const {
     settings.symbols = symbols_;
     settings.filter = filter_;
-    if (times_) settings.filter.times = parse_time_ranges(*times_, recording);
+    if (times_) settings.filter.times = {TimeRange{}};
     if constexpr (requires { settings.max_stack; }) {
       settings.inlined_calls = inlined_calls_;
       settings.max_stack = max_stack_;

@@ -10,6 +10,24 @@
 #include "cli/shared/tool.hpp"
 
 namespace libprof::cli {
+namespace {
+
+void check_owner(const std::string& name, bool named, bool force) {
+  struct stat status{};
+  if (stat(name.c_str(), &status) != 0) {
+    if (errno == ENOENT && !named)
+      throw Error{std::errc::no_such_file_or_directory,
+                  "there is no perf.data here; make one with 'libprof record -- COMMAND', or name "
+                  "a recording with -i"};
+  } else if (!force && status.st_uid != 0 && status.st_uid != geteuid()) {
+    throw Error{std::errc::permission_denied,
+                fmt::format("{} belongs to user {}, who is neither you nor root; pass -f if you "
+                            "trust it",
+                            name, status.st_uid)};
+  }
+}
+
+}  // namespace
 
 void Input::add_flags(Options& options) {
   options.value("input,i", "FILE",
@@ -51,19 +69,18 @@ Recording Input::open(const RecordingOptions& options) const {
   }
 
   const std::string name = path.value_or("perf.data");
-  struct stat status{};
-  if (stat(name.c_str(), &status) != 0) {
-    if (errno == ENOENT && !path)
-      throw Error{std::errc::no_such_file_or_directory,
-                  "there is no perf.data here; make one with 'libprof record -- COMMAND', or name "
-                  "a recording with -i"};
-  } else if (!force && status.st_uid != 0 && status.st_uid != geteuid()) {
-    throw Error{std::errc::permission_denied,
-                fmt::format("{} belongs to user {}, who is neither you nor root; pass -f if you "
-                            "trust it",
-                            name, status.st_uid)};
-  }
+  check_owner(name, path.has_value(), force);
   return Recording{name, options};
+}
+
+bool Input::is_saved() const {
+  return is_standard_input() ? is_saved_profile("-") : path && is_saved_profile(*path);
+}
+
+Profile Input::read_saved(const ProfileOptions& options) const {
+  if (is_standard_input()) return Profile::open("-", options);
+  check_owner(path.value_or(""), true, force);
+  return Profile::open(path.value_or(""), options);
 }
 
 Profile read_profile(Recording& recording, ProfileOptions options) {

@@ -22,6 +22,10 @@ struct Input {
   bool is_standard_input() const;
   /// Unless forced, refuses a file that belongs to neither the user nor root.
   Recording open(const RecordingOptions& options = {}) const;
+
+  /// Whether it is a pprof file or folded stacks, which `read_saved` reads in place of `open`.
+  bool is_saved() const;
+  Profile read_saved(const ProfileOptions& options) const;
 };
 
 /// --force, for a tool that names its recordings in another way.

@@ -3,6 +3,7 @@
 // Flags that perf lacks, and that mean the same in several tools.
 
 #include <string>
+#include <vector>
 
 #include "cli/shared/options.hpp"
 
@@ -24,6 +25,36 @@ void add_cache_line_flag(Options& options, Size& size) {
 /// --expand, of a type's layout.
 inline void add_expand_flag(Options& options, bool& expand) {
   options.flag("expand,E", "Show the members of every member and base class.", expand);
+}
+
+/// --weight, for ProfileOptions::weight.
+inline void add_weight_flag(Options& options, std::string& weight) {
+  options.value(
+      "weight", "FIELD[/UNIT]",
+      "Weigh each sample by this field of its tracepoint or probe, such as count/bytes, or "
+      "by its weight, ins_lat, p_stage_cyc, data_page_size or code_page_size.",
+      [&weight](const std::string& text) {
+        if (to_filled_list(text).size() != 1) refuse_value("name one field");
+        weight = text;
+      });
+}
+
+/// --no-merge, for a hybrid CPU's samples.
+inline void add_no_merge_flag(Options& options, bool& merge_cores) {
+  options.flag("no-merge", "On a hybrid CPU, keep an event for each kind of core.", merge_cores,
+               false);
+}
+
+/// --split-by, for SaveOptions::root_tags.
+inline void add_split_flag(Options& options, std::vector<std::string>& root_tags) {
+  options.value("split-by", "TAG,...",
+                "In .svg, .folded and .json, put the stacks below a frame for each value of these "
+                "tags, such as core on a hybrid CPU. The default is label.",
+                [&root_tags](const std::string& list) {
+                  root_tags = to_filled_list(list);
+                  for (std::string& tag : root_tags)
+                    if (tag.starts_with("tag.")) tag.erase(0, 4);
+                });
 }
 
 /// --no-source and --no-data-types, of the HTML page.

@@ -8,6 +8,7 @@
 
 #include "cli/shared/event_flags.hpp"
 #include "cli/shared/filter_flags.hpp"
+#include "cli/shared/own_flags.hpp"
 #include "cli/shared/sampling_flags.hpp"
 #include "cli/shared/symbol_flags.hpp"
 #include "cli/shared/tool.hpp"
@@ -26,6 +27,7 @@ void ProfilerFlags::declare(Options& options) {
   options.value("memory-limit", "SIZE",
                 "Merge the lightest stacks once all take this much. The default is 1G.",
                 [this](const std::string& text) { profiler.memory_limit = to_size(text); });
+  add_weight_flag(options, profiler.profile.weight);
   add_max_stack_flag(options, profiler.profile.max_stack);
   add_symbol_flags(options, profiler.profile.symbols);
 }

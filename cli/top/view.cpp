@@ -25,6 +25,11 @@ bool TopView::has_stacks() const {
 void TopView::show(Profile profile) {
   profile_ = std::move(profile);
   table_.reset();
+  const std::vector<std::string> by_core = {"tag.core", "sym"};
+  if (std::find(groupings_.begin(), groupings_.end(), by_core) == groupings_.end() &&
+      std::any_of(profile_->contexts().begin(), profile_->contexts().end(),
+                  [](const SampleContext& context) { return context.find_tag("core"); }))
+    groupings_.push_back(by_core);
   arrange();
 }
 

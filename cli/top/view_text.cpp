@@ -22,12 +22,8 @@ double percent_in(const ProfileEvent& event, Weight weight) {
          static_cast<double>(std::max<uint64_t>(event.total.period, 1));
 }
 
-std::string_view heading_of(std::string_view key) {
-  constexpr std::pair<std::string_view, std::string_view> headings[] = {
-      {"sym", "Symbol"}, {"dso", "Shared Object"}, {"comm", "Command"}, {"tid", "Thread"}};
-  for (const auto& [name, heading] : headings)
-    if (key == name) return heading;
-  return key;
+std::string heading_of(std::string_view key) {
+  return key == "tid" ? "Thread" : describe_key(key).heading;
 }
 
 }  // namespace
@@ -57,7 +53,7 @@ std::vector<std::string> TopView::table_lines(size_t first, size_t count, size_t
   const std::vector<std::string>& keys = groupings_[0];
   for (size_t key = 0; key < keys.size(); key++) {
     const bool last = key + 1 == keys.size();
-    const std::string_view heading = heading_of(keys[key]);
+    const std::string heading = heading_of(keys[key]);
     std::vector<std::string> cells = {last ? marked(Order::name, heading) : std::string{heading}};
     size_t width = heading.size();
     for (const Line& line : shown) {

@@ -106,6 +106,9 @@ class LIBPROF_API Profile {
   /// Throws for an event or a key that the profile does not have.
   ProfileTable table(const ProfileTableOptions& options = {}) const;
 
+  /// Leaves out `comm` and `dso` if no sample has one, as in folded stacks. For choosing defaults.
+  std::vector<std::string> known_keys(std::vector<std::string> keys) const;
+
   /// The samples that the filter lets through. They refer to the next three tables by index.
   std::vector<ProfileSum> sums() const;
   /// Within one profile, equal texts and equal sets of tags have one address.

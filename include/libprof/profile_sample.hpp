@@ -75,17 +75,15 @@ struct ProfileFrame {
   std::string_view build_id{};
   std::string_view file{};
   uint32_t line = 0;
-  /// How far into its function the place is.
-  uint32_t offset = 0;
   /// In a profile that is not detailed, all places of a function have the address of its start.
   uint64_t address = 0;
+  /// It tells functions of one name apart. An inlined call has neither this nor an address.
+  uint64_t function_start = 0;
   /// Present if `address` is an offset in the binary's file: the offset of the page at which its
   /// segment starts.
   std::optional<uint32_t> segment_offset{};
 
   bool in_kernel() const noexcept { return kind == FrameKind::kernel; }
-  /// It tells functions of one name apart. All copies of an inlined function are one.
-  uint64_t function_start() const noexcept { return inlined ? 0 : address - offset; }
   bool operator==(const ProfileFrame&) const = default;
 };
 

@@ -9,6 +9,7 @@
 #include <protozero/pbf_builder.hpp>
 
 #include "libprof/base/compression.hpp"
+#include "libprof/base/pprof_fields.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/export/function_tree.hpp"
 #include "libprof/export/numbering.hpp"
@@ -16,46 +17,8 @@
 namespace libprof::inline v1 {
 namespace {
 
-namespace proto {
-
-using Tag = protozero::pbf_tag_type;
-enum class Profile : Tag {
-  sample_type = 1,
-  sample,
-  mapping,
-  location,
-  function,
-  string_table,
-  time_nanos = 9,
-  duration_nanos,
-  period_type,
-  period,
-  comment,
-  default_sample_type,
-};
-enum class ValueType : Tag { type = 1, unit };
-enum class Sample : Tag { location_id = 1, value, label };
-enum class Label : Tag { key = 1, str, num, num_unit };
-enum class Mapping : Tag {
-  id = 1,
-  memory_start,
-  memory_limit,
-  file_offset,
-  filename,
-  build_id,
-  has_functions,
-  has_filenames,
-  has_line_numbers,
-  has_inline_frames,
-};
-enum class Location : Tag { id = 1, mapping_id, address, line };
-enum class Line : Tag { function_id = 1, line };
-enum class Function : Tag { id = 1, name, system_name, filename };
-
 template <class Message>
-using Builder = protozero::pbf_builder<Message>;
-
-}  // namespace proto
+using MessageWriter = protozero::pbf_builder<Message>;
 
 class PprofWriter {
  public:
@@ -66,7 +29,7 @@ class PprofWriter {
     write_samples();
     for (uint32_t index = 0; index < mappings_.size(); index++) write_mapping(index);
     for (uint64_t id = 0; const auto& [name, file] : functions_.items()) {
-      proto::Builder<proto::Function> function{profile_, proto::Profile::function};
+      MessageWriter<proto::Function> function{profile_, proto::Profile::function};
       function.add_uint64(proto::Function::id, ++id);
       function.add_int64(proto::Function::name, name);
       function.add_int64(proto::Function::filename, file);
@@ -75,7 +38,8 @@ class PprofWriter {
     profile_.add_uint64(proto::Profile::duration_nanos, document_.duration());
     profile_.add_int64(proto::Profile::comment, text(document_.title));
     for (const std::string& warning : document_.warnings())
-      profile_.add_int64(proto::Profile::comment, text(warning));
+      profile_.add_int64(proto::Profile::comment,
+                         text(std::string{proto::warning_prefix} + warning));
     // Readers in other languages than Go refuse a string that is not UTF-8.
     for (const std::string& string : strings_.items())
       profile_.add_string(proto::Profile::string_table, printable(string));
@@ -95,7 +59,7 @@ class PprofWriter {
   uint32_t text(std::string_view string) { return strings_(std::string{string}); }
 
   void write_type(proto::Profile field, const std::string& type, const std::string& unit) {
-    proto::Builder<proto::ValueType> value{profile_, field};
+    MessageWriter<proto::ValueType> value{profile_, field};
     value.add_int64(proto::ValueType::type, text(type));
     value.add_int64(proto::ValueType::unit, text(unit));
   }
@@ -178,11 +142,11 @@ class PprofWriter {
       values[columns_[context.event] + 1] = sum.weight.period;
       if (context.event == timed_event_) values.back() = cpu_time(sum.weight);
 
-      proto::Builder<proto::Sample> sample{profile_, proto::Profile::sample};
+      MessageWriter<proto::Sample> sample{profile_, proto::Profile::sample};
       sample.add_packed_uint64(proto::Sample::location_id, ids.begin(), ids.end());
       sample.add_packed_uint64(proto::Sample::value, values.begin(), values.end());
       const auto label = [&](const ProfileTag& tag) {
-        proto::Builder<proto::Label> entry{sample, proto::Sample::label};
+        MessageWriter<proto::Label> entry{sample, proto::Sample::label};
         entry.add_int64(proto::Label::key, text(tag.key));
         tag.number ? entry.add_int64(proto::Label::num, *tag.number)
                    : entry.add_int64(proto::Label::str, text(tag.text));
@@ -222,20 +186,22 @@ class PprofWriter {
     const uint32_t index = mapping_of(real);
     MappedRange& mapping = mappings_[index];
     // A caller's address is that of its call's last byte, as Go's runtime gives it.
-    const uint64_t address = mapping.base + real.address - (is_caller && real.offset);
+    const uint64_t address =
+        mapping.base + real.address -
+        (is_caller && real.function_start && real.address > real.function_start);
     // Readers take a file's mapping to start where its code does, as a real one would.
     mapping.start = std::min(mapping.start,
                              real.segment_offset ? mapping.base + *real.segment_offset : address);
     mapping.limit = std::max({mapping.limit, address, address + 1});
     mapping.has_lines |= !real.file.empty();
 
-    proto::Builder<proto::Location> location{profile_, proto::Profile::location};
+    MessageWriter<proto::Location> location{profile_, proto::Profile::location};
     location.add_uint64(proto::Location::id, location_ids_[node] = ++location_count_);
     location.add_uint64(proto::Location::mapping_id, index + 1);
     location.add_uint64(proto::Location::address, address);
     for (const uint32_t number : chain) {
       const ProfileFrame& frame = document_.frames[number];
-      proto::Builder<proto::Line> line{location, proto::Location::line};
+      MessageWriter<proto::Line> line{location, proto::Location::line};
       line.add_uint64(proto::Line::function_id,
                       1 + functions_({text(ShownFunction::of(frame).name), text(frame.file)}));
       line.add_int64(proto::Line::line, frame.line);
@@ -245,7 +211,8 @@ class PprofWriter {
 
   /// Processes map a file where they like, so each file gets a range of its own here.
   uint32_t mapping_of(const ProfileFrame& frame) {
-    const uint32_t index = mapping_numbers_({frame.binary, frame.build_id});
+    const uint32_t index =
+        mapping_numbers_({frame.binary, frame.build_id, frame.segment_offset.has_value()});
     if (index == mappings_.size())
       mappings_.push_back({&frame, frame.segment_offset ? uint64_t{index + 1} << 36 : 0});
     return index;
@@ -258,7 +225,8 @@ class PprofWriter {
     for (const ProfileSum& sum : sums)
       samples[document_.frames[sum.frame].binary.data()] += sum.weight.samples;
     const auto rank = [&](const ProfileFrame& frame) {
-      return std::pair{frame.kind == FrameKind::native && frame.binary.starts_with('/') &&
+      return std::pair{frame.kind == FrameKind::native && !frame.inlined &&
+                           frame.binary.starts_with('/') &&
                            frame.binary.find(".so") == frame.binary.npos,
                        samples[frame.binary.data()]};
     };
@@ -270,7 +238,7 @@ class PprofWriter {
 
   void write_mapping(uint32_t index) {
     const auto& [frame, base, start, limit, has_lines] = mappings_[index];
-    proto::Builder<proto::Mapping> mapping{profile_, proto::Profile::mapping};
+    MessageWriter<proto::Mapping> mapping{profile_, proto::Profile::mapping};
     mapping.add_uint64(proto::Mapping::id, index + 1);
     mapping.add_uint64(proto::Mapping::memory_start, start);
     mapping.add_uint64(proto::Mapping::memory_limit, std::max(start, limit));
@@ -285,10 +253,10 @@ class PprofWriter {
 
   const Document& document_;
   std::string bytes_;
-  proto::Builder<proto::Profile> profile_{bytes_};
+  MessageWriter<proto::Profile> profile_{bytes_};
   Numbering<std::string> strings_;
   Numbering<std::pair<uint32_t, uint32_t>> functions_;
-  Numbering<std::pair<std::string_view, std::string_view>> mapping_numbers_;
+  Numbering<std::tuple<std::string_view, std::string_view, bool>> mapping_numbers_;
   std::vector<MappedRange> mappings_;
   std::vector<size_t> columns_;  // by event
   size_t column_count_ = 0;

@@ -8,7 +8,8 @@ namespace libprof::inline v1 {
 
 class Accumulator;
 
-/// The inside of a ProfileBuilder, for one who knows more about its samples than the records say.
+/// What the profiler needs of a ProfileBuilder beyond its public methods: it adds stages to the
+/// replay, tags the samples, and keeps the sums within a limit.
 class BuilderAccess {
  public:
   explicit BuilderAccess(ProfileBuilder& builder) : state_(*builder.state_) {}

@@ -37,6 +37,7 @@ constexpr const char* stand_ins = R"(
   printf '#!/bin/sh\nexec /bin/sleep 0.2\n' >bin/sleep && chmod +x bin/sleep
   echo 'sum(range(10**6))' >script.py
   touch input
+  echo 'main;parse 3' | tee old.folded >new.folded
   sed "s/300'000/30'000/" "$SOURCE/examples/median.cpp" >examples/median.cpp
   libprof-record -q -e cpu-clock --call-graph unwind ./app
   for name in perf.data.old old.data new.data hosts/a.data hosts/b.data; do cp perf.data $name; done

@@ -8,6 +8,7 @@
 
 #include "libprof/base/files.hpp"
 #include "libprof/base/format.hpp"
+#include "libprof/base/json.hpp"
 #include "libprof/base/text.hpp"
 #include "test/support/process.hpp"
 

@@ -3,9 +3,12 @@
 #include <libprof/event.hpp>
 #include <libprof/metric.hpp>
 #include <libprof/probe.hpp>
+#include <libprof/profile.hpp>
 #include <libprof/tracepoint.hpp>
 
+#include "libprof/base/compression.hpp"
 #include "libprof/base/cursor.hpp"
+#include "libprof/config.hpp"
 #include "test/fuzz/targets.hpp"
 #include "test/support/machines.hpp"
 
@@ -129,10 +132,48 @@ print fmt: )";
   return seeds;
 }
 
+/// The name sends input that is not recognised to that format's reader all the same.
+template <bool IsPprof>
+void parse_saved_profile(std::string_view input) {
+  const Profile profile = Profile::parse(input, IsPprof ? "a.pb" : "a.folded");
+  const ProfileTable table = profile.table({{"sym", "srcline"}});
+  Weight sum;
+  for (const ProfileTable::Row& row : table.rows()) sum += row.self[0];
+  check(sum == profile.events()[0].total, "the rows add up to the total");
+  for (const ProfileFormat format :
+       {ProfileFormat::folded, ProfileFormat::svg, ProfileFormat::firefox, ProfileFormat::html})
+    profile.to_string(format, {.quote_source = false});
+  if (LIBPROF_HAVE_PPROF) profile.to_string(ProfileFormat::pprof);
+}
+
+std::vector<std::string> folded_seeds() {
+  return {"main;parse;next 12\nmain;f_[i];read_[k] 3\n",
+          "\xef\xbb\xbf# note\r\na b;c\t1.5e2\r\n 7\r\n"};
+}
+
+std::vector<std::string> pprof_seeds() {
+  if (!LIBPROF_HAVE_PPROF) return {"\n"};
+  ProfileBuilder builder;
+  builder.add_event({.name = "cycles", .sample_interval = 1000});
+  const FrameHandle stack[] = {
+      builder.frame({.function = "read", .kind = FrameKind::kernel, .binary = "[kernel.kallsyms]"}),
+      builder.frame({.function = "step", .inlined = true, .file = "a.c", .line = 3}),
+      builder.frame(
+          {.function = "main", .binary = "/app", .address = 0x1234, .segment_offset = 0})};
+  const ProfileTag tags[] = {{"route", "/users"}, {"size", 7}};
+  builder.add(
+      {.stack = stack, .weight = {2, 9000}, .context = {.tags = tags, .comm = "app", .pid = 5}});
+  builder.add_warning("a warning");
+  const std::string packed = builder.snapshot().to_string(ProfileFormat::pprof);
+  return {inflate_gzip(bytes_of(packed), 1 << 20), packed};
+}
+
 }  // namespace
 
 std::vector<FuzzTarget> text_targets() {
   return {{"events", parse_event_string, event_string_seeds},
+          {"folded", parse_saved_profile<false>, folded_seeds},
+          {"pprof", parse_saved_profile<true>, pprof_seeds},
           {"formula", parse_formula, formula_seeds},
           {"probe", parse_probe, probe_seeds},
           {"tracepoint", print_payload, payload_seeds},

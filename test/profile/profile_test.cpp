@@ -176,7 +176,7 @@ TEST(Script, EditsFieldsPerTypeOfEvent) {
   EXPECT_EQ(with({"tid, Period", "sw:-tid,+cpu", "hw:"}), "[000]          5 \n");
   EXPECT_EQ(with({"sw:"}), "");
   EXPECT_THAT(with({"sw:+weight"}), HasSubstr(" f+0x8 "));
-  EXPECT_THAT(error_of([&] { with({"+weight"}); }), HasSubstr("record with -W"));
+  EXPECT_THAT(error_of([&] { with({"+weight"}); }), HasSubstr("record with `PERF_SAMPLE_WEIGHT`"));
   EXPECT_THAT(error_of([&] { with({"tid,+cpu"}); }), HasSubstr("both replace"));
   EXPECT_THAT(error_of([&] { with({"insn"}); }), HasSubstr("'insn' is not a field"));
   EXPECT_THAT(error_of([&] { with({"sw:trace"}); }), HasSubstr("for tracepoints"));

@@ -82,6 +82,8 @@ TEST(Tracepoints, ToolsFilterAndSortByFields) {
   for (const char* keys : {"count", "sys_enter_write.count", "syscalls:sys_enter_write.COUNT"})
     EXPECT_THAT(run_tool("report", {"--sort", keys}, here).out,
                 ContainsRegex("71.43% +3 *\n +28.57% +7"));
+  EXPECT_THAT(run_tool("report", words_of("--weight count -F period,count"), here).out,
+              ContainsRegex("Total weight : 29\n.* 15 +3 *\n +14 +7"));
   EXPECT_THAT(run_tool("report", {}, here).out,
               AllOf(HasSubstr("Trace output"), HasSubstr("fd: 0x00000001")));
   EXPECT_THAT(run_tool("report", {"--sort", "size"}, here).err, HasSubstr("fd, buf, count"));

@@ -151,16 +151,14 @@ ProfileFrame Accumulator::describe(const InternedFrame& frame, const SourceFrame
   ProfileFrame named{.function = function ? function->name : std::string_view{},
                      .kind = kind_of(frame),
                      .binary = frame.binary(),
-                     .address = function ? function->start : frame.position()};
+                     .address = function ? function->start : frame.position(),
+                     .function_start = function ? function->start : 0};
   if (!(data_.kept & kept_lines)) return named;
   if (source && !source->file.empty()) {
     named.file = source->file;
     named.line = source->line;
   }
-  if (named.file.empty() || (data_.kept & kept_details)) {
-    named.offset = static_cast<uint32_t>(frame.position() - named.address);
-    named.address += named.offset;
-  }
+  if (named.file.empty() || (data_.kept & kept_details)) named.address = frame.position();
   Binary* binary = frame.module().binary;
   if (!binary || !(data_.kept & kept_details)) return named;
 
@@ -194,8 +192,7 @@ const Accumulator::Expansion& Accumulator::expand(uint32_t frame_id) {
       ProfileFrame inlined = describe(frame, &*call);
       inlined.function = call->function;
       inlined.inlined = true;
-      inlined.address = 0;  // its real function's frame has the address
-      if (!inlined.file.empty()) inlined.offset = 0;
+      inlined.address = inlined.function_start = 0;  // all copies of an inlined function are one
       expanded_.push_back(tables_.frame(inlined));
     }
   }

@@ -37,7 +37,8 @@ uint32_t ProfileInterner::frame(ProfileFrame frame) {
                       TextPool::id_of(of.binary),
                       TextPool::id_of(of.build_id),
                       TextPool::id_of(of.file),
-                      two_halves(of.line, of.offset),
+                      of.line,
+                      of.function_start,
                       of.address,
                       of.segment_offset,
                       of.kind,
@@ -45,8 +46,7 @@ uint32_t ProfileInterner::frame(ProfileFrame frame) {
   };
   const uint64_t hash = hash_words(
       hash_words(TextPool::id_of(frame.function), frame.address) + TextPool::id_of(frame.binary),
-      hash_words(TextPool::id_of(frame.file), two_halves(frame.line, frame.offset)) +
-          TextPool::id_of(frame.build_id));
+      hash_words(TextPool::id_of(frame.file), frame.line) + TextPool::id_of(frame.build_id));
   const auto [index, added] = frames_.insert(
       hash, [&](uint32_t at) { return identity(data_.frames[at]) == identity(frame); });
   if (added) data_.frames.push_back(frame);

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "libprof/base/fail.hpp"
 #include "libprof/profile/filter.hpp"
 #include "libprof/profile/model/profile_data.hpp"
@@ -17,6 +19,17 @@ Warnings Profile::type_warnings() const { return data_->type_warnings; }
 
 std::optional<TimeRange> Profile::time_range() const noexcept {
   return data_->time_step ? std::optional{data_->time_range} : std::nullopt;
+}
+
+std::vector<std::string> Profile::known_keys(std::vector<std::string> keys) const {
+  if (data_->sums.empty()) return keys;
+  if (std::all_of(contexts().begin(), contexts().end(),
+                  [](const SampleContext& context) { return context.comm.empty(); }))
+    std::erase(keys, "comm");
+  if (std::all_of(frames().begin(), frames().end(),
+                  [](const ProfileFrame& frame) { return frame.binary.empty(); }))
+    std::erase(keys, "dso");
+  return keys;
 }
 
 std::vector<ProfileSum> Profile::sums() const {

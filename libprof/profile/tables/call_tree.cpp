@@ -140,7 +140,7 @@ void ProfileTable::State::lay_out_stacks() const {
   std::vector<std::array<uint64_t, 3>> functions;
   for (const ProfileFrame& frame : profile.frames) {
     const std::array function{TextPool::id_of(frame.binary), TextPool::id_of(frame.function),
-                              frame.function_start()};
+                              function_place(frame)};
     const auto [label, added] =
         labels.insert(hash_words(function[0] + function[2], function[1]),
                       [&](uint32_t at) { return functions[at] == function; });

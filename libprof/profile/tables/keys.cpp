@@ -53,7 +53,7 @@ KeyValue symbol_of(const KeyInput& in) {
   KeyValue value{0,
                  std::string{frame.function},
                  frame.in_kernel(),
-                 {TextPool::id_of(frame.binary), frame.function_start()}};
+                 {TextPool::id_of(frame.binary), function_place(frame)}};
   if (frame.inlined) value.text += " (inlined)";
   if (frame.function.empty())
     value.text = frame.address ? str_format("{:#018x}", frame.address) : std::string(16, '0');
@@ -67,7 +67,9 @@ KeyValue file_of(const KeyInput& in) {
 KeyValue line_of(const KeyInput& in) {
   const ProfileFrame& frame = *in.frame;
   if (!frame.file.empty()) return {0, str_format("{}:{}", file_of(in).text, frame.line)};
-  if (!frame.function.empty()) return {0, str_format("{}+{}", frame.function, frame.offset)};
+  if (frame.function_start)
+    return {0, str_format("{}+{}", frame.function, frame.address - frame.function_start)};
+  if (!frame.function.empty()) return {0, std::string{frame.function}};
   return {0, str_format("{}[{:x}]", binary_of(in).text, frame.address)};
 }
 

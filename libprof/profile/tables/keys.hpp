@@ -19,6 +19,11 @@ struct KeyValue {
   std::pair<uint64_t, uint64_t> identity;
 };
 
+/// Tells a binary's functions of one name apart. Each address without a name is a function.
+inline uint64_t function_place(const ProfileFrame& frame) {
+  return frame.function.empty() ? frame.address : frame.function_start;
+}
+
 /// What a key's value is taken from. Only the members of its subject are set.
 struct KeyInput {
   const SampleContext* context = nullptr;

@@ -287,6 +287,22 @@ class Section {
                       join(names, ", "));
   }
 
+  /// For an event of a hybrid CPU, how much of it each kind of core has.
+  void append_core_shares() {
+    const auto contexts = profile_.contexts();
+    if (std::none_of(contexts.begin(), contexts.end(), [&](const SampleContext& context) {
+          return context.event == events_[0] && context.find_tag("core");
+        }))
+      return;
+    const ProfileTable cores = profile_.table({{"tag.core"}, {events_[0]}});
+    std::vector<std::string> shares;
+    for (const ProfileTable::Row& row : cores.rows())
+      shares.push_back(str_format(
+          "{} {:.2f}%", row.keys[0].text.empty() ? "unknown" : printable(row.keys[0].text),
+          percent_of(row.self[0].period, totals_[0].period)));
+    if (!shares.empty()) text_ << "# Kinds of core: " << join(shares, ", ") << '\n';
+  }
+
   void append_comments() {
     Weight sum;
     for (const Weight& total : totals_) sum += total;
@@ -295,6 +311,7 @@ class Section {
     text_ << str_format(
         "# Samples: {} of {}\n# {}: {}\n", rounded_count(sum.samples), title(),
         !events[events_[0]].weight.empty() ? "Total weight " : "Event count (approx.)", sum.period);
+    append_core_shares();
     const bool shows_types =
         std::any_of(options_.keys.begin(), options_.keys.end(),
                     [](const std::string& key) { return describe_key(key).is_data_type; });

@@ -1,0 +1,5 @@
+sources += files(
+  'open.cpp',
+  'read_folded.cpp',
+  'read_pprof.cpp',
+)

@@ -1,0 +1,1 @@
+tests += {'import': files('import_test.cpp')}
