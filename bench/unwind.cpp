@@ -11,6 +11,7 @@
 
 #include <libprof/recording.hpp>
 
+#include "libprof/base/files.hpp"
 #include "libprof/symbols/binary_store.hpp"
 #include "libprof/unwind/architecture.hpp"
 #include "libprof/unwind/table.hpp"
@@ -132,13 +133,14 @@ double time_per_frame(Peer& unwinder, const std::vector<OwnedRecord>& samples, s
 void compare_first_rule(const std::string& path) {
   BinaryStore store{{.debuginfod = false}};
   const auto elf = ElfFile::try_open(path);
+  const Descriptor descriptor = open_regular_file(path);
   bool found = false;
   const double ours = cpu_nanoseconds([&] {
     const UnwindTable table{store.file(path)};
     found = table.row(*elf->offset_of(elf->entry()), elf->machine()).has_value();
   });
   const double theirs = cpu_nanoseconds([&] {
-    Elf* file = elf_begin(elf->fd(), ELF_C_READ_MMAP, nullptr);
+    Elf* file = elf_begin(descriptor.get(), ELF_C_READ_MMAP, nullptr);
     Dwarf_Frame* frame = nullptr;
     found &= dwarf_cfi_addrframe(dwarf_getcfi_elf(file), elf->entry(), &frame) == 0;
   });

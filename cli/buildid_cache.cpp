@@ -44,6 +44,19 @@ struct CacheCommands {
     report("removed ", removed);
   }
 
+  static std::string summary_of(const std::vector<CachedBinary>& binaries) {
+    uint64_t bytes = 0;
+    for (const CachedBinary& binary : binaries) bytes += binary.size;
+    return fmt::format("{:.1f} MiB in {} {}", static_cast<double>(bytes) / (1 << 20),
+                       binaries.size(), binaries.size() == 1 ? "binary" : "binaries");
+  }
+
+  void prune(uint32_t days) const {
+    const std::vector<CachedBinary> removed = cache.prune(std::chrono::days{days});
+    report("removed ", removed);
+    fmt::print("removed {}; kept {}\n", summary_of(removed), summary_of(cache.list()));
+  }
+
   void list_missing(const std::string& path) const {
     Recording recording = Input{path, force}.open();
     std::vector<RecordedBinary> binaries = sampled_binaries(recording);
@@ -94,6 +107,15 @@ int buildid_cache(const Arguments& arguments) {
   for_files("purge,p", "Remove every version that had one of these paths.", &CacheCommands::purge);
   options.flag("purge-all,P", "Remove every binary.", [&] {
     steps.emplace_back([&] { commands.report("removed ", commands.cache.purge_all()); });
+  });
+  options.value("prune", "DAYS", "Remove the binaries that have not been used for this many days.",
+                [&](const std::string& text) {
+                  const auto days = static_cast<uint32_t>(to_integer(text, 0, 100'000));
+                  steps.emplace_back([&, days] { commands.prune(days); });
+                });
+  options.flag("size", "Print how much room the binaries take.", [&] {
+    steps.emplace_back(
+        [&] { fmt::print("{}\n", CacheCommands::summary_of(commands.cache.list())); });
   });
   for_files("missing,M", "List the binaries that these recordings hit and the cache lacks.",
             &CacheCommands::list_missing);

@@ -11,6 +11,7 @@ namespace libprof::cli {
 
 /// --buildid-dir.
 void add_cache_flag(Options& options, std::optional<std::string>& folder);
+/// --symfs. It also makes downloads show their progress and heed Ctrl-C.
 void add_symfs_flag(Options& options, SymbolOptions& symbols);
 /// Both, --kallsyms and --vmlinux (-k).
 void add_search_flags(Options& options, SymbolOptions& symbols);

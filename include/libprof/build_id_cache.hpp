@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,6 +19,10 @@ struct CachedBinary {
   std::string name;
   /// The folder that holds its files: "elf", "debug", "vdso" or "kallsyms".
   std::string folder;
+  /// The bytes that removing it frees.
+  uint64_t size = 0;
+  /// When a recording last hit it or, where the file system notes that, its copy was last read.
+  std::chrono::sys_seconds last_used{};
 };
 
 /// Copies of the binaries that recordings need, by build id and laid out as perf's are, so that
@@ -45,6 +51,8 @@ class LIBPROF_API BuildIdCache {
   bool remove(std::string_view build_id) const;
   /// Removes every version of the binary that had this path, and returns them.
   std::vector<CachedBinary> purge(const std::string& path) const;
+  /// Removes and returns the binaries whose `last_used` is at least that long ago.
+  std::vector<CachedBinary> prune(std::chrono::seconds unused_for) const;
   std::vector<CachedBinary> purge_all() const;
 
  private:

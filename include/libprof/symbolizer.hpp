@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,6 +10,17 @@
 #include <libprof/export.hpp>
 
 namespace libprof::inline v1 {
+
+/// How far a download from a debuginfod server has come.
+struct DownloadProgress {
+  /// The path of the binary that it is for. Untrusted text.
+  std::string binary{};
+  /// In bytes. Both are 0 until a server answers, and `size` stays so if that does not tell it.
+  uint64_t received = 0;
+  uint64_t size = 0;
+  /// Since it began.
+  double seconds = 0;
+};
 
 /// Where symbols and debug information are looked for, and how names are spelled.
 struct SymbolOptions {
@@ -31,6 +43,10 @@ struct SymbolOptions {
   /// Where the running kernel and its processes are read.
   std::string procfs = "/proc";
   std::string sysfs = "/sys";
+  /// Called at least once a second during a download, on any thread and on several at once.
+  /// Returning false or throwing ends it and all later ones, and so do servers that send nothing
+  /// for $DEBUGINFOD_TIMEOUT seconds, by default 30.
+  std::function<bool(const DownloadProgress&)> on_download{};
 };
 
 /// Why an address has no name.

@@ -1,7 +1,4 @@
-#include <unistd.h>
-
-#include <cstdlib>
-#include <filesystem>
+#include <map>
 #include <set>
 
 #include <libprof/archive.hpp>
@@ -18,57 +15,55 @@
 namespace libprof::inline v1 {
 namespace {
 
-/// A cache of just the binaries that go into one archive. It is beside that, where there is room.
-class ArchiveStaging {
+/// Writes binaries into a tar file, in the layout of a cache.
+class BinaryPacker {
  public:
-  explicit ArchiveStaging(const std::string& archive) : cache_(make_folder(archive)) {}
-  ArchiveStaging(const ArchiveStaging&) = delete;
-  ArchiveStaging& operator=(const ArchiveStaging&) = delete;
-  ~ArchiveStaging() {
-    std::error_code ignored;
-    std::filesystem::remove_all(cache_.folder(), ignored);
-  }
+  BinaryPacker(std::string archive, TarWriter& tar) : archive_(std::move(archive)), tar_(tar) {}
 
   /// Returns whether any of it was to be had.
-  bool add(Binary& binary, const SymbolOptions& options) const {
+  bool add(Binary& binary, const SymbolOptions& options) {
+    const CacheWriter writer{
+        [this](Bytes id, std::string_view name, std::string_view file,
+               const CacheWriter::Write& write) { put(id, name, file, write); }};
     const bool is_kernel = binary.kind() == Binary::Kind::kernel;
-    const bool kept = binary.keep_in(cache_);
     // The other machine may lack the packages of debug files that this one has.
     const ElfFile* debug =
         is_kernel && !options.vmlinux.empty() ? binary.elf() : binary.debug_elf();
     if (debug && debug->build_id().empty()) debug = nullptr;
-    if (debug) put_in_cache(cache_, without_deleted_mark(binary.name()), "debug", *debug);
-    if (!kept && !debug) return false;
+    if (debug) writer.put(without_deleted_mark(binary.name()), "debug", *debug);
+    if (!binary.keep_in(writer) && !debug) return false;
     const BinaryContext context{
         options, {}, BuildIdCache{options.cache_folder.value_or(BuildIdCache::default_folder())}};
     if (const ElfFile* described = debug || is_kernel ? debug : binary.elf())
       if (const auto shared = find_shared_debug_file(context, *described))
-        put_in_cache(cache_, "/dwz", "debug", *shared);
+        writer.put("/dwz", "debug", *shared);
     return true;
   }
 
-  std::vector<RecordedBinary> write_to(TarWriter& tar) const {
-    const size_t root_size = real_path(cache_.folder()).value_or("").size() + 1;
-    std::vector<RecordedBinary> binaries;
-    for (const auto& [id, name, folder] : cache_.list()) {
-      const std::string entry = folder.substr(root_size);
-      for (const std::string& file : list_folder(folder))
-        tar.add_file(str_format("{}/{}", entry, file), str_format("{}/{}", folder, file));
-      tar.add_link(str_format(".build-id/{}/{}", id.substr(0, 2), id.substr(2)), "../../" + entry);
-      binaries.push_back({name, id});
-    }
-    return binaries;
-  }
+  std::vector<RecordedBinary> binaries() const { return {binaries_.begin(), binaries_.end()}; }
 
  private:
-  static std::string make_folder(const std::string& archive) {
-    std::string folder = archive + ".XXXXXX";
-    if (const int error = mkdtemp(folder.data()) ? 0 : errno)
-      fail_errno(error, "cannot write {}", printable(archive));
-    return folder;
+  void put(Bytes id, std::string_view name, std::string_view file,
+           const CacheWriter::Write& write) {
+    const std::string hex = to_hex(canonical_build_id(id));
+    const auto [folder, is_new] = folders_.try_emplace(hex, entry_folder(id, name));
+    const std::string path = str_format("{}/{}", folder->second, file);
+    if (!files_.insert(path).second) return;
+    // A tar file gives each size first. The draft is never committed, so it never has a name.
+    const OutputFile draft{archive_ + ".part", {.follow = false}};
+    write(draft.fd());
+    tar_.add_file(path, draft.fd());
+    if (!is_new) return;
+    tar_.add_link(str_format(".build-id/{}/{}", hex.substr(0, 2), hex.substr(2)),
+                  "../../" + folder->second);
+    binaries_.insert({std::string{name}, hex});
   }
 
-  BuildIdCache cache_;
+  std::string archive_;
+  TarWriter& tar_;
+  std::map<std::string, std::string> folders_;  // by build id
+  std::set<std::string> files_;
+  std::set<RecordedBinary> binaries_;
 };
 
 /// In the order in which they were first hit.
@@ -117,19 +112,21 @@ ArchiveContents pack_archive(const std::string& recording, const std::string& ar
          printable(archive));
   Recording records{recording};
   Replay replay{records, {.symbols = options.symbols, .detail = ReplayOptions::Detail::addresses}};
-  const ArchiveStaging staging{archive};
   ArchiveContents contents;
   OutputFile file{archive};
   TarWriter tar{archive, file.fd()};
+  BinaryPacker packer{archive, tar};
   std::set<std::string> omissions;
   for (Binary* binary : binaries_hit_in(records, replay))
-    if (!staging.add(*binary, options.symbols)) omissions.insert(why_not_packed(*binary));
+    if (!packer.add(*binary, options.symbols)) omissions.insert(why_not_packed(*binary));
   for (const RecordingWarning& warning : records.warnings()) contents.warnings.add(warning);
   for (const std::string& omission : omissions)
     contents.warnings.add(Warning::Kind::binary_not_kept, "not packed: " + omission, 1);
-  contents.binaries = staging.write_to(tar);
+  contents.binaries = packer.binaries();
   if (options.with_recording) {
-    tar.add_file("recordings/" + recording.substr(recording.rfind('/') + 1), recording);
+    const Descriptor source = open_regular_file(recording);
+    if (!source) fail_errno(errno, "cannot read {}", printable(recording));
+    tar.add_file("recordings/" + recording.substr(recording.rfind('/') + 1), source.get());
     contents.recording = recording;
   }
   tar.finish();

@@ -142,7 +142,7 @@ class Unpacker {
     const std::string name = str_format("{}{}", path.starts_with('[') ? "" : "/", path);
     try {
       if (improves_cache(entry, id, file))
-        put_in_cache(cache_, id, name, file, [&](int fd) {
+        CacheWriter{cache_}.put(id, name, file, [&](int fd) {
           copy(tar, entry, fd);
           if (is_elf(file) && !has_build_id(fd, id)) throw WrongBuildId{};
         });

@@ -81,11 +81,9 @@ void TarWriter::check(int64_t result) const {
   fail(std::errc::io_error, "cannot write {}: {}", printable(path_), last_error_of(tar_.get()));
 }
 
-void TarWriter::add_file(const std::string& name, const std::string& source) {
-  const Descriptor file = open_regular_file(source);
+void TarWriter::add_file(const std::string& name, int fd) {
   struct stat status{};
-  if (const int error = file && fstat(file.get(), &status) == 0 ? 0 : errno)
-    fail_errno(error, "cannot read {}", printable(source));
+  if (fstat(fd, &status) != 0) fail_errno(errno, "cannot read {}", printable(name));
   const TarHeader header = tar_header(name, S_IFREG | 0600);
   ARCHIVE(archive_entry_set_size)(header.get(), status.st_size);
   ARCHIVE(archive_entry_set_mtime)(header.get(), status.st_mtime, 0);
@@ -93,8 +91,8 @@ void TarWriter::add_file(const std::string& name, const std::string& source) {
   std::vector<std::byte> piece;
   for (uint64_t offset = 0, size = status.st_size; offset < size; offset += piece.size()) {
     piece.resize(std::min<uint64_t>(tar_piece_size, size - offset));
-    if (read_at(file.get(), offset, piece, source) < piece.size())
-      fail(std::errc::io_error, "{} shrank while it was read; try again", printable(source));
+    if (read_at(fd, offset, piece, name) < piece.size())
+      fail(std::errc::io_error, "{} shrank while it was read; try again", printable(name));
     check(ARCHIVE(archive_write_data)(tar_.get(), piece.data(), piece.size()));
   }
 }
@@ -175,7 +173,7 @@ void TarReader::copy_to(int fd, std::string_view name) {
 }
 
 TarWriter::TarWriter(std::string, int) { fail_without_libarchive(); }
-void TarWriter::add_file(const std::string&, const std::string&) {}
+void TarWriter::add_file(const std::string&, int) {}
 void TarWriter::add_link(const std::string&, const std::string&) {}
 void TarWriter::finish() {}
 TarReader::TarReader(std::string) { fail_without_libarchive(); }

@@ -17,8 +17,8 @@ class TarWriter {
   /// The ending of `path` chooses the compression. The bytes go to `fd`.
   TarWriter(std::string path, int fd);
 
-  /// With the contents and the modification time of the regular file `source`.
-  void add_file(const std::string& name, const std::string& source);
+  /// With the contents and the modification time of the regular file `fd`.
+  void add_file(const std::string& name, int fd);
   void add_link(const std::string& name, const std::string& target);
   void finish();
 

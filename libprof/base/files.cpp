@@ -13,6 +13,7 @@
 #include <memory>
 
 #include "libprof/base/fail.hpp"
+#include "libprof/base/spare_descriptors.hpp"
 #include "libprof/base/text.hpp"
 
 namespace libprof::inline v1 {
@@ -23,18 +24,7 @@ bool is_regular(const struct stat& status) {
   return S_ISREG(status.st_mode);
 }
 
-}  // namespace
-
-Descriptor open_regular_file(const std::string& path) {
-  // Merely opening a device can act on it, so look first; and again, as the path may have changed.
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0 || !is_regular(status)) return {};
-  Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
-  if (!file || fstat(file.get(), &status) != 0 || !is_regular(status)) return {};
-  return file;
-}
-
-std::optional<std::string> read_file(const std::string& path, size_t limit) {
+std::optional<std::string> read_whole(const std::string& path, size_t limit) {
   const Descriptor file = open_regular_file(path);
   if (!file) return std::nullopt;
   std::string text(256, '\0');
@@ -56,6 +46,23 @@ std::optional<std::string> read_file(const std::string& path, size_t limit) {
   }
 }
 
+}  // namespace
+
+Descriptor open_regular_file(const std::string& path) {
+  // Merely opening a device can act on it, so look first; and again, as the path may have changed.
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0 || !is_regular(status)) return {};
+  Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
+  if (!file || fstat(file.get(), &status) != 0 || !is_regular(status)) return {};
+  return file;
+}
+
+std::optional<std::string> read_file(const std::string& path, size_t limit) {
+  std::optional<std::string> text;
+  with_spare_descriptors([&] { return (text = read_whole(path, limit)).has_value(); });
+  return text;
+}
+
 std::optional<std::string> try_read_file(const std::string& path, size_t limit) {
   try {
     return read_file(path, limit);
@@ -73,11 +80,14 @@ std::optional<std::string> read_value(const std::string& path) {
 
 std::vector<std::string> list_folder(const std::string& path) {
   std::vector<std::string> names;
-  const std::unique_ptr<DIR, int (*)(DIR*)> folder{opendir(path.c_str()), closedir};
-  if (!folder) return names;
-  while (const dirent* entry = readdir(folder.get()))
-    if (const std::string_view name = entry->d_name; name != "." && name != "..")
-      names.emplace_back(name);
+  with_spare_descriptors([&] {
+    const std::unique_ptr<DIR, int (*)(DIR*)> folder{opendir(path.c_str()), closedir};
+    if (!folder) return false;
+    while (const dirent* entry = readdir(folder.get()))
+      if (const std::string_view name = entry->d_name; name != "." && name != "..")
+        names.emplace_back(name);
+    return true;
+  });
   std::sort(names.begin(), names.end());
   return names;
 }

@@ -9,6 +9,7 @@ sources += files(
   'number_text.cpp',
   'output_file.cpp',
   'pattern.cpp',
+  'spare_descriptors.cpp',
   'stored_file.cpp',
   'table.cpp',
   'text.cpp',

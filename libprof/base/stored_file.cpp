@@ -37,7 +37,7 @@ Descriptor open_stored_file(const std::string& path, int folder, int flags) {
   const Descriptor entry{openat(folder, path.c_str(), O_PATH | O_CLOEXEC | flags)};
   if (!entry || !is_stored(entry)) return {};
   // What was checked gets opened, whatever the path leads to by now, unless /proc is missing.
-  Descriptor file = open_regular_file("/proc/self/fd/" + std::to_string(entry.get()));
+  Descriptor file = open_regular_file("/proc/thread-self/fd/" + std::to_string(entry.get()));
   if (!file && errno == ENOENT && folder == AT_FDCWD) return open_regular_file(path);
   return file;
 }

@@ -63,13 +63,23 @@ std::optional<CachedBinary> BuildIdCache::find(std::string_view build_id) const 
     return std::nullopt;
   std::string name = entry->substr(root->size(), entry->size() - root->size() - hex.size() - 1);
   if (name.starts_with("/[")) name.erase(0, 1);
-  return CachedBinary{hex, std::move(name), *entry};
+  CachedBinary binary{hex, std::move(name), *entry};
+  struct stat status{};
+  time_t used = stat(entry->c_str(), &status) == 0 ? status.st_mtime : 0;
+  for (const std::string& file : list_folder(*entry))
+    if (lstat((*entry + "/" + file).c_str(), &status) == 0) {
+      // perf caches hard links, which take no room while their originals exist.
+      if (status.st_nlink == 1) binary.size += status.st_size;
+      used = std::max(used, status.st_atime);
+    }
+  binary.last_used = std::chrono::sys_seconds{std::chrono::seconds{used}};
+  return binary;
 }
 
 CachedBinary BuildIdCache::add(const std::string& path, bool replace) const {
   const auto elf = ElfFile::open(path);
-  put_in_cache(*this, real_path(path).value_or(path),
-               holds_only_debug_information(*elf) ? "debug" : "elf", *elf, replace);
+  CacheWriter{*this}.put(real_path(path).value_or(path),
+                         holds_only_debug_information(*elf) ? "debug" : "elf", *elf, replace);
   auto added = find(to_hex(elf->build_id()));
   if (!added)
     fail(std::errc::bad_message, "{} leads out of the cache; remove that link",
@@ -86,6 +96,7 @@ bool BuildIdCache::remove(std::string_view build_id) const {
   const std::string links = folder_ + "/.build-id/" + binary->build_id.substr(0, 2);
   remove_file(links + "/" + binary->build_id.substr(2));
   remove_empty_folders(links, folder_);
+  unlink(size_stamp_path(*this).c_str());
   return true;
 }
 
@@ -99,6 +110,15 @@ std::vector<CachedBinary> BuildIdCache::purge(const std::string& path) const {
   std::erase_if(binaries, [&](const CachedBinary& binary) {
     return binary.name != path && binary.name != resolved;
   });
+  for (const CachedBinary& binary : binaries) remove(binary.build_id);
+  return binaries;
+}
+
+std::vector<CachedBinary> BuildIdCache::prune(std::chrono::seconds unused_for) const {
+  const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+  std::vector<CachedBinary> binaries = list();
+  std::erase_if(binaries,
+                [&](const CachedBinary& binary) { return now - binary.last_used < unused_for; });
   for (const CachedBinary& binary : binaries) remove(binary.build_id);
   return binaries;
 }

@@ -1,7 +1,10 @@
 #include "libprof/build_id_cache/cache_files.hpp"
 
 #include <fcntl.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
+
+#include <ctime>
 
 #include <libprof/output_file.hpp>
 
@@ -13,6 +16,8 @@ namespace libprof::inline v1 {
 namespace {
 
 constexpr size_t max_name_size = 2048;
+constexpr uint64_t large_cache_size = uint64_t{4} << 30;
+constexpr uint64_t large_addition = uint64_t{64} << 20;
 
 std::string link_path(const BuildIdCache& cache, Bytes build_id) {
   const std::string hex = to_hex(canonical_build_id(build_id));
@@ -63,17 +68,38 @@ void write_atomically(const std::string& path, const std::function<void(int)>& w
   file.commit();
 }
 
-void put_in_cache(const BuildIdCache& cache, Bytes build_id, std::string_view name,
-                  std::string_view file, const std::function<void(int)>& write) {
-  if (cache.folder().empty())
+std::string entry_folder(Bytes build_id, std::string_view name) {
+  return confined(name) + to_hex(canonical_build_id(build_id));
+}
+
+std::string size_stamp_path(const BuildIdCache& cache) { return cache.folder() + "/.measured"; }
+
+bool CacheWriter::accepts(Bytes build_id) const {
+  return (put_ || !cache_.folder().empty()) && canonical_build_id(build_id).size() >= 2;
+}
+
+bool CacheWriter::has(Bytes build_id, std::string_view file) const {
+  if (!is_cached(cache_, build_id, file)) return false;
+  utimensat(AT_FDCWD, cached_path(cache_, build_id, "").c_str(), nullptr, 0);
+  return true;
+}
+
+void CacheWriter::put(Bytes build_id, std::string_view name, std::string_view file,
+                      const Write& write) const {
+  if (!put_ && cache_.folder().empty())
     fail(std::errc::invalid_argument, "there is no build-id cache; set HOME or PERF_BUILDID_DIR");
-  const std::string link = link_path(cache, build_id);
-  if (link.empty())
+  if (!accepts(build_id))
     fail(std::errc::invalid_argument,
          "{} has no build id to be cached under; link it with -Wl,--build-id", printable(name));
-  if (is_folder(link)) return write_atomically(str_format("{}/{}", link, file), write);
-  const std::string entry = confined(name) + to_hex(canonical_build_id(build_id));
-  write_atomically(str_format("{}/{}/{}", cache.folder(), entry, file), write);
+  if (put_) return put_(build_id, name, file, write);
+  const auto write_and_count = [&](int fd) {
+    write(fd);
+    if (struct stat status{}; fstat(fd, &status) == 0) bytes_added_ += status.st_size;
+  };
+  const std::string link = link_path(cache_, build_id);
+  if (is_folder(link)) return write_atomically(str_format("{}/{}", link, file), write_and_count);
+  const std::string entry = entry_folder(build_id, name);
+  write_atomically(str_format("{}/{}/{}", cache_.folder(), entry, file), write_and_count);
   make_folders_above(link);
   if (!is_folder(link)) unlink(link.c_str());
   if (const int error = symlink(("../../" + entry).c_str(), link.c_str()) == 0 ? EEXIST : errno;
@@ -81,29 +107,42 @@ void put_in_cache(const BuildIdCache& cache, Bytes build_id, std::string_view na
     fail_errno(error, "cannot make the link {}", printable(link));
 }
 
-void put_in_cache(const BuildIdCache& cache, Bytes build_id, std::string_view name,
-                  std::string_view file, Bytes contents) {
-  put_in_cache(cache, build_id, name, file,
-               [&](int fd) { write_all(fd, contents, cache.folder()); });
+void CacheWriter::put(Bytes build_id, std::string_view name, std::string_view file,
+                      Bytes contents) const {
+  put(build_id, name, file,
+      [&](int fd) { write_all(fd, contents, str_format("a copy of {}", name)); });
 }
 
-void put_in_cache(const BuildIdCache& cache, std::string_view name, std::string_view file,
-                  const ElfFile& elf, bool replace) {
-  if (!replace) {
+void CacheWriter::put(std::string_view name, std::string_view file, const ElfFile& elf,
+                      bool replace) const {
+  if (!replace && has(elf.build_id(), file)) {
     // perf caches hard links, so a copy changes when its original is overwritten. And of two
     // files with one build id, the shorter has been stripped.
-    const auto old = ElfFile::try_open(cached_path(cache, elf.build_id(), file));
+    const auto old = ElfFile::try_open(cached_path(cache_, elf.build_id(), file));
     if (old && same_build_id(elf.build_id(), old->build_id()) && old->size() >= elf.size()) return;
   }
-  put_in_cache(cache, elf.build_id(), name, file, [&](int fd) {
-    if (elf.fd() < 0) {
-      std::vector<std::byte> image(elf.size());
-      elf.read(0, image);
-      return write_all(fd, image, cache.folder());
-    }
-    copy_contents(elf.fd(), fd, name);
-    elf.check_unchanged();
-  });
+  put(elf.build_id(), name, file, [&](int fd) { elf.copy_to(fd); });
+}
+
+void CacheWriter::check_size(Warnings& warnings) const {
+  if (bytes_added_ == 0) return;
+  const std::string stamp = size_stamp_path(cache_);
+  if (struct stat status{}; bytes_added_ < large_addition && stat(stamp.c_str(), &status) == 0 &&
+                            std::abs(std::time(nullptr) - status.st_mtime) < 3600)
+    return;
+  const Descriptor made{open(stamp.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)};
+  futimens(made.get(), nullptr);
+  uint64_t size = 0;
+  for (const CachedBinary& binary : cache_.list()) size += binary.size;
+  struct statvfs disk{};
+  const bool crowds_disk = statvfs(cache_.folder().c_str(), &disk) == 0 && disk.f_blocks > 0 &&
+                           size > std::max<uint64_t>(disk.f_bavail * disk.f_frsize, large_addition);
+  if (size >= large_cache_size || crowds_disk)
+    warnings.add(Warning::Kind::large_cache,
+                 str_format("the build-id cache {} holds {:.1f} GiB; `BuildIdCache::prune` removes "
+                            "what has not been used lately, which older recordings then lack",
+                            printable(cache_.folder()), static_cast<double>(size) / (1 << 30)),
+                 size);
 }
 
 }  // namespace libprof::inline v1

@@ -43,14 +43,14 @@ CodeImage::CodeImage(Binary& binary, const SymbolOptions& options) : binary_(bin
 void CodeImage::open_running_kernel(std::optional<uint64_t> bias, const SymbolOptions& options) {
   // ElfFile opens nothing of procfs by its path, since most paths come from recordings.
   const std::string path = options.procfs + "/kcore";
-  Descriptor kcore = bias ? open_regular_file(path) : Descriptor{};
+  const Descriptor kcore = bias ? open_regular_file(path) : Descriptor{};
   if (!bias || !kcore)
     fail(std::errc::not_supported,
          "the code of {} cannot be read; pass its image with `SymbolOptions::vmlinux`, or run as "
          "root on the "
          "kernel that was recorded, if that has /proc/kcore",
          printable(binary_.name()));
-  kcore_ = std::make_unique<ElfFile>(std::move(kcore), path);
+  kcore_ = std::make_unique<ElfFile>(kcore, path);
   file_ = kcore_.get();
   bias_ = *bias;
 }

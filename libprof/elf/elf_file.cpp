@@ -138,15 +138,12 @@ void ElfFile::read(uint64_t offset, std::span<std::byte> out) const {
     std::copy_n(bytes_of(image_).data() + offset, out.size(), out.data());
     return;
   }
-  read_at(file_.get(), offset, out, path_);
-  check_unchanged();
+  file_->read(offset, out);
 }
 
-void ElfFile::check_unchanged() const {
-  struct stat now{};
-  if (file_ && (fstat(file_.get(), &now) != 0 || now.st_size != status_.st_size ||
-                nanoseconds_of(now.st_mtim) != nanoseconds_of(status_.st_mtim)))
-    fail(std::errc::bad_message, "{} was overwritten while it was being read", printable(path_));
+void ElfFile::copy_to(int fd) const {
+  if (file_) return file_->copy_to(fd);
+  write_all(fd, bytes_of(image_), "a copy of " + path_);
 }
 
 void ElfFile::note_damage(const std::string& message) const {

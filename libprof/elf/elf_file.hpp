@@ -1,8 +1,5 @@
 #pragma once
 
-#include <sys/stat.h>
-
-#include <algorithm>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -12,15 +9,11 @@
 #include "libprof/base/descriptor.hpp"
 #include "libprof/base/once.hpp"
 #include "libprof/elf/build_id.hpp"
+#include "libprof/elf/held_file.hpp"
 
 struct Elf;
 
 namespace libprof::inline v1 {
-
-inline int64_t nanoseconds_of(const timespec& time) {
-  return std::clamp<int64_t>(time.tv_sec, -9'000'000'000, 9'000'000'000) * 1'000'000'000 +
-         time.tv_nsec;
-}
 
 /// A PT_LOAD program header.
 struct ElfSegment {
@@ -58,15 +51,17 @@ MemoryMap allocate_pages(uint64_t size);
 using ElfHandle = std::unique_ptr<Elf, int (*)(Elf*)>;
 ElfHandle begin_elf(std::span<std::byte> image, int fd = -1);
 
-/// A little-endian ELF file of either word size, for any machine. It is read and never mapped, so
-/// one that shrinks cannot raise SIGBUS. Any number of threads may use it at once.
+/// A little-endian ELF file of either word size, for any machine. It keeps no descriptor: see
+/// HeldFile. Any number of threads may use it at once.
 class ElfFile {
  public:
-  /// Reads the headers. These throw if they are not an ELF file's. `path` is for messages, and for
-  /// finding the files beside this one.
-  ElfFile(Descriptor file, std::string path);
+  /// Reads the headers. These throw if they are not an ELF file's. `path` is where `file` was
+  /// opened.
+  ElfFile(const Descriptor& file, std::string path);
   ElfFile(std::string image, std::string path);
   static std::unique_ptr<ElfFile> open(const std::string& path);
+  /// Null, with errno set, if it cannot be opened.
+  static std::unique_ptr<ElfFile> open_if_there(const std::string& path);
   /// Null if it cannot be opened or is no ELF file.
   static std::unique_ptr<ElfFile> try_open(const std::string& path);
   /// This process's vdso, or null.
@@ -101,15 +96,13 @@ class ElfFile {
   /// `out` has the decompressed size.
   void read_section(const ElfSection& section, std::span<std::byte> out) const;
   void read(uint64_t offset, std::span<std::byte> out) const;
-  void check_unchanged() const;
+  void copy_to(int fd) const;
 
   uint64_t size() const { return size_; }
   /// The most that anything in it may be decompressed to.
   uint64_t most_unpacked_size() const;
-  /// -1 for an image in memory.
-  int fd() const { return file_.get(); }
-  /// As it was when the file was opened.
-  const struct stat& status() const { return status_; }
+  /// Null for an image in memory.
+  const HeldFile* file() const { return file_ ? &*file_ : nullptr; }
 
   /// The first failure that `section` or `contents` met, or empty.
   std::string damage() const;
@@ -123,17 +116,16 @@ class ElfFile {
 
   struct Packing;
 
-  void read_headers();
+  void read_headers(int fd);
   void read_segments(Elf* elf);
   void read_sections(Elf* elf);
   void find_build_id(uint64_t offset, uint64_t size, uint64_t alignment);
   void add_unwind_sections(const ElfSegment& eh_frame_hdr);
   Packing packing_of(const ElfSection& section) const;
 
-  Descriptor file_;
+  std::optional<HeldFile> file_;
   std::string image_;
   std::string path_;
-  struct stat status_{};
   uint64_t size_ = 0;
   uint16_t machine_ = 0;
   uint16_t type_ = 0;

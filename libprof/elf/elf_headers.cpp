@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "libprof/base/fail.hpp"
+#include "libprof/base/spare_descriptors.hpp"
 #include "libprof/base/stored_file.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/elf/elf_file.hpp"
@@ -31,28 +32,34 @@ ElfHandle begin_elf(std::span<std::byte> image, int fd) {
           elf_end};
 }
 
-ElfFile::ElfFile(Descriptor file, std::string path)
-    : file_(std::move(file)), path_(std::move(path)) {
-  if (fstat(file_.get(), &status_) != 0) fail_errno(errno, "cannot read {}", printable(path_));
-  size_ = static_cast<uint64_t>(status_.st_size);
-  read_headers();
+ElfFile::ElfFile(const Descriptor& file, std::string path)
+    : file_(std::in_place, file, path), path_(std::move(path)), size_(file_->status().st_size) {
+  read_headers(file.get());
 }
 
 ElfFile::ElfFile(std::string image, std::string path)
     : image_(std::move(image)), path_(std::move(path)), size_(image_.size()) {
-  read_headers();
+  read_headers(-1);
+}
+
+std::unique_ptr<ElfFile> ElfFile::open_if_there(const std::string& path) {
+  std::unique_ptr<ElfFile> elf;
+  with_spare_descriptors([&] {
+    if (const Descriptor file = open_stored_file(path)) elf = std::make_unique<ElfFile>(file, path);
+    return elf != nullptr;
+  });
+  return elf;
 }
 
 std::unique_ptr<ElfFile> ElfFile::open(const std::string& path) {
-  Descriptor file = open_stored_file(path);
-  if (const int error = errno; !file) fail_errno(error, "cannot open {}", printable(path));
-  return std::make_unique<ElfFile>(std::move(file), path);
+  std::unique_ptr<ElfFile> elf = open_if_there(path);
+  if (const int error = errno; !elf) fail_errno(error, "cannot open {}", printable(path));
+  return elf;
 }
 
 std::unique_ptr<ElfFile> ElfFile::try_open(const std::string& path) {
   try {
-    Descriptor file = open_stored_file(path);
-    return file ? std::make_unique<ElfFile>(std::move(file), path) : nullptr;
+    return open_if_there(path);
   } catch (const Error&) {
     return nullptr;
   }
@@ -67,8 +74,8 @@ std::unique_ptr<ElfFile> ElfFile::own_vdso() {
                                    "[vdso]");
 }
 
-void ElfFile::read_headers() {
-  const ElfHandle elf = begin_elf(std::as_writable_bytes(std::span{image_}), file_.get());
+void ElfFile::read_headers(int fd) {
+  const ElfHandle elf = begin_elf(std::as_writable_bytes(std::span{image_}), fd);
   GElf_Ehdr header{};
   if (!elf || !gelf_getehdr(elf.get(), &header))
     fail(std::errc::bad_message, "{} is not an ELF file", printable(path_));

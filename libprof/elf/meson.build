@@ -4,4 +4,5 @@ sources += files(
   'build_id.cpp',
   'elf_file.cpp',
   'elf_headers.cpp',
+  'held_file.cpp',
 )

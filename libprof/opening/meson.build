@@ -4,5 +4,6 @@ sources += files(
   'lenient_parse.cpp',
   'opener.cpp',
   'pmu_rules.cpp',
+  'record_clock.cpp',
   'trial.cpp',
 )

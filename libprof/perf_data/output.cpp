@@ -45,7 +45,7 @@ Descriptor create_recording_file(const std::string& path, bool keep_old) {
   if (status.st_size == 0 && status.st_uid == geteuid() && fchmod(file.get(), 0600) == 0)
     return file;
   char target[PATH_MAX];
-  if (!realpath(str_format("/proc/self/fd/{}", file.get()).c_str(), target)) {
+  if (!realpath(str_format("/proc/thread-self/fd/{}", file.get()).c_str(), target)) {
     const int error = errno;
     fail_errno(error, "cannot follow the link {}", printable(path));
   }

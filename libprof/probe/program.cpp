@@ -58,7 +58,7 @@ ProbedProgram::ProbedProgram(const std::string& path, ProbeOptions options)
     fail(std::errc::invalid_argument,
          "{} has no code; if it is a debug file, probe the program that it belongs to",
          printable(found));
-  path_ = absolute_path_of(found, file->status());
+  path_ = absolute_path_of(found, file->file()->status());
   open_file(path_);
   if (const std::string damage = elf()->damage(); functions_.empty() && !damage.empty())
     fail(std::errc::bad_message, "{}", damage);

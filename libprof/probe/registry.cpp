@@ -218,7 +218,7 @@ struct ProbeRegistry::State {
     for (const Probe::Place& place : probe.places) {
       std::string text = place.definition;
       if (binary && text.starts_with(probe.binary))
-        text.replace(0, probe.binary.size(), str_format("/proc/self/fd/{}", binary.get()));
+        text.replace(0, probe.binary.size(), str_format("/proc/thread-self/fd/{}", binary.get()));
       std::string line = definition_line(probe, text);
       // By default the kernel follows only about two calls per CPU, which a few sleepers use up.
       if (probe.at_return && probe.binary.empty()) line.insert(1, "1024");

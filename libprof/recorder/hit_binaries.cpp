@@ -142,11 +142,11 @@ void HitBinaries::keep(const Job& job) {
   if (belongs_to_jit(mapping)) return follow_runtime(job);
   mapping.pid = job.pid;
   mapping.tid = job.tid;
-  // A store keeps every file open for as long as it lasts.
+  // A store keeps the room of deleted files taken for as long as it lasts.
   BinaryStore store{{.cache_folder = cache_.folder(), .debuginfod = false}, {.live = true}};
   Binary& binary = job.pid == -1 ? store.kernel_binary(mapping) : store.user_binary(mapping);
   if (mapping.build_id.empty()) add_build_id(mapping, binary.build_id());
-  if (cache_.folder().empty() || binary.keep_in(cache_)) return;
+  if (cache_.folder().empty() || binary.keep_in(writer_)) return;
   if (binary.kind() != Binary::Kind::elf || binary.elf()) return;
   if (const UnnamedReason reason = binary.problem().reason;
       reason == UnnamedReason::missing || reason == UnnamedReason::mismatched) {
@@ -161,7 +161,7 @@ void HitBinaries::follow_runtime(const Job& job) {
         .first->second.user_binary(*(*job.mapping)->mmap())
         .hold();
   else if (const auto ended = runtime_files_.extract(job.pid))
-    ended.mapped().jit(job.pid).keep_in(cache_);
+    ended.mapped().jit(job.pid).keep_in(writer_);
 }
 
 void HitBinaries::wait() {
@@ -174,6 +174,8 @@ void HitBinaries::wait() {
   changed_.notify_one();
   worker_.join();
   closing_ = false;
+  const std::lock_guard lock{mutex_};
+  writer_.check_size(size_warnings_);
 }
 
 std::vector<BuildIdEntry> HitBinaries::build_ids(size_t skipped) const {
@@ -184,6 +186,7 @@ std::vector<BuildIdEntry> HitBinaries::build_ids(size_t skipped) const {
 void HitBinaries::add_warnings(Warnings& lines) const {
   const std::lock_guard lock{mutex_};
   if (!warning_.empty()) lines.add(Warning::Kind::binary_not_kept, warning_);
+  lines.add_all(size_warnings_);
   if (gone_.empty()) return;
   lines.add(Warning::Kind::binary_not_kept,
             str_format("{}{} was gone before it could be kept, so its samples will have no names; "

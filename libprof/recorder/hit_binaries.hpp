@@ -23,7 +23,8 @@ namespace libprof::inline v1 {
 class HitBinaries {
  public:
   /// An empty `cache_folder` means no copies.
-  explicit HitBinaries(std::string cache_folder) : cache_(std::move(cache_folder)) {}
+  explicit HitBinaries(std::string cache_folder)
+      : cache_(std::move(cache_folder)), writer_(cache_) {}
   HitBinaries(const HitBinaries&) = delete;
   HitBinaries& operator=(const HitBinaries&) = delete;
   ~HitBinaries() { wait(); }
@@ -35,7 +36,7 @@ class HitBinaries {
 
   /// Those that are known so far, without the first `skipped`.
   std::vector<BuildIdEntry> build_ids(size_t skipped) const;
-  /// Of the binaries that could not be copied.
+  /// Of the binaries that could not be copied, and of a large cache.
   void add_warnings(Warnings& lines) const;
 
  private:
@@ -57,6 +58,7 @@ class HitBinaries {
   void follow_runtime(const Job& job);
 
   const BuildIdCache cache_;
+  CacheWriter writer_;  // the worker's while that runs
   /// By pid and page, since the mappings last changed.
   FlatMap<std::pair<uint64_t, uint64_t>, bool> seen_pages_;
   std::set<std::string> seen_binaries_;
@@ -74,6 +76,7 @@ class HitBinaries {
   std::vector<BuildIdEntry> build_ids_;
   std::string warning_;
   std::set<std::string> gone_;
+  Warnings size_warnings_;
 };
 
 }  // namespace libprof::inline v1

@@ -8,6 +8,7 @@
 
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/opening/record_clock.hpp"
 
 namespace libprof::inline v1 {
 namespace {
@@ -33,6 +34,13 @@ std::string with_timestamp(const std::string& path, int64_t hundredths) {
   return str_format("{}.{}{:02}{:02}{:02}{:02}{:02}{:02}", path, local.tm_year + 1900,
                     local.tm_mon + 1, local.tm_mday, local.tm_hour, local.tm_min, local.tm_sec,
                     hundredths % 100);
+}
+
+/// Whether it maps code without a build id, for which only a file's time shows that it is the one.
+bool is_told_by_time(const Record& record) {
+  const auto mapping = record.mmap();
+  return mapping && mapping->executable && mapping->pid > 0 && mapping->build_id.empty() &&
+         !mapping->path.starts_with("[v");
 }
 
 }  // namespace
@@ -80,6 +88,7 @@ void RecorderOutput::open_file() {
   size_when_opened_ = writer_->size();
   listed_build_ids_ = 0;
   sample_times_.reset();
+  if (needs_clock_offset_) note_clock_offset();
 }
 
 void RecorderOutput::write(const Record& record) {
@@ -95,6 +104,10 @@ void RecorderOutput::write(const Record& record) {
     sample_times_ = {sample_times_ ? sample_times_->first : time, time};
   } else {
     tasks_.apply(record);
+    if (!needs_clock_offset_ && is_told_by_time(record)) {
+      needs_clock_offset_ = true;
+      note_clock_offset();
+    }
   }
   if (binaries_) binaries_->note(record, tasks_);
   time_ = record.time().value_or(time_);
@@ -115,7 +128,13 @@ void RecorderOutput::end_round() {
   writer_->end_round();
 }
 
+void RecorderOutput::note_clock_offset() {
+  if (const auto offset = measure_clock_offset(events_[0].attr))
+    store_clock_offset(writer_->features(), *offset);
+}
+
 void RecorderOutput::close_file() {
+  if (needs_clock_offset_) note_clock_offset();
   add_build_ids();
   writer_->features().sample_times = sample_times_;
   writer_->finish();

@@ -38,6 +38,7 @@ class RecorderOutput {
 
  private:
   void open_file();
+  void note_clock_offset();
   void close_file();
   void add_build_ids();
   void rename_with_timestamp();
@@ -59,6 +60,7 @@ class RecorderOutput {
   uint64_t samples_ = 0;
   uint64_t finished_bytes_ = 0;
   bool full_ = false;
+  bool needs_clock_offset_ = false;
   std::string path_;
   std::deque<std::string> finished_paths_;
   /// In hundredths of a second since 1970; 0 before the first switch.

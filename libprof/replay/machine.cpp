@@ -31,6 +31,7 @@ ReplayedMachine::ReplayedMachine(const ReplayOptions& options, const RecordingOr
       jit_is_timed_(origin.monotonic_clock) {}
 
 void ReplayedMachine::apply(const Record& record) {
+  binaries_.follow(record);
   if (const auto mmap = record.mmap())
     map(*mmap, record.cpu_mode());
   else if (const auto symbol = record.ksymbol())

@@ -5,6 +5,7 @@
 #include <libprof/replay.hpp>
 
 #include "libprof/base/fail.hpp"
+#include "libprof/opening/record_clock.hpp"
 #include "libprof/perf_data/description.hpp"
 #include "libprof/perf_data/recording_access.hpp"
 #include "libprof/replay/stages/stage.hpp"
@@ -20,7 +21,11 @@ RecordingOrigin origin_of(std::span<const RecordedEvent> events, const Recording
       std::any_of(events.begin(), events.end(), [](const RecordedEvent& event) {
         return event.attr->use_clockid && event.attr->clockid == CLOCK_MONOTONIC;
       });
+  if (!recording && !events.empty())
+    origin.clock_offset = [attr = events[0].attr] { return measure_clock_offset(attr); };
   if (!recording) return origin;
+  if (const auto offset = stored_clock_offset(recording->features()))
+    origin.clock_offset = [offset] { return offset; };
   if (const int64_t written = nanoseconds_of(RecordingAccess{recording}.written()); written > 0)
     origin.ended_at = written;
   origin.kernel_release = recording->features().kernel_release;

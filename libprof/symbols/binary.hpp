@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include <libprof/build_id_cache.hpp>
 #include <libprof/symbolizer.hpp>
 
+#include "libprof/build_id_cache/cache_files.hpp"
 #include "libprof/elf/elf_file.hpp"
 
 namespace libprof::inline v1 {
@@ -91,7 +91,7 @@ class Binary {
   virtual BuildIdBytes build_id() { return {}; }
   /// Copies what names this binary into the cache, unless that has it. Returns false if there is
   /// nothing to keep, as without a build id. Throws if the cache cannot be written.
-  virtual bool keep_in(const BuildIdCache& /*cache*/) { return false; }
+  virtual bool keep_in(const CacheWriter& /*cache*/) { return false; }
 
  protected:
   Binary(Kind kind, std::string name) : kind_(kind), name_(std::move(name)) {}

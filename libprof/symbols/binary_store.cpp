@@ -1,5 +1,6 @@
 #include "libprof/symbols/binary_store.hpp"
 
+#include <ctime>
 #include <map>
 #include <unordered_map>
 
@@ -12,6 +13,9 @@
 
 namespace libprof::inline v1 {
 namespace {
+
+/// For the tick by which files' times lag, and for CPUs whose clocks differ a little.
+constexpr uint64_t clock_slack = 20'000'000;
 
 bool is_anonymous(const MmapRecord& mapping) {
   if (!canonical_build_id(mapping.build_id).empty()) return false;
@@ -56,7 +60,55 @@ bool belongs_to_jit(const MmapRecord& mapping) {
 struct BinaryStore::State {
   explicit State(BinaryContext shared) : context(std::move(shared)) {}
 
-  JitBinary& jit(int32_t pid) { return jits.try_emplace(pid, context, pid).first->second; }
+  JitBinary& jit(int32_t pid) {
+    const auto [entry, is_new] = jits.try_emplace(pid, context, pid);
+    if (const auto start = is_new ? process_starts.find(pid) : process_starts.end();
+        start != process_starts.end())
+      if (const auto time = time_of_day(start->second)) entry->second.set_start(time->least);
+    return entry->second;
+  }
+
+  /// The earliest and the latest that it can have been, in nanoseconds since 1970.
+  std::optional<ClockOffset> time_of_day(uint64_t time) {
+    const RecordingOrigin& origin = context.origin;
+    if (time == 0 || !origin.clock_offset) return std::nullopt;
+    if (!offset_asked_at || (origin.live && time - *offset_asked_at > 1'000'000'000)) {
+      offset = origin.clock_offset();
+      offset_asked_at = time;
+    }
+    ClockOffset range;
+    if (!offset || __builtin_add_overflow(time - clock_slack, offset->least, &range.least) ||
+        __builtin_add_overflow(time + clock_slack, offset->most, &range.most))
+      return std::nullopt;
+    // Records from long before the store was made have not come from a running sampler.
+    if (origin.live && range.most / 1'000'000'000 < made_at - 60) return std::nullopt;
+    return range;
+  }
+
+  /// Without a build id, only its time tells the contents that were mapped from those that "cp"
+  /// has put in the same inode since. Returns the latest time that the right ones can have.
+  int64_t written_by(const MmapRecord& mapping, const std::string& key) {
+    const RecordingOrigin& origin = context.origin;
+    if (mapping.inode == 0 || !context.options.symfs.empty() ||
+        (!origin.live && !origin.clock_offset))
+      return INT64_MAX;
+    auto [known, is_new] = change_times.try_emplace(key, INT64_MAX);
+    if (is_new || (origin.live && mapping.executable))
+      for (const std::string& root :
+           {std::string{}, str_format("{}/{}/root", context.options.procfs, mapping.pid)})
+        if (struct stat status{};
+            stat(str_format("{}{}", root, mapping.path).c_str(), &status) == 0 &&
+            static_cast<uint32_t>(status.st_ino) == static_cast<uint32_t>(mapping.inode)) {
+          known->second = nanoseconds_of(status.st_ctim);
+          break;
+        }
+    const int64_t changed = known->second;
+    // Nearly every file is older than a live store, and then no clock has to be measured.
+    if (changed == INT64_MAX || (origin.live && changed / 1'000'000'000 < made_at - 60))
+      return changed;
+    const auto mapped = time_of_day(now);
+    return mapped && mapped->most < changed ? changed - 1 : changed;
+  }
 
   const BinaryContext context;
   std::mutex mutex;
@@ -64,12 +116,29 @@ struct BinaryStore::State {
   std::unordered_map<std::string, ElfBinary> files;  // by the path, a NUL and the identity
   std::map<std::pair<std::string, uint64_t>, ModuleBinary> modules;
   std::unordered_map<int32_t, JitBinary> jits;
+
+  const time_t made_at = std::time(nullptr);
+  /// By the records' clock; 0 for a record that describes what ran before the recording.
+  uint64_t now = 0;
+  std::unordered_map<int32_t, uint64_t> process_starts;
+  std::unordered_map<std::string, int64_t> change_times;  // by the keys of files without build ids
+  std::optional<ClockOffset> offset;
+  std::optional<uint64_t> offset_asked_at;
 };
 
 BinaryStore::BinaryStore(SymbolOptions options, RecordingOrigin origin)
     : state_(std::make_unique<State>(checked_context(std::move(options), std::move(origin)))) {}
 
 BinaryStore::~BinaryStore() = default;
+
+void BinaryStore::follow(const Record& record) {
+  const std::lock_guard lock{state_->mutex};
+  state_->now = record.time().value_or(0);
+  if (const auto fork = record.fork(); fork && fork->pid == fork->tid && !fork->synthesized)
+    state_->process_starts.try_emplace(fork->pid, state_->now);
+  else if (const auto comm = record.comm(); comm && comm->exec)
+    state_->process_starts.try_emplace(comm->pid, state_->now);
+}
 
 Binary& BinaryStore::user_binary(const MmapRecord& mapping) {
   const std::lock_guard lock{state_->mutex};
@@ -85,9 +154,13 @@ Binary& BinaryStore::user_binary(const MmapRecord& mapping) {
   const bool is_narrow_vdso = is_vdso && mapping.start <= UINT32_MAX;
   std::string key{mapping.path};
   key.append(1, '\0').append(1, is_narrow_vdso ? '4' : '8').append(text_of(id));
-  if (id.empty())
+  int64_t written_by = INT64_MAX;
+  if (id.empty()) {
     str_append(key, "{}:{}:{}:{}", mapping.device_major, mapping.device_minor, mapping.inode,
                mapping.inode_generation);
+    written_by = state_->written_by(mapping, key);
+    str_append(key, ":{}", written_by);
+  }
   auto found = state_->files.find(key);
   if (found == state_->files.end())
     found = state_->files
@@ -95,7 +168,9 @@ Binary& BinaryStore::user_binary(const MmapRecord& mapping) {
                              FileIdentity{std::string{mapping.path},
                                           {id.begin(), id.end()},
                                           mapping.inode,
-                                          mapping.inode_generation})
+                                          mapping.inode_generation,
+                                          false,
+                                          written_by})
                 .first;
   found->second.add_use(
       {mapping.pid, mapping.tid, mapping.start, mapping.length, mapping.file_offset});

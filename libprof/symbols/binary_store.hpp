@@ -1,14 +1,22 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 
+#include <libprof/record.hpp>
 #include <libprof/side_band.hpp>
 
 #include "libprof/symbols/binary.hpp"
 
 namespace libprof::inline v1 {
+
+/// What to add to a record's time to get nanoseconds since 1970. It is a range, as clocks drift.
+struct ClockOffset {
+  int64_t least = 0;
+  int64_t most = 0;
+};
 
 /// What a recording says of where and when it was made. What it does not say stays empty.
 struct RecordingOrigin {
@@ -24,6 +32,8 @@ struct RecordingOrigin {
   /// Whether times are CLOCK_MONOTONIC's, as those of jitdump files are. If not, the newest code at
   /// an address wins, as in a JIT map.
   bool monotonic_clock = false;
+  /// Asked only when a file's time has to be compared with a record's.
+  std::function<std::optional<ClockOffset>()> clock_offset;
 };
 
 /// A runtime maps its jit-PID.dump only so that the recording has its path.
@@ -40,6 +50,10 @@ class BinaryStore {
   BinaryStore(const BinaryStore&) = delete;
   BinaryStore& operator=(const BinaryStore&) = delete;
   ~BinaryStore();
+
+  /// For each record but the samples, before it is acted on. The times of mappings and of
+  /// processes' starts tell a file that ran from an earlier or a later one at its path.
+  void follow(const Record& record);
 
   /// For a process's mapping. If the record has no build id but the recording lists one for its
   /// path, set that first. Anonymous memory and memfds give the process's `jit`; the mapping of a

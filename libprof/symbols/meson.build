@@ -17,6 +17,7 @@ sources += files(
   'symbolizer.cpp',
   'jit/jit_binary.cpp',
   'jit/jit_formats.cpp',
+  'jit/path_anchor.cpp',
   'kernel/kallsyms.cpp',
   'kernel/kernel_binary.cpp',
   'kernel/module_binary.cpp',
@@ -24,6 +25,7 @@ sources += files(
   'native/elf_symbols.cpp',
   'native/plt.cpp',
   'native/source_index.cpp',
+  'search/download.cpp',
   'search/search.cpp',
   'search/search_debug.cpp',
 )

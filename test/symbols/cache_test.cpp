@@ -58,6 +58,27 @@ TEST_F(CacheTool, PurgesEveryVersionOfAPath) {
   EXPECT_THAT(listed(), ElementsAre());
 }
 
+TEST_F(CacheTool, SaysWhenItIsLargeAndPrunesOnlyWhatIsUnused) {
+  build("gcc -O2 $SOURCE -o program; gcc -O1 $SOURCE -o old");
+  const BuildIdCache kept{folder / "cache"};
+  const std::string old = kept.add(folder / "old").folder;
+  shell(str_format("truncate -s 5G {0}/elf; touch -d '40 days ago' {0}/elf {0}", old));
+  const auto record = [&] {
+    return run_tool("record", {"--buildid-dir", kept.folder(), "-e", "page-faults:u", "-c", "1",
+                               folder / "program"})
+        .err;
+  };
+  EXPECT_THAT(record(), testing::ContainsRegex("holds 5.0 GiB; .*--prune 30"));
+  EXPECT_THAT(record(), testing::Not(testing::HasSubstr("GiB")));
+  EXPECT_TRUE(exists(old + "/elf"));
+
+  EXPECT_THAT(kept.prune(std::chrono::days{41}), testing::IsEmpty());
+  EXPECT_THAT(run_tool("buildid-cache", {"--buildid-dir", kept.folder(), "--prune", "30"}).out,
+              testing::StartsWith("removed 5120.0 MiB in 1 binary; kept "));
+  EXPECT_FALSE(exists(old));
+  EXPECT_TRUE(kept.find(*read_build_id(folder / "program")));
+}
+
 TEST_F(CacheTool, SaysWhatItCannotAddAndGoesOn) {
   shell("gcc -Wl,--build-id=none $SOURCE -o plain");
   const Outcome outcome = tool({"-a", "absent,plain,program"});
@@ -86,7 +107,7 @@ TEST_F(CacheTool, SharesItsFolderWithPerf) {
 TEST_F(CacheTool, KeepsAnyNameInsideItsFolder) {
   const Words names{"../../up", "/a/../../../up", ".build-id/ab", "", "/" + std::string(5000, 'x')};
   for (size_t index = 0; index < names.size(); index++)
-    put_in_cache(cache, from_hex(str_format("abcd{:04}", index)), names[index], "map", Bytes{});
+    CacheWriter{cache}.put(from_hex(str_format("abcd{:04}", index)), names[index], "map", Bytes{});
   EXPECT_EQ(cache.list().size(), names.size());
   shell(
       "mkdir -p outside/abcdef; touch outside/abcdef/elf;"

@@ -11,6 +11,7 @@
 #include <libprof/error.hpp>
 
 #include "libprof/elf/elf_file.hpp"
+#include "libprof/symbols/binary_store.hpp"
 #include "libprof/symbols/demangle.hpp"
 #include "test/symbols/built_program.hpp"
 
@@ -157,6 +158,7 @@ TEST_F(FileNames, NeverComeFromAnotherBuildsSplitUnit) {
 }
 
 /// Answers every request on a loopback port with one file, and is the only debuginfod server set.
+/// Without contents it accepts and never answers.
 class OneFileServer {
  public:
   OneFileServer(std::string contents, const std::string& client_cache)
@@ -189,6 +191,7 @@ class OneFileServer {
       for (char byte; !request.ends_with("\r\n\r\n") && read(client.get(), &byte, 1) == 1;)
         request += byte;
       requests_.push_back(words_of(request + " - -")[1]);
+      for (char byte; contents_.empty() && read(client.get(), &byte, 1) == 1;) continue;
       const std::string reply =
           str_format("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{}",
                      contents_.size(), contents_);
@@ -217,6 +220,51 @@ TEST_F(FileNames, ComeFromADebuginfodServer) {
   options.debuginfod = true;
   for (int time = 0; time < 2; time++) EXPECT_THAT(chain_of(locate(marked)), is_marked_chain());
   EXPECT_THAT(server.stop(), ElementsAre(request));
+}
+
+TEST_F(FileNames, DoNotWaitForASilentServer) {
+  build("gcc -O2 -g $SOURCE -o program");
+  shell(split_off_debug_file);
+  shell("gcc -O1 -s $SOURCE -o other");
+  for (const bool cancel : {true, false}) {
+    OneFileServer silent{"", folder / (cancel ? "downloads-1" : "downloads-2")};
+    setenv("DEBUGINFOD_TIMEOUT", cancel ? "600" : "1", 1);
+    Words waited_for;
+    options.on_download = [&](const DownloadProgress& progress) {
+      EXPECT_EQ(progress.received, 0U);
+      waited_for.push_back(progress.binary);
+      return !cancel;
+    };
+    BinaryStore store{options};
+    for (const char* name : {"program", "other"})
+      EXPECT_THAT(store.file(folder / name).problem().message,
+                  HasSubstr(cancel ? "was interrupted" : "fell silent"));
+    EXPECT_THAT(waited_for, testing::AllOf(testing::Not(testing::IsEmpty()),
+                                           testing::Each(folder / "program")));
+    unsetenv("DEBUGINFOD_TIMEOUT");
+    silent.stop();
+  }
+
+  // An interrupted download is no sign that the server lacks the file.
+  options.on_download = nullptr;
+  OneFileServer server{contents_of(folder / "program.debug"), folder / "downloads-1"};
+  EXPECT_THAT(chain_of(locate(marked)), is_marked_chain());
+  server.stop();
+}
+
+TEST_F(FileNames, AreWaitedForByAToolUntilCtrlC) {
+  shell("gcc -O1 -s -o program " + source_path("test/workloads/shares.c"));
+  OneFileServer silent{"", folder / "downloads"};
+  Process tool{{tool_path("profile"), "-e", "page-faults:u", "-c", "1", folder / "program", "1"},
+               {.environment = {std::string{"DEBUGINFOD_URLS="} + getenv("DEBUGINFOD_URLS"),
+                                "DEBUGINFOD_TIMEOUT=600"}}};
+  EXPECT_TRUE(
+      eventually([&] { return tool.output().err.find("waiting for the") != std::string::npos; }));
+  EXPECT_TRUE(eventually([&] {
+    kill(tool.pid(), SIGINT);
+    return tool.output().err.find("wrote profile.html") != std::string::npos;
+  })) << tool.output();
+  silent.stop();
 }
 
 TEST_F(FileNames, OfTheStubsOfEachLinker) {

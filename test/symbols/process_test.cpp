@@ -135,7 +135,7 @@ class RecordedFile : public BuiltProgram {
                    .file_offset = code.offset / page * page,
                    .path = path,
                    .build_id = id,
-                   .inode = elf->status().st_ino};
+                   .inode = elf->file()->status().st_ino};
   }
 
   /// Nothing if it has the right name.

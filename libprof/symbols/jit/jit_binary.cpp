@@ -5,6 +5,7 @@
 
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
+#include "libprof/base/spare_descriptors.hpp"
 #include "libprof/base/stored_file.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/build_id_cache/cache_files.hpp"
@@ -44,6 +45,27 @@ std::optional<int32_t> inner_pid(const std::string& process) {
   return std::nullopt;
 }
 
+/// In nanoseconds since 1970, and rounded down.
+std::optional<int64_t> start_of_process(const std::string& process) {
+  const std::string line = try_read_file(process + "/stat", 4096).value_or("");
+  const auto fields = split(std::string_view{line}.substr(line.rfind(')') + 1), ' ');
+  const auto ticks = fields.size() > 19 ? parse_integer<int64_t>(fields[19]) : std::nullopt;
+  timespec now{};
+  timespec uptime{};
+  if (!ticks || clock_gettime(CLOCK_REALTIME, &now) != 0 ||
+      clock_gettime(CLOCK_BOOTTIME, &uptime) != 0)
+    return std::nullopt;
+  return nanoseconds_of(now) - nanoseconds_of(uptime) +
+         (*ticks - 2) * (1'000'000'000 / sysconf(_SC_CLK_TCK));
+}
+
+bool is_same_folder(const std::string& one, const std::string& other) {
+  struct stat first{};
+  struct stat second{};
+  return stat(one.c_str(), &first) == 0 && stat(other.c_str(), &second) == 0 &&
+         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
 }  // namespace
 
 JitBinary::JitBinary(const BinaryContext& context, int32_t pid)
@@ -52,7 +74,15 @@ JitBinary::JitBinary(const BinaryContext& context, int32_t pid)
       pid_(pid),
       mapped_(context.options),
       dumped_(context.options) {
-  files_.push_back({name(), "map"});
+  add_file(name(), "map", std::nullopt);
+}
+
+void JitBinary::add_file(std::string path, std::string cached_name,
+                         std::optional<JitDumpReader> dump) {
+  File& file = files_.emplace_back();
+  file.path = std::move(path);
+  file.cached_name = std::move(cached_name);
+  file.dump = std::move(dump);
 }
 
 void JitBinary::add_mapping(uint64_t start) {
@@ -64,9 +94,8 @@ void JitBinary::add_dump(std::string_view path) {
   const std::lock_guard lock{mutex_};
   const auto is_it = [&](const File& file) { return file.path == path; };
   if (files_.size() == max_files || std::any_of(files_.begin(), files_.end(), is_it)) return;
-  const RecordingOrigin& origin = context_.origin;
-  files_.push_back({std::string{path}, str_format("jitdump{}", files_.size()),
-                    JitDumpReader{origin.monotonic_clock}});
+  add_file(std::string{path}, str_format("jitdump{}", files_.size()),
+           JitDumpReader{context_.origin.monotonic_clock});
 }
 
 /// Generated code has no build id, so it is cached under the pid and an address that address-space
@@ -91,15 +120,21 @@ bool JitBinary::still_runs() const {
   return false;
 }
 
-/// A container's mounts go with its last process, but not a folder that is open.
-void JitBinary::hold_folder(File& file) {
-  if (file.folder || !still_runs()) return;
+void JitBinary::find_folder(File& file) {
+  if (!file.folder.empty() || !still_runs()) return;
   const std::string process = str_format("{}/{}", context_.options.procfs, pid_);
   const std::optional<int32_t> inner = inner_pid(process);
   if (!inner) return;
   if (!file.dump) file.path = str_format("/tmp/perf-{}.map", *inner);
-  const std::string folder = process + "/root" + file.path.substr(0, file.path.rfind('/') + 1);
-  file.folder = Descriptor{::open(folder.c_str(), O_PATH | O_CLOEXEC)};
+  if (!started_at_) started_at_ = start_of_process(process);
+  const std::string folder = file.path.substr(0, file.path.rfind('/') + 1);
+  if (const std::string inside = process + "/root" + folder; is_same_folder(inside, folder)) {
+    file.folder = folder;
+  } else if (access(inside.c_str(), F_OK) == 0) {
+    file.folder = inside;
+    // A container's mounts go with its last process, but not a folder that is open.
+    if (context_.origin.live) file.folder_anchor.hold(inside);
+  }
 }
 
 Descriptor JitBinary::open_copy(const File& file) const {
@@ -111,47 +146,80 @@ Descriptor JitBinary::open_copy(const File& file) const {
   return {};
 }
 
-void JitBinary::open(File& file) {
-  if (!file.descriptor && file.dump) file.descriptor = open_copy(file);
-  if (file.descriptor) return;
-  hold_folder(file);
-  // A link that the process made could lead to any file of this machine's.
-  if (file.folder)
-    file.descriptor =
-        open_stored_file(file.path.substr(file.path.rfind('/') + 1), file.folder.get(), O_NOFOLLOW);
-  if (!file.descriptor) file.descriptor = open_copy(file);
-  if (file.descriptor) return;
-
-  // Some runtimes, such as the JVM's agents, write from outside the container.
+/// Some runtimes, such as the JVM's agents, write from outside the container.
+Descriptor JitBinary::open_outside(const File& file) {
   const std::string path = context_.options.symfs + (file.dump ? file.path : name());
-  file.descriptor = open_unless_strangers_link(path);
-  if (!file.descriptor && errno == ELOOP)
+  Descriptor found = open_unless_strangers_link(path);
+  if (!found && errno == ELOOP)
     map_problem_ = {UnnamedReason::unreadable,
                     str_format("{} is another user's link; replace it with a copy of its file",
                                printable(path))};
-  if (!file.descriptor && errno == EACCES)
+  if (!found && errno == EACCES)
     map_problem_ = {UnnamedReason::unreadable,
                     str_format("{} may not be read; run as its owner", printable(path))};
-  if (file.descriptor && context_.options.symfs.empty() && context_.origin.ended_at &&
-      is_born_after(file.descriptor, *context_.origin.ended_at)) {
-    file.descriptor = {};
-    map_problem_ = {UnnamedReason::mismatched,
-                    str_format("{} was made after the recording, perhaps by another process with "
-                               "that pid; pass `SymbolOptions::symfs` / to use it all the same",
-                               printable(path))};
-  }
+  if (!found || !context_.options.symfs.empty() || !context_.origin.ended_at ||
+      !is_born_after(found, *context_.origin.ended_at))
+    return found;
+  map_problem_ = {UnnamedReason::mismatched,
+                  str_format("{} was made after the recording, perhaps by another process with "
+                             "that pid; pass `SymbolOptions::symfs` / to use it all the same",
+                             printable(path))};
+  return {};
 }
 
-void JitBinary::read_more(File& file) {
+bool JitBinary::is_stale(const Descriptor& map) const {
   struct stat status{};
-  if (fstat(file.descriptor.get(), &status) != 0) return;
+  if (!started_at_ || !context_.options.symfs.empty() || fstat(map.get(), &status) != 0)
+    return false;
+  // Some file systems keep whole seconds, and FAT even ones.
+  if (status.st_mtim.tv_nsec == 0) status.st_mtim.tv_sec += 2;
+  return nanoseconds_of(status.st_mtim) < *started_at_;
+}
+
+Descriptor JitBinary::open(File& file) {
+  Descriptor found = file.dump ? open_copy(file) : Descriptor{};
+  if (found) return found;
+  find_folder(file);
+  if (!file.folder.empty()) {
+    const std::string held = file.folder_anchor.path();
+    const std::string leaf = file.path.substr(file.path.rfind('/') + 1);
+    // A link that the process made could lead to any file of this machine's.
+    found =
+        open_stored_file((held.empty() ? file.folder : held + "/") + leaf, AT_FDCWD, O_NOFOLLOW);
+    if (!found && errno == EMFILE) return found;
+  }
+  if (!found) found = open_stored_file(file.anchor.path());
+  if (!found) found = open_copy(file);
+  if (!found) found = open_outside(file);
+  if (!found || file.dump || !is_stale(found)) return found;
+  met_stale_map_ = true;
+  map_problem_ = {UnnamedReason::mismatched,
+                  str_format("{} is older than process {}, so an earlier one with that pid left "
+                             "it; have the runtime write its own",
+                             printable(file.path), pid_)};
+  errno = ESTALE;
+  return {};
+}
+
+Descriptor JitBinary::open_recorded_part(const File& file, const Descriptor& current) const {
+  Descriptor copy = file.folder.empty() ? Descriptor{} : open_copy(file);
+  return copy && continues(current, copy, file.path) ? std::move(copy) : Descriptor{};
+}
+
+void JitBinary::read_more(File& file, const Descriptor& source) {
+  struct stat status{};
+  if (fstat(source.get(), &status) != 0) return;
+  if (std::exchange(file.inode, status.st_ino) != status.st_ino) {
+    file.taken = 0;
+    if (file.dump) file.dump.emplace(context_.origin.monotonic_clock);
+  }
   const auto size = static_cast<uint64_t>(status.st_size);
   if (size > max_file_size)
     fail(std::errc::value_too_large, "{} is past the limit of 4 GiB", printable(file.path));
   std::vector<std::byte> buffer;
   for (size_t window = size_t{1} << 18; file.taken < size && window <= max_entry_size;) {
     buffer.resize(std::min<uint64_t>(window, size - file.taken));
-    buffer.resize(read_at(file.descriptor.get(), file.taken, buffer, file.path));
+    buffer.resize(read_at(source.get(), file.taken, buffer, file.path));
     const bool is_end = buffer.size() < window || file.taken + buffer.size() == size;
     // A live process may be in the middle of a line.
     const size_t taken = file.dump
@@ -166,17 +234,15 @@ void JitBinary::read_more(File& file) {
 void JitBinary::load(bool again) {
   for (File& file : files_) {
     if (std::exchange(file.searched, true) && !again) continue;
-    open(file);
     try {
-      if (!file.descriptor) continue;
-      read_more(file);
-      // What a process has added to its map since the recording only fills the gaps.
-      if (Descriptor copy = file.folder ? open_copy(file) : Descriptor{};
-          copy && continues(file.descriptor, copy, file.path)) {
-        file.descriptor = std::move(copy);
-        file.taken = 0;
-        read_more(file);
-      }
+      with_spare_descriptors([&] {
+        const Descriptor source = open(file);
+        if (!source) return false;
+        read_more(file, source);
+        // What a process has added to its map since the recording only fills the gaps.
+        if (const Descriptor copy = open_recorded_part(file, source)) read_more(file, copy);
+        return true;
+      });
     } catch (const Error& error) {
       map_problem_ = {UnnamedReason::malformed, error.what()};
     }
@@ -185,7 +251,9 @@ void JitBinary::load(bool again) {
 
 void JitBinary::hold() {
   const std::lock_guard lock{mutex_};
-  for (File& file : files_) open(file);
+  for (File& file : files_)
+    if (const Descriptor source = open(file); source && file.anchor.path().empty())
+      file.anchor.hold(str_format("/proc/thread-self/fd/{}", source.get()));
 }
 
 void JitBinary::refresh() {
@@ -246,16 +314,24 @@ SymbolProblem JitBinary::problem() {
                  name())});
 }
 
-bool JitBinary::keep_in(const BuildIdCache& cache) {
+bool JitBinary::keep_in(const CacheWriter& cache) {
   const std::lock_guard lock{mutex_};
   if (mapping_starts_.empty()) return false;
   bool kept = false;
   for (File& file : files_) {
-    open(file);
-    if (!file.descriptor || lseek(file.descriptor.get(), 0, SEEK_END) > off_t{max_file_size})
+    Descriptor source = open(file);
+    const BuildIdBytes key = key_for(mapping_starts_[0]);
+    // An empty copy stands in for a stale map, since a reader may not know when the process began.
+    if (!source && !file.dump && met_stale_map_) cache.put(key, name(), file.cached_name, Bytes{});
+    struct stat status{};
+    if (!source || fstat(source.get(), &status) != 0 || status.st_size > off_t{max_file_size})
       continue;
-    put_in_cache(cache, key_for(mapping_starts_[0]), name(), file.cached_name,
-                 [&](int fd) { copy_contents(file.descriptor.get(), fd, file.path); });
+    if (Descriptor copy = open_recorded_part(file, source)) source = std::move(copy);
+    cache.put(key, name(), file.cached_name, [&](int fd) {
+      copy_contents(source.get(), fd, file.path);
+      const timespec times[] = {{0, UTIME_OMIT}, status.st_mtim};
+      futimens(fd, times);
+    });
     kept = true;
   }
   return kept;

@@ -1,17 +1,21 @@
 #pragma once
 
 #include "libprof/symbols/jit/jit_formats.hpp"
+#include "libprof/symbols/jit/path_anchor.hpp"
 #include "libprof/symbols/search/search.hpp"
 
 namespace libprof::inline v1 {
 
-/// The code that one process generated, named by its jitdump files and its perf-PID.map.
+/// The code that one process generated, named by its jitdump files and its perf-PID.map. They are
+/// opened anew for each reading.
 class JitBinary final : public Binary {
  public:
   JitBinary(const BinaryContext& context, int32_t pid);
 
   /// Notes where the process has anonymous code, which tells it from others that had its pid.
   void add_mapping(uint64_t start);
+  /// The process began no earlier, in nanoseconds since 1970. Only before the object is shared.
+  void set_start(int64_t time) { started_at_ = time; }
   void add_dump(std::string_view path);
   /// Reads what has been added to the files since they were last read.
   void refresh();
@@ -22,24 +26,33 @@ class JitBinary final : public Binary {
   void prefetch_symbols() override;
   void hold() override;
   std::vector<const Symbol*> symbols_named(std::string_view name) override;
-  bool keep_in(const BuildIdCache& cache) override;
+  bool keep_in(const CacheWriter& cache) override;
 
  private:
   struct File {
     std::string path;  // as the process knew it
     std::string cached_name;
     std::optional<JitDumpReader> dump;
-    Descriptor folder;  // as the process saw it while it lived
-    Descriptor descriptor;
+    /// Leads to its folder as the process saw that. Empty if it was not found alive.
+    std::string folder;
+    PathAnchor folder_anchor;
+    PathAnchor anchor;
+    /// What `taken` is an offset into.
+    ino_t inode = 0;
     uint64_t taken = 0;
     bool searched = false;
   };
 
+  void add_file(std::string path, std::string cached_name, std::optional<JitDumpReader> dump);
   bool still_runs() const;
-  void hold_folder(File& file);
+  void find_folder(File& file);
   Descriptor open_copy(const File& file) const;
-  void open(File& file);
-  void read_more(File& file);
+  Descriptor open_outside(const File& file);
+  Descriptor open(File& file);
+  bool is_stale(const Descriptor& map) const;
+  /// The recorder's copy, if the running process has only added to the file since.
+  Descriptor open_recorded_part(const File& file, const Descriptor& current) const;
+  void read_more(File& file, const Descriptor& source);
   void load(bool again);
   const CodeHistory::Code* find(uint64_t address, uint64_t time);
   BuildIdBytes key_for(uint64_t mapping_start) const;
@@ -49,6 +62,8 @@ class JitBinary final : public Binary {
   std::mutex mutex_;
   std::vector<uint64_t> mapping_starts_;  // the first few
   std::deque<File> files_;                // the map, then the dumps
+  std::optional<int64_t> started_at_;
+  bool met_stale_map_ = false;
   std::optional<SymbolProblem> map_problem_;
   CodeHistory mapped_;
   CodeHistory dumped_;

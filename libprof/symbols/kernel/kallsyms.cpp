@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "libprof/base/files.hpp"
+#include "libprof/base/spare_descriptors.hpp"
 #include "libprof/base/text.hpp"
 
 namespace libprof::inline v1 {
@@ -27,9 +28,7 @@ void finish(SymbolTable& table) {
   table.shorten_labels(max_symbol_size, page);
 }
 
-}  // namespace
-
-std::optional<std::string_view> read_kallsyms_text(const std::string& path, MemoryMap& storage) {
+std::optional<std::string_view> try_read_kallsyms(const std::string& path, MemoryMap& storage) {
   const Descriptor file = open_regular_file(path);
   if (!file) return std::nullopt;
   storage = allocate_pages(max_size + 1);
@@ -47,6 +46,14 @@ std::optional<std::string_view> read_kallsyms_text(const std::string& path, Memo
   }
   errno = EFBIG;
   return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string_view> read_kallsyms_text(const std::string& path, MemoryMap& storage) {
+  std::optional<std::string_view> text;
+  with_spare_descriptors([&] { return (text = try_read_kallsyms(path, storage)).has_value(); });
+  return text;
 }
 
 bool Kallsyms::read(const std::string& path) {

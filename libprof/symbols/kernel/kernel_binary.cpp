@@ -122,7 +122,7 @@ std::unique_ptr<ElfFile> KernelBinary::find_image() {
     if (auto file = find_debug_file(context_, options.symfs, path, id, nullptr)) return file;
     if (auto file = open_matching(options.symfs + path, id)) return file;
   }
-  return download(context_, Download::debug_file, id);
+  return download(context_, Download::debug_file, id, name());
 }
 
 const KernelBinary::Image& KernelBinary::image() {
@@ -204,10 +204,10 @@ std::vector<const Symbol*> KernelBinary::symbols_named(std::string_view name) {
   return found;
 }
 
-bool KernelBinary::keep_in(const BuildIdCache& cache) {
+bool KernelBinary::keep_in(const CacheWriter& cache) {
   const BuildIdBytes id = build_id();
-  if (cached_path(cache, id, "").empty()) return false;
-  if (is_cached(cache, id, "kallsyms")) return true;
+  if (!cache.accepts(id)) return false;
+  if (cache.has(id, "kallsyms")) return true;
   std::vector<std::string> sources{context_.options.kallsyms,
                                    cached_path(context_.cache, id, "kallsyms")};
   if (is_running_kernel(context_, id).value_or(false))
@@ -215,7 +215,7 @@ bool KernelBinary::keep_in(const BuildIdCache& cache) {
   for (const std::string& source : sources) {
     MemoryMap storage;
     if (const auto text = read_kallsyms_text(source, storage); text && !text->empty()) {
-      put_in_cache(cache, id, usual_name, "kallsyms", bytes_of(*text));
+      cache.put(id, usual_name, "kallsyms", bytes_of(*text));
       return true;
     }
   }

@@ -36,7 +36,7 @@ class KernelBinary final : public Binary {
   std::unique_ptr<DwarfFile> open_dwarf() override;
   std::vector<const Symbol*> symbols_named(std::string_view name) override;
   BuildIdBytes build_id() override;
-  bool keep_in(const BuildIdCache& cache) override;
+  bool keep_in(const CacheWriter& cache) override;
 
  private:
   /// Address-space randomisation moves the kernel, so a recording says where one symbol was.

@@ -65,7 +65,7 @@ void ModuleBinary::use_file(Names& names) {
   const BuildIdBytes id = build_id();
   auto file = open_matching(options.symfs + name(), id);
   if (!file) file = find_debug_file(context_, options.symfs, name(), id, nullptr);
-  if (!file) file = download(context_, Download::debug_file, id);
+  if (!file) file = download(context_, Download::debug_file, id, name());
   if (!file) return;
   names.file = std::make_unique<ElfBinary>(context_, Kind::elf,
                                            FileIdentity{.path = file->path(), .chosen = true});
@@ -112,15 +112,15 @@ std::vector<const Symbol*> ModuleBinary::symbols_named(std::string_view name) {
   return found;
 }
 
-bool ModuleBinary::keep_in(const BuildIdCache& cache) {
+bool ModuleBinary::keep_in(const CacheWriter& cache) {
   const BuildIdBytes id = build_id();
-  if (is_cached(cache, id, "kallsyms")) return true;
-  if (cached_path(cache, id, "").empty() || !names().table) return false;
+  if (cache.has(id, "kallsyms")) return true;
+  if (!cache.accepts(id) || !names().table) return false;
   std::string text;
   for (const SymbolTable::Entry& entry : names().table->entries())
     if (const uint64_t offset = entry.start - names().base; offset < length_)
       str_append(text, "{:x} t {}\n", cached_base + offset, entry.value.text);
-  put_in_cache(cache, id, name(), "kallsyms", bytes_of(text));
+  cache.put(id, name(), "kallsyms", bytes_of(text));
   return true;
 }
 

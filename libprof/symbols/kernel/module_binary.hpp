@@ -19,7 +19,7 @@ class ModuleBinary final : public Binary {
   void prefetch_symbols() override { names(); }
   std::vector<const Symbol*> symbols_named(std::string_view name) override;
   BuildIdBytes build_id() override;
-  bool keep_in(const BuildIdCache& cache) override;
+  bool keep_in(const CacheWriter& cache) override;
   uint64_t start() const { return start_; }
 
  private:

@@ -70,7 +70,7 @@ const ElfFile* ElfBinary::debug_elf() {
   const ElfFile* local = local_debug_file();
   if (!lacks_something(elf()) || (local && local->find_section(".debug_info"))) return local;
   const auto& downloaded = downloaded_debug_.get(
-      [&](auto& file) { file = download(context_, Download::debug_file, build_id()); });
+      [&](auto& file) { file = download(context_, Download::debug_file, build_id(), name()); });
   return downloaded ? downloaded.get() : local;
 }
 
@@ -146,6 +146,13 @@ SymbolProblem ElfBinary::problem() {
   if (kind() == Kind::vdso)
     return {UnnamedReason::stripped,
             "[vdso] names only its entry points; install the kernel's debug symbols"};
+  if (const DownloadsEnd end = *context_.downloads_end; end != DownloadsEnd::none)
+    return {UnnamedReason::stripped,
+            str_format("{} is stripped, and {}", printable(name()),
+                       end == DownloadsEnd::cancelled
+                           ? "downloading was interrupted"
+                           : "the debuginfod servers fell silent; check DEBUGINFOD_URLS, or raise "
+                             "DEBUGINFOD_TIMEOUT")};
   return {UnnamedReason::stripped,
           str_format("{} is stripped; install its -dbgsym or -debuginfo package, or set "
                      "DEBUGINFOD_URLS",
@@ -163,7 +170,7 @@ const ElfFile* ElfBinary::shared_debug_file() {
   const auto find = [&](std::unique_ptr<ElfFile>& shared) {
     const ElfFile& file = *file_with_dwarf();
     shared = find_shared_debug_file(context_, file);
-    if (!shared) shared = download(context_, Download::debug_file, shared_debug_id(file));
+    if (!shared) shared = download(context_, Download::debug_file, shared_debug_id(file), name());
   };
   return shared_debug_.get(find).get();
 }
@@ -197,15 +204,14 @@ BuildIdBytes ElfBinary::build_id() {
   return {elf()->build_id().begin(), elf()->build_id().end()};
 }
 
-bool ElfBinary::keep_in(const BuildIdCache& cache) {
+bool ElfBinary::keep_in(const CacheWriter& cache) {
   const ElfFile* file = elf();
-  if (!file || cached_path(cache, file->build_id(), "").empty()) return false;
+  if (!file || !cache.accepts(file->build_id())) return false;
   const std::string_view path = without_deleted_mark(name());
-  put_in_cache(cache, path, kind() == Kind::vdso ? "vdso" : "elf", *file);
+  cache.put(path, kind() == Kind::vdso ? "vdso" : "elf", *file);
   // The system's debug files are large, and their package can be installed again.
   const ElfFile* debug = local_debug_file();
-  if (debug && !is_installed_debug_file(context_, *debug))
-    put_in_cache(cache, path, "debug", *debug);
+  if (debug && !is_installed_debug_file(context_, *debug)) cache.put(path, "debug", *debug);
   return true;
 }
 

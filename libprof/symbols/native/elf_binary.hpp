@@ -25,7 +25,7 @@ class ElfBinary final : public Binary {
   std::unique_ptr<DwarfFile> open_dwarf() override;
   std::vector<const Symbol*> symbols_named(std::string_view name) override;
   BuildIdBytes build_id() override;
-  bool keep_in(const BuildIdCache& cache) override;
+  bool keep_in(const CacheWriter& cache) override;
 
   // By the addresses in the file's own tables.
 

@@ -1,8 +1,5 @@
 #include "libprof/symbols/search/search.hpp"
 
-#include <linux/fs.h>
-#include <sys/ioctl.h>
-
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
 #include "libprof/base/stored_file.hpp"
@@ -17,21 +14,22 @@ struct Candidate {
   std::string root;
   /// A copy has another inode and other times.
   bool is_copy = false;
+  /// It is what a live process maps, whatever has happened to its name.
+  bool is_mapped = false;
 };
 
-bool is_same_inode(const ElfFile& elf, const FileIdentity& identity) {
+bool is_same_inode(const HeldFile& file, const FileIdentity& identity) {
   // Devices cannot be compared, nor an inode's high bits: overlayfs and btrfs tell stat other ones.
   if (identity.inode == 0) return true;
-  if (static_cast<uint32_t>(elf.status().st_ino) != static_cast<uint32_t>(identity.inode))
+  if (static_cast<uint32_t>(file.status().st_ino) != static_cast<uint32_t>(identity.inode))
     return false;
-  long generation = 0;
-  return identity.inode_generation == 0 || ioctl(elf.fd(), FS_IOC_GETVERSION, &generation) != 0 ||
-         static_cast<uint32_t>(generation) == static_cast<uint32_t>(identity.inode_generation);
+  const auto generation = static_cast<uint32_t>(identity.inode_generation);
+  return generation == 0 || file.inode_generation().value_or(generation) == generation;
 }
 
 /// Why this is not the file that ran, or empty.
 std::string difference(const BinaryContext& context, const ElfFile& elf,
-                       const FileIdentity& identity, bool is_copy) {
+                       const FileIdentity& identity, const Candidate& candidate) {
   const std::string name = printable(identity.path);
   if (!identity.build_id.empty()) {
     if (same_build_id(identity.build_id, elf.build_id())) return {};
@@ -41,12 +39,16 @@ std::string difference(const BinaryContext& context, const ElfFile& elf,
         name, elf.build_id().empty() ? "absent" : to_hex(elf.build_id()),
         to_hex(identity.build_id));
   }
-  if (is_copy) return {};
-  // "cp -p" keeps the modification time; but perf changes the other one of each file that it
-  // caches. A change in the clock tick in which the recording ended may have come after it.
-  const int64_t written = elf.build_id().empty() ? nanoseconds_of(elf.status().st_ctim) + 1
-                                                 : nanoseconds_of(elf.status().st_mtim);
-  if (is_same_inode(elf, identity) && written <= context.origin.ended_at.value_or(written))
+  if (candidate.is_copy) return {};
+  // "cp -p" keeps the modification time, so the inode's change time is the safer one. But links
+  // change that too, and perf links each file with a build id into its cache.
+  const struct stat& status = elf.file()->status();
+  const bool by_inode = elf.build_id().empty() && !candidate.is_mapped;
+  const int64_t written = nanoseconds_of(by_inode ? status.st_ctim : status.st_mtim);
+  // A change in the clock tick in which the recording ended may have come after it.
+  if (is_same_inode(*elf.file(), identity) &&
+      std::min(written, nanoseconds_of(status.st_ctim)) <= identity.written_by &&
+      written + by_inode <= context.origin.ended_at.value_or(INT64_MAX))
     return {};
   return str_format(
       "{} has been replaced or rewritten since it ran, and was recorded without a build id; record "
@@ -89,8 +91,9 @@ std::vector<Candidate> candidates_for(const BinaryContext& context, const FileId
       candidates.insert(
           first ? candidates.end() - 2 : candidates.end(),
           {{root + path, root},
-           {str_format("{}map_files/{:x}-{:x}", process, use.start, use.start + use.length), root},
-           {process + "exe", root}});
+           {str_format("{}map_files/{:x}-{:x}", process, use.start, use.start + use.length), root,
+            false, true},
+           {process + "exe", root, false, true}});
       if (use.pid == use.tid) break;
     }
   return candidates;
@@ -114,21 +117,18 @@ FoundFile find_mapped_file(const BinaryContext& context, const FileIdentity& ide
   const std::string usual_path = found.root + std::string{without_deleted_mark(identity.path)};
   for (const Candidate& candidate : candidates_for(context, identity, uses)) {
     SymbolProblem problem;
-    if (Descriptor file = open_stored_file(candidate.path); !file) {
-      problem = problem_of_opening(candidate.path, errno);
-    } else {
-      try {
-        auto elf = std::make_unique<ElfFile>(std::move(file), candidate.path);
-        problem = {UnnamedReason::mismatched,
-                   difference(context, *elf, identity, candidate.is_copy)};
-        if (problem.message.empty()) return {std::move(elf), candidate.root};
-      } catch (const Error& error) {
-        problem = {UnnamedReason::malformed, error.what()};
-      }
+    try {
+      auto elf = ElfFile::open_if_there(candidate.path);
+      problem = elf ? SymbolProblem{UnnamedReason::mismatched,
+                                    difference(context, *elf, identity, candidate)}
+                    : problem_of_opening(candidate.path, errno);
+      if (problem.message.empty()) return {std::move(elf), candidate.root};
+    } catch (const Error& error) {
+      problem = {UnnamedReason::malformed, error.what()};
     }
     if (identity.chosen || candidate.path == usual_path) found.problem = std::move(problem);
   }
-  found.elf = download(context, Download::executable, identity.build_id);
+  found.elf = download(context, Download::executable, identity.build_id, identity.path);
   return found;
 }
 

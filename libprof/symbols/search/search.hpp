@@ -2,15 +2,22 @@
 
 // Finding the file that ran and its debug files. Each candidate is checked before it is used.
 
+#include <atomic>
+
 #include "libprof/symbols/binary_store.hpp"
 
 namespace libprof::inline v1 {
+
+/// Why the debuginfod servers are no longer asked.
+enum class DownloadsEnd { none, stalled, cancelled };
 
 /// What the Binaries of one store share.
 struct BinaryContext {
   SymbolOptions options;
   RecordingOrigin origin;
   BuildIdCache cache;
+  std::shared_ptr<std::atomic<DownloadsEnd>> downloads_end =
+      std::make_shared<std::atomic<DownloadsEnd>>();
 };
 
 /// What is known of a file that was mapped. Zero and empty mean unknown.
@@ -21,6 +28,8 @@ struct FileIdentity {
   uint64_t inode_generation = 0;
   /// The user named the path: there is nothing to check, and no symfs.
   bool chosen = false;
+  /// In nanoseconds since 1970. Without a build id, a file that changed later is another one.
+  int64_t written_by = INT64_MAX;
 };
 
 /// One process's mapping of a file.
@@ -62,8 +71,9 @@ BuildIdBytes shared_debug_id(const ElfFile& debug);
 std::unique_ptr<ElfFile> open_matching(const std::string& path, Bytes build_id);
 
 enum class Download { executable, debug_file };
-/// Null unless a debuginfod server is set and has it.
-std::unique_ptr<ElfFile> download(const BinaryContext& context, Download what, Bytes build_id);
+/// Null unless a debuginfod server is set and has it. `name` is the binary's, for the progress.
+std::unique_ptr<ElfFile> download(const BinaryContext& context, Download what, Bytes build_id,
+                                  std::string_view name);
 
 /// Whether the running kernel is the same build as the recording's. Nothing if that cannot be told.
 std::optional<bool> is_running_kernel(const BinaryContext& context, Bytes build_id);

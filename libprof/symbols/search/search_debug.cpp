@@ -1,16 +1,8 @@
-#include <cstdlib>
-
 #include "libprof/base/compression.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
-#include "libprof/base/shared_library.hpp"
 #include "libprof/build_id_cache/cache_files.hpp"
-#include "libprof/config.hpp"
 #include "libprof/symbols/search/search.hpp"
-
-#if LIBPROF_HAVE_DEBUGINFOD
-#include <elfutils/debuginfod.h>
-#endif
 
 namespace libprof::inline v1 {
 namespace {
@@ -123,29 +115,5 @@ std::unique_ptr<ElfFile> find_shared_debug_file(const BinaryContext& context,
     if (auto file = open_matching(path, build_id)) return file;
   return nullptr;
 }
-
-#if LIBPROF_HAVE_DEBUGINFOD
-std::unique_ptr<ElfFile> download(const BinaryContext& context, Download what, Bytes build_id) try {
-  const char* servers = secure_getenv("DEBUGINFOD_URLS");
-  if (!context.options.debuginfod || build_id.empty() || !servers || !*servers) return nullptr;
-  // Linking the client would load curl and thirty more libraries into every program.
-  const SharedLibrary library{"libdebuginfod.so.1", "downloads debug files"};
-  auto* const begin = library.function<decltype(debuginfod_begin)>("debuginfod_begin");
-  auto* const end = library.function<decltype(debuginfod_end)>("debuginfod_end");
-  auto* const find = library.function<decltype(debuginfod_find_debuginfo)>(
-      what == Download::executable ? "debuginfod_find_executable" : "debuginfod_find_debuginfo");
-  const std::unique_ptr<debuginfod_client, void (*)(debuginfod_client*)> client{begin(), end};
-  if (!client) return nullptr;
-  char* path = nullptr;
-  const Descriptor file{find(client.get(), reinterpret_cast<const unsigned char*>(build_id.data()),
-                             static_cast<int>(build_id.size()), &path)};
-  const std::unique_ptr<char, void (*)(void*)> owner{path, std::free};
-  return file && path ? open_matching(path, build_id) : nullptr;
-} catch (const Error&) {
-  return nullptr;
-}
-#else
-std::unique_ptr<ElfFile> download(const BinaryContext&, Download, Bytes) { return nullptr; }
-#endif
 
 }  // namespace libprof::inline v1
