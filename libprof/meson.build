@@ -73,8 +73,9 @@ libraries = both_libraries('prof', sources,
   dependencies: dependencies + [fmt_headers],
   gnu_symbol_visibility: sanitized ? 'default' : 'inlineshidden',
   # libiberty is static, and not ours to export. Without -Bsymbolic, each start of a sanitized tool
-  # would look up thousands of templates.
-  link_args: ['-Wl,--exclude-libs,ALL'] + (sanitized ? ['-Wl,-Bsymbolic-functions'] : []),
+  # would look up thousands of templates. The library's threads, and what it keeps for the process,
+  # may outlast a plug-in that loaded it, so it is never unloaded.
+  link_args: ['-Wl,--exclude-libs,ALL', '-Wl,-z,nodelete'] + (sanitized ? ['-Wl,-Bsymbolic-functions'] : []),
   override_options: ['unity=off'],
   version: '1.' + meson.project_version().split('.')[1] + '.' + meson.project_version().split('.')[2],
   soversion: '1',  # see "Compatibility" in docs/api.md

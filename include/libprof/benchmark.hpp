@@ -18,7 +18,9 @@ namespace libprof::inline v1 {
 ///
 ///     for (auto _ : libprof::BenchmarkCounters{state, "cycles,instructions"}) work();
 ///
-/// Only the loop is counted. Each thread counts itself, and a metric is the mean of the threads'.
+/// Only the loop is counted. A benchmark on one thread counts the whole process, and so the
+/// threads that it starts or hands work to. With `Threads`, each counts itself and those that it
+/// starts from now on, and a metric is the mean of the threads'.
 /// An event that cannot be counted gets one warning on standard error, and no column; only a lack
 /// of memory throws. It belongs to the thread that made it, and must not outlive the state.
 class BenchmarkCounters {
@@ -49,7 +51,7 @@ class BenchmarkCounters {
   /// `options.metrics` chooses the metrics; by default they are those that the events imply.
   BenchmarkCounters(benchmark::State& state, std::string_view events,
                     const CounterOptions& options = {})
-      : state_(state), counters_(Counters::try_open(events, Target::this_thread(), options)) {
+      : state_(state), counters_(Counters::try_open(events, target_of(state), options)) {
     for (const std::string& warning : counters_.warnings()) warn_once(warning);
   }
   BenchmarkCounters(const BenchmarkCounters&) = delete;
@@ -77,6 +79,11 @@ class BenchmarkCounters {
   }
 
  private:
+  static Target target_of(const benchmark::State& state) {
+    return state.threads() == 1 ? Target::this_process()
+                                : Target::this_thread().inheriting(Inherit::threads);
+  }
+
   template <class State>
   static bool skipped(State& state) {
     if constexpr (requires { state.skipped(); })

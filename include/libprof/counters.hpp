@@ -35,8 +35,10 @@ struct CounterOptions {
 /// counts user space only, and `warnings` says so.
 ///
 /// For one thread at a time. In a forked child the counters have no values, and leave the parent's
-/// alone. After opening, `measure`, `start`, `stop` and `read` neither throw nor allocate (up to
-/// `Counts::inline_size` events, and four nested `measure` calls).
+/// alone. If the program closes their descriptors, what was being counted has no value, and the
+/// counters of the calling thread open new ones at the next `start` or `measure`. But for that,
+/// `measure`, `start`, `stop` and `read` neither throw nor allocate (up to `Counts::inline_size`
+/// events, and four nested `measure` calls).
 class LIBPROF_API Counters {
  public:
   /// Opens the events, stopped. Throws for a string that does not parse, a target that does not
@@ -96,6 +98,8 @@ class LIBPROF_API Counters {
   /// long as this object.
   const Warnings& warnings() const noexcept;
   /// The descriptors of each kernel group, the leader first. They stay owned by this object.
+  /// Each is -1 once the program has closed it, and where the library keeps it out of the
+  /// program's table, as it does with those that would take it past a quarter of the limit.
   std::vector<std::vector<int>> descriptors() const;
   /// Whether `measure`, on the observed thread, needs no system call while its events are on the
   /// PMU.

@@ -11,10 +11,9 @@
 #include <libprof/export.hpp>
 #include <libprof/profile.hpp>
 #include <libprof/sampler.hpp>
+#include <libprof/tags.hpp>
 
 namespace libprof::inline v1 {
-
-class LabelLog;
 
 /// What a Profiler samples and keeps.
 struct ProfilerOptions {
@@ -39,27 +38,24 @@ struct ProfilerOptions {
 };
 
 /// Samples a target into a Profile, on threads of its own. It uses no signals, so it interrupts no
-/// system call, and needs neither frame pointers nor root.
+/// system call, and needs neither frame pointers nor root. Samples have the Tags of their thread.
 ///
-/// Any thread may call any method. In a forked child, labels do nothing, the destructor leaves the
+/// Any thread may call any method. In a forked child, labels work, the destructor leaves the
 /// parent's profiler alone, and the other methods throw.
 class LIBPROF_API Profiler {
  public:
-  /// While it lives, the samples of the thread that made it have its text as their key `label`.
-  /// The newest of a thread's labels counts. It must not outlive its profiler.
+  /// While it lives, the thread that made it has its text as the tag `label`, in every profiler.
+  /// The newest of a thread's labels counts.
   class LIBPROF_API Label {
    public:
     Label(const Label&) = delete;
     Label& operator=(const Label&) = delete;
-    ~Label();
 
    private:
     friend class Profiler;
-    Label(LabelLog& log, std::string_view text);
+    explicit Label(std::string_view text);
 
-    LabelLog& log_;
-    int32_t tid_;
-    const std::string* text_;
+    Tags::Scope scope_;
   };
 
   /// For every thread of this process, present and future. Throws as Sampler, Counters and
@@ -75,8 +71,7 @@ class LIBPROF_API Profiler {
   void pause();
   void resume();
 
-  /// Copies the text, which names a kind of work such as "GET /users". After 4,096 different texts,
-  /// and for one of more than 1,024 bytes, the label is "[other]" and the profile has a warning.
+  /// Applies `Tags{{"label", text}}`, where the text is such as "GET /users".
   [[nodiscard]] Label label(std::string_view text);
 
   /// The samples so far, with the sampler's warnings among its own. Sampling goes on. Throws if it

@@ -37,7 +37,7 @@ struct RecorderOptions {
   bool timestamp_filename = false;
   /// Of the files that switching has finished, only this many of the newest are kept.
   std::optional<size_t> max_files{};
-  /// Gets the path of each file that is finished, on whichever thread finished it. It must not call
+  /// Gets the path of each file that is finished, on a thread of the recorder's. It must not call
   /// the Recorder.
   std::function<void(const std::string&)> on_file{};
   /// For the file's header.

@@ -36,7 +36,9 @@ struct LIBPROF_API RegionTable {
 /// Counts named parts of an application, on every thread that enters one. Each thread opens its own
 /// counters at its first scope, and closes them when it ends; what it counted stays.
 ///
-/// Any thread may call any member at any time. The object must outlive its scopes.
+/// Any thread may call any member at any time. Scopes may outlast the object, and a global one may
+/// still be entered while the process exits, when it counts nothing. In a forked child it counts
+/// the child, and starts with an empty table.
 class LIBPROF_API Regions {
   struct Thread;
 
@@ -71,7 +73,10 @@ class LIBPROF_API Regions {
 
  private:
   struct State;
-  std::shared_ptr<State> state_;
+  struct Registry;
+
+  /// Not a pointer, so that it leads nowhere once the destructor has run.
+  uint64_t id_;
 };
 
 /// A row for each region and a column for each event's total. CSV and JSON have a line for each

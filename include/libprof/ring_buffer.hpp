@@ -52,6 +52,8 @@ class LIBPROF_API RingBuffer {
   size_t drain(const Visitor& visit);
 
  private:
+  friend struct StateAccess;
+
   struct State;
   std::unique_ptr<State> state_;
 };

@@ -93,8 +93,8 @@ struct SamplingSummary {
 /// the target's threads, names and mappings.
 ///
 /// For one thread at a time. In a forked child, only the destructor may be called. What its methods
-/// refer to lasts as long as it does. They throw if the kernel refuses a call, and what a visitor
-/// throws.
+/// refer to lasts as long as it does. They throw if the kernel refuses a call or the program has
+/// closed the sampler's descriptors, and what a visitor throws.
 class LIBPROF_API Sampler {
  public:
   /// The record lasts until it returns. It must not call `poll`, `drain` or `flush`. If it throws,
@@ -122,8 +122,9 @@ class LIBPROF_API Sampler {
   CallGraph::Mode call_graph_mode(size_t event_index) const;
   /// For copies of this stream's bytes.
   const Decoder& decoder() const noexcept;
-  /// The descriptors of one of `events`, which stay the sampler's. Throws if there is no such
-  /// event.
+  /// The descriptors of one of `events`, which stay the sampler's. Of a target with so many threads
+  /// that they would take over a quarter of the program's limit, only the first thread's are in the
+  /// program's table, and so here. Throws if there is no such event.
   std::vector<int> descriptors(size_t event_index) const;
 
   /// Turn sampling on and off, any number of times. Threads and mappings are followed throughout.
@@ -160,6 +161,8 @@ class LIBPROF_API Sampler {
   SamplingSummary summary(const CommandResult& command) const;
 
  private:
+  friend struct StateAccess;
+
   struct State;
   std::unique_ptr<State> state_;
 };

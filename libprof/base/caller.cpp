@@ -49,4 +49,9 @@ void refuse_after_fork(std::string_view what) {
        "{} cannot be used after a fork; make another in the child", what);
 }
 
+void refuse_after_close(std::string_view what) {
+  fail(std::errc::bad_file_descriptor,
+       "the program has closed the descriptors of {}; make it after closing them", what);
+}
+
 }  // namespace libprof::inline v1

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <string_view>
 
 #include "libprof/base/descriptor.hpp"
@@ -54,7 +55,16 @@ T& per_process() {
   return slot->value;
 }
 
+/// For what a forked child must not destroy: it has none of the threads, and a copy of whatever
+/// locks they held.
+template <class T>
+void abandon(std::unique_ptr<T> inherited) noexcept {
+  annotate_leak(inherited.release());
+}
+
 /// `what` is such as "a sampler".
 [[noreturn]] void refuse_after_fork(std::string_view what);
+/// For an owner whose held descriptors the host has closed.
+[[noreturn]] void refuse_after_close(std::string_view what);
 
 }  // namespace libprof::inline v1

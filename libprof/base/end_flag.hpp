@@ -19,6 +19,7 @@ class EndFlag {
   /// `owner` is for the error.
   explicit EndFlag(std::string_view owner) : flag_(eventfd(0, EFD_CLOEXEC)) {
     if (!flag_) fail_errno(errno, "cannot make a descriptor for the {}", owner);
+    flag_.hold();
   }
 
   int fd() const { return flag_.get(); }

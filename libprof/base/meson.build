@@ -1,8 +1,10 @@
 sources += files(
   'attr.cpp',
+  'call_queue.cpp',
   'caller.cpp',
   'cpu_list.cpp',
   'descriptor.cpp',
+  'descriptor_table.cpp',
   'error.cpp',
   'files.cpp',
   'format.cpp',
@@ -15,6 +17,7 @@ sources += files(
   'text.cpp',
   'thread.cpp',
   'version.cpp',
+  'worker.cpp',
   'warning.cpp',
 )
 

@@ -84,7 +84,9 @@ struct OutputFile::State {
 
   Descriptor opened(int fd) const {
     if (fd < 0) refuse(errno);
-    return Descriptor{fd};
+    Descriptor file{fd};
+    file.hold();
+    return file;
   }
 
   Descriptor open_in_folder(const std::string& name, int flags) const {

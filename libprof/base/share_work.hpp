@@ -18,7 +18,7 @@ void share_work(const char* name, bool helped, size_t count, const Work& work) {
   if (!helped) return take_turns();
   std::packaged_task<void()> theirs{take_turns};
   std::packaged_task<void()> ours{take_turns};
-  std::thread helper = start_thread(name, std::ref(theirs));
+  LibraryThread helper = start_thread(name, std::ref(theirs));
   ours();
   helper.join();
   ours.get_future().get();

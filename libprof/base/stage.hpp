@@ -95,7 +95,7 @@ class Stage {
   std::vector<Batch> spares_;
   std::exception_ptr failure_;
   bool stopping_ = false;
-  std::thread thread_;
+  LibraryThread thread_;
 };
 
 }  // namespace libprof::inline v1

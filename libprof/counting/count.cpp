@@ -48,6 +48,9 @@ std::string Count::reason() const {
                "pin fewer events";
       case cell_forked:
         return "it was opened before this process was forked; open new counters in the child";
+      case cell_closed:
+        return "the program closed its descriptor while it counted; close descriptors before "
+               "counting starts";
       case cell_other_thread:
         return "it counts only the thread that opened it, and another thread ran the work; open "
                "counters in that thread, or for Target::this_process()";

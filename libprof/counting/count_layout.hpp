@@ -16,6 +16,7 @@ enum CellState : uint8_t {
   cell_never_scheduled,
   cell_unreadable,
   cell_forked,
+  cell_closed,  // by the host
   cell_other_thread,
   cell_elsewhere,  // the event does not exist in this part of the target
 };

@@ -6,10 +6,12 @@
 #include <algorithm>
 #include <set>
 
+#include "libprof/base/descriptor_table.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/counting/counter_set.hpp"
+#include "libprof/counting/keepers.hpp"
 #include "libprof/counting/user_read.hpp"
 #include "libprof/pmu/state.hpp"
 
@@ -93,7 +95,6 @@ class CounterSet::Builder {
     }
     describe_rows();
     map_pages();
-    set_.anchors_ = std::move(opener_.anchors());
     set_.notes_ = opener_.notes();
     if (target().kind() != Target::Kind::command)
       for (const Place& thread : opener_.places().threads())
@@ -138,15 +139,49 @@ class CounterSet::Builder {
 
   /// False if it must be repeated, because an event that was open in some places failed in another.
   bool open_all(bool ungrouped) {
-    set_.groups_.clear();
+    set_.close_groups();
     set_.sources_.assign(rows_.size(), {});
     wanted_pages_.clear();
     seen_.clear();
     set_.word_count_ = 3;
+    size_t count = 0;
+    for (const PlannedGroup& planned : plan_)
+      count += places_of(planned).size() * planned.members.size();
+    // A cgroup's folder is open only in this table.
+    set_.has_keepers_ = !DescriptorTable::of_calling_thread().can_spare(count) &&
+                        target().kind() != Target::Kind::cgroups;
     for (PlannedGroup& planned : plan_)
       for (const Place& place : places_of(planned))
-        if (!open_group(planned, place, ungrouped && !planned.forced)) return false;
+        if (!open_where_there_is_room(planned, place, ungrouped && !planned.forced)) return false;
     return true;
+  }
+
+  bool open_where_there_is_room(PlannedGroup& planned, const Place& place, bool ungrouped) {
+    const size_t first = set_.groups_.size();
+    bool whole = false;
+    std::exception_ptr failure;
+    const auto open = [&] {
+      try {
+        whole = open_group(planned, place, ungrouped);
+      } catch (...) {
+        failure = std::current_exception();  // what is open must first learn its keeper
+      }
+      std::map<int, Descriptor> anchors = std::exchange(opener_.anchors(), {});
+      if (set_.groups_.size() > first) set_.groups_[first].anchors = std::move(anchors);
+    };
+    const auto keeper =
+        set_.has_keepers_ ? open_on_keeper(planned.members.size() + 1, open) : nullptr;
+    if (!keeper) {
+      // Regions would go on, a thread at a time, until the host had nothing left.
+      if (set_.has_keepers_ && is_calling_thread(target()) &&
+          DescriptorTable::of_calling_thread().held >= descriptor_limit() / 2)
+        fail_errno(EMFILE,
+                   "cannot count another thread and leave the program half its descriptors");
+      open();
+    }
+    for (Group& group : std::span{set_.groups_}.subspan(first)) group.keeper = keeper;
+    if (failure) std::rethrow_exception(failure);
+    return whole;
   }
 
   Descriptor open_member(Member& member, const PlannedGroup& planned, const Place& place,
@@ -176,9 +211,11 @@ class CounterSet::Builder {
         if (set_.sources_[member.row].empty()) continue;
         return false;
       }
+      const bool out_of_reach = leader < 0 && fd.hold_out_of_reach();
       if (leader < 0) {
-        leader = fd.get();
+        leader = fd.number();
         set_.groups_.push_back({.place = place, .offset = set_.word_count_, .pass = planned.pass});
+        set_.groups_.back().out_of_reach = out_of_reach;
         set_.word_count_ += 3;
         wanted_pages_.push_back(wants_user_reads(planned));
       }
@@ -196,7 +233,9 @@ class CounterSet::Builder {
       return true;
     Words words(set_.word_count_);
     return std::all_of(set_.groups_.begin(), set_.groups_.end(), [&](const Group& group) {
-      return read(group.members[0].get(), words.data(), group.word_count() * 8) >= 0;
+      return run_on(group.keeper.get(), [&] {
+        return read(group.members[0].get(), words.data(), group.word_count() * 8) >= 0;
+      });
     });
   }
 
@@ -280,7 +319,12 @@ CounterSet::CounterSet(const EventList& events, CountLayout layout, const Target
   }
   reads_wall_time_ = layout.row_of(ToolEvent::duration_time).has_value();
   reads_cpu_time_ = layout.row_of(ToolEvent::user_time) || layout.row_of(ToolEvent::system_time);
-  Builder{*this, layout.rows, options}.build(events);
+  try {
+    Builder{*this, layout.rows, options}.build(events);
+  } catch (...) {
+    close_groups();
+    throw;
+  }
   layout_ = std::make_shared<const CountLayout>(std::move(layout));
 }
 

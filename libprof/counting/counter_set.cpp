@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "libprof/base/clock.hpp"
 #include "libprof/counting/user_read.hpp"
 #include "libprof/target/task_times.hpp"
 
@@ -57,10 +58,32 @@ uint64_t time_between(uint64_t before, uint64_t after) {
 
 }  // namespace
 
-CounterSet::~CounterSet() {
-  if (!fork_.in_child()) return;
-  for (Group& group : groups_)
-    for (MemoryMap& page : group.pages) page.release();
+/// Calls `action` where each group's descriptors are, with one trip to a keeper for a run of
+/// groups.
+template <class Action>
+void CounterSet::for_each_group(size_t pass, const Action& action) noexcept {
+  for (auto group = groups_.begin(); group != groups_.end();) {
+    const Worker* keeper = group->keeper.get();
+    run_on(keeper, [&] {
+      for (; group != groups_.end() && group->keeper.get() == keeper; ++group)
+        if (pass == every_pass || group->pass == pass) action(*group);
+    });
+  }
+}
+
+CounterSet::~CounterSet() { close_groups(); }
+
+void CounterSet::close_groups() noexcept {
+  // A forked child has neither the pages nor the keepers.
+  if (fork_.in_child())
+    for (Group& group : groups_)
+      for (MemoryMap& page : group.pages) page.release();
+  else
+    for_each_group(every_pass, [](Group& group) {
+      group.members.clear();
+      group.anchors.clear();
+    });
+  groups_.clear();
 }
 
 std::string CounterSet::thread_name(int tid) const {
@@ -77,10 +100,24 @@ bool CounterSet::reads_in_user_space() const {
 
 void CounterSet::set_enabled(bool enabled, size_t pass) noexcept {
   if (fork_.in_child()) return;
-  for (Group& group : groups_) {
-    if (pass != every_pass && group.pass != pass) continue;
-    ioctl(group.members[0].get(), enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
-  }
+  for_each_group(pass, [&](Group& group) {
+    if (still_owns(group))
+      ioctl(group.members[0].number(), enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+  });
+}
+
+/// Reading a number that the host has reused would take its data, but asking the kernel before each
+/// read would double the cost. A host that closes everything and opens anew needs longer than a
+/// tick of the clock to reach a high number, which until then is just closed. So once a tick is
+/// enough.
+[[gnu::always_inline]] inline bool CounterSet::still_owns(Group& group) noexcept {
+  const Descriptor& leader = group.members[0];
+  const uint64_t now = coarse_now();
+  if (std::exchange(group.checked_at, now) == now && group.out_of_reach) [[likely]]
+    closed_by_host_ |= leader.is_superseded();
+  else
+    closed_by_host_ |= leader.get() < 0;
+  return !closed_by_host_;
 }
 
 void CounterSet::read_clocks(uint64_t* words) noexcept {
@@ -90,20 +127,34 @@ void CounterSet::read_clocks(uint64_t* words) noexcept {
   std::copy_n(last_cpu_time_, 2, words + 1);
 }
 
+[[gnu::cold]] void CounterSet::note_failed_read(Group& group, long result,
+                                                uint64_t* words) noexcept {
+  for (const Descriptor& member : group.members) closed_by_host_ |= member.get() < 0;
+  if (!closed_by_host_)
+    group.unreadable |=
+        !read_again(result, group.members[0].number(), words, group.word_count() * sizeof *words);
+}
+
+[[gnu::always_inline]] inline void CounterSet::read_group(Group& group, uint64_t* words) noexcept {
+  if (!group.pages.empty() && calling_thread_id() == opener_thread_ && read_pages(group, words))
+    return;
+  if (!still_owns(group)) [[unlikely]]
+    return;
+  const size_t size = group.word_count() * sizeof *words;
+  if (const long result = read_directly(group.members[0].number(), words, size);
+      result != static_cast<long>(size)) [[unlikely]]
+    note_failed_read(group, result, words);
+}
+
 [[gnu::always_inline]] inline void CounterSet::read_groups(uint64_t* reading,
                                                            size_t pass) noexcept {
   if (fork_.in_child()) [[unlikely]]
     return;
-  for (Group& group : groups_) {
-    if (pass != every_pass && group.pass != pass) continue;
-    uint64_t* words = reading + group.offset;
-    if (!group.pages.empty() && calling_thread_id() == opener_thread_ && read_pages(group, words))
-      continue;
-    const int fd = group.members[0].get();
-    const size_t size = group.word_count() * sizeof *words;
-    if (const long result = read_directly(fd, words, size); result <= 0) [[unlikely]]
-      group.unreadable |= !read_again(result, fd, words, size);
-  }
+  if (has_keepers_) [[unlikely]]
+    return for_each_group(
+        pass, [this, reading](Group& group) { read_group(group, reading + group.offset); });
+  for (Group& group : groups_)
+    if (pass == every_pass || group.pass == pass) read_group(group, reading + group.offset);
 }
 
 void CounterSet::read_before(uint64_t* words, size_t pass) noexcept {
@@ -148,6 +199,7 @@ Counts CounterSet::counts(const uint64_t* before, const uint64_t* after,
       if (source.adds_enabled) enabled += time_between(before[times], after[times]);
       running += time_between(before[times + 1], after[times + 1]);
     }
+    if (closed_by_host_ && !row.tool) trouble = cell_closed;
     if (forked) trouble = cell_forked;
     cells[index] = trouble == cell_exact || row.failure
                        ? layout_->cell(index, raw, enabled, running)

@@ -6,6 +6,7 @@
 #include <libprof/warning.hpp>
 
 #include "libprof/base/caller.hpp"
+#include "libprof/base/worker.hpp"
 #include "libprof/counting/counter_plan.hpp"
 
 namespace libprof::inline v1 {
@@ -24,6 +25,12 @@ class CounterSet {
     size_t offset = 0;             // of its words in a reading
     size_t pass = 0;
     bool unreadable = false;
+    /// The worker in whose table the descriptors are. Null for the opener's own table.
+    std::shared_ptr<const Worker> keeper{};
+    std::map<int, Descriptor> anchors{};  // see Opener::anchors
+    /// Whether the leader's number is one that the host does not soon reach; see `still_owns`.
+    bool out_of_reach = false;
+    uint64_t checked_at = 0;
 
     size_t word_count() const { return 3 + members.size(); }
   };
@@ -43,6 +50,8 @@ class CounterSet {
   std::string thread_name(int tid) const;
   size_t word_count() const { return word_count_; }
   bool reads_in_user_space() const;
+  /// Whether a reading has found that the host closed a descriptor. Then no count has a value.
+  bool closed_by_host() const { return closed_by_host_; }
 
   /// All groups, or those of one pass.
   void set_enabled(bool enabled, size_t pass = every_pass) noexcept;
@@ -70,15 +79,22 @@ class CounterSet {
 
   void read_clocks(uint64_t* words) noexcept;
   void read_groups(uint64_t* words, size_t pass) noexcept;
+  void read_group(Group& group, uint64_t* words) noexcept;
+  void note_failed_read(Group& group, long result, uint64_t* words) noexcept;
+  bool still_owns(Group& group) noexcept;
+  template <class Action>
+  void for_each_group(size_t pass, const Action& action) noexcept;
+  void close_groups() noexcept;
 
   Target target_;
   std::shared_ptr<const CountLayout> layout_;
   Warnings notes_;
   std::vector<Group> groups_;
-  std::map<int, Descriptor> anchors_;
   std::vector<std::vector<Source>> sources_;  // by row
   std::vector<std::pair<int, std::string>> thread_names_;
   size_t word_count_ = 3;
+  bool has_keepers_ = false;
+  bool closed_by_host_ = false;
   bool reads_wall_time_ = false;
   bool reads_cpu_time_ = false;
   uint64_t last_cpu_time_[2] = {};

@@ -41,9 +41,9 @@ CountLayout layout_of(const MetricPlan& plan) {
 struct Counters::State {
   State(const MetricPlan& plan, CountLayout layout, const Target& target,
         const CounterOptions& options)
-      : set(plan.events, std::move(layout), target, options),
-        warnings(set.notes()),
-        zero(set.word_count()),
+      : set(std::make_unique<CounterSet>(plan.events, layout, target, options)),
+        warnings(set->notes()),
+        zero(set->word_count()),
         total(zero),
         base(zero),
         now(zero),
@@ -54,6 +54,7 @@ struct Counters::State {
     if (target.kind() == Target::Kind::threads && target.inherit() == Inherit::none &&
         target.ids() == std::vector<int>{gettid()})
       only_thread = gettid();
+    if (only_thread) recipe = {plan.events, std::move(layout), options};
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
@@ -61,21 +62,47 @@ struct Counters::State {
   ~State() { enable(false); }
 
   void enable(bool on) {
-    if (std::exchange(enabled, on) != on) set.set_enabled(on);
+    if (std::exchange(enabled, on) != on) set->set_enabled(on);
+  }
+
+  /// The first reading of a measurement, or of a time of counting.
+  [[gnu::always_inline]] void begin(Words& reading) {
+    enable(true);
+    set->read_before(reading.data());
+    if (!set->closed_by_host() || !reopen()) [[likely]]
+      return;
+    set->set_enabled(true);
+    set->read_before(reading.data());
+  }
+
+  /// After the host has closed the descriptors. New ones on any other target might observe other
+  /// tasks than the old ones did.
+  [[gnu::cold]] bool reopen() noexcept try {
+    if (counting || depth > 0 || only_thread != calling_thread_id()) return false;
+    auto fresh =
+        std::make_unique<CounterSet>(recipe.events, recipe.layout, set->target(), recipe.options);
+    if (fresh->word_count() != set->word_count()) return false;
+    set = std::move(fresh);
+    return true;
+  } catch (const std::exception&) {
+    return false;
   }
 
   /// Leaves what has accumulated in `now`.
   void accumulate() {
-    if (counting) set.read_after(now.data());
+    if (counting) set->read_after(now.data());
     for (size_t i = 0; i < now.size(); i++) now[i] = total[i] + (counting ? now[i] - base[i] : 0);
-    if (counting) set.keep_levels(base.data(), total.data(), now.data());
+    if (counting) set->keep_levels(base.data(), total.data(), now.data());
   }
 
   Counts accumulated(const std::function<bool(const Place&)>& wanted = {}) const {
-    Counts counts = set.counts(zero.data(), now.data(), wanted);
+    Counts counts = set->counts(zero.data(), now.data(), wanted);
     if (!has_counted)
       for (CountCell& cell : CountLayout::cells(counts))
         if (has_value(cell)) cell.state = cell_never_started;
+    if (total_has_gap)
+      for (CountCell& cell : CountLayout::cells(counts))
+        if (has_value(cell)) cell = {.state = cell_closed};
     return counts;
   }
 
@@ -93,7 +120,12 @@ struct Counters::State {
       if (has_value(cell)) cell = {.state = cell_other_thread};
   }
 
-  CounterSet set;
+  std::unique_ptr<CounterSet> set;
+  struct {
+    EventList events;
+    CountLayout layout;
+    CounterOptions options;
+  } recipe;
   std::optional<int> only_thread;  // the opener, if nothing else is counted
   Warnings warnings;
   Words zero;
@@ -106,6 +138,7 @@ struct Counters::State {
   bool enabled = false;          // in the kernel
   bool counting = false;         // between start and stop
   bool has_counted = false;
+  bool total_has_gap = false;  // the host closed the descriptors between a start and a stop
 };
 
 Counters::Counters(std::string_view events, const Target& target, const CounterOptions& options)
@@ -151,14 +184,14 @@ void Counters::begin_measurement() {
   State& state = *state_;
   if (state.depth == state.starts.size()) [[unlikely]]
     state.starts.push_back(state.zero);
-  state.enable(true);
-  state.set.read_before(state.starts[state.depth++].data());
+  state.begin(state.starts[state.depth]);
+  state.depth++;
 }
 
 Counts Counters::end_measurement() {
   State& state = *state_;
-  state.set.read_after(state.now.data());
-  Counts counts = state.set.counts(state.starts[state.depth - 1].data(), state.now.data());
+  state.set->read_after(state.now.data());
+  Counts counts = state.set->counts(state.starts[state.depth - 1].data(), state.now.data());
   if (!state.overhead.empty()) state.subtract_overhead(counts);
   state.disown_if_elsewhere(counts);
   return counts;
@@ -172,26 +205,27 @@ Counts Counters::measure_in_passes(void (*region)(void*), void* argument) {
     fail(std::errc::invalid_argument,
          "measure_exactly switches groups on and off, which would spoil the counting under way; "
          "stop that first");
+  if (state.set->closed_by_host()) state.reopen();
   size_t passes = 1;
-  for (const CounterSet::Group& group : state.set.groups())
+  for (const CounterSet::Group& group : state.set->groups())
     passes = std::max(passes, group.pass + 1);
   Words before = state.zero, after = state.zero;
   // The first pass runs last, so that the clocks that remain are those of the software events' run.
   for (size_t pass = passes; pass-- > 0;) {
     state.enable(false);
-    state.set.set_enabled(true, pass);
+    state.set->set_enabled(true, pass);
     state.enabled = true;
-    state.set.read_before(before.data(), pass);
+    state.set->read_before(before.data(), pass);
     try {
       region(argument);
     } catch (...) {
       state.enable(false);
       throw;
     }
-    state.set.read_after(after.data(), pass);
+    state.set->read_after(after.data(), pass);
   }
   state.enable(false);
-  Counts counts = state.set.counts(before.data(), after.data());
+  Counts counts = state.set->counts(before.data(), after.data());
   state.disown_if_elsewhere(counts);
   return counts;
 }
@@ -211,30 +245,34 @@ Counts Counters::calibrate() {
     std::sort(seen.begin(), seen.end(), [](auto& a, auto& b) { return a.value < b.value; });
     if (!seen.empty()) cells[row] = seen[seen.size() / 2];
     state_->overhead.push_back(
-        seen.empty() || state_->set.layout()->rows[row].snapshot ? 0 : cells[row].value);
+        seen.empty() || state_->set->layout()->rows[row].snapshot ? 0 : cells[row].value);
   }
   return cost;
 }
 
 void Counters::start() noexcept {
   State& state = *state_;
-  if (std::exchange(state.counting, true)) return;
-  state.has_counted = true;
-  state.enable(true);
-  state.set.read_before(state.base.data());
+  if (state.counting) return;
+  state.begin(state.base);
+  state.counting = state.has_counted = true;
 }
 
 void Counters::stop() noexcept {
   State& state = *state_;
   state.accumulate();
   state.total = state.now;
+  state.total_has_gap |= state.counting && state.set->closed_by_host();
   state.counting = false;
   if (state.depth == 0) state.enable(false);
 }
 
 void Counters::reset() noexcept {
-  state_->total = state_->zero;
-  if (state_->counting) state_->set.read_before(state_->base.data());
+  State& state = *state_;
+  state.total = state.zero;
+  state.total_has_gap = false;
+  if (!std::exchange(state.counting, false)) return;
+  state.begin(state.base);
+  state.counting = true;
 }
 
 Counts Counters::read() {
@@ -244,7 +282,7 @@ Counts Counters::read() {
 
 std::vector<CountsPart> Counters::read_by(Breakdown breakdown) {
   std::vector<CountsPart> parts;
-  const std::vector<TargetPart> split = split_target(state_->set, breakdown);
+  const std::vector<TargetPart> split = split_target(*state_->set, breakdown);
   state_->accumulate();
   for (const TargetPart& part : split)
     parts.push_back({breakdown, part.label, part.cpus, state_->accumulated(part.contains)});
@@ -252,11 +290,11 @@ std::vector<CountsPart> Counters::read_by(Breakdown breakdown) {
 }
 
 const Warnings& Counters::warnings() const noexcept { return state_->warnings; }
-bool Counters::reads_in_user_space() const noexcept { return state_->set.reads_in_user_space(); }
+bool Counters::reads_in_user_space() const noexcept { return state_->set->reads_in_user_space(); }
 
 std::vector<std::vector<int>> Counters::descriptors() const {
   std::vector<std::vector<int>> groups;
-  for (const CounterSet::Group& group : state_->set.groups()) {
+  for (const CounterSet::Group& group : state_->set->groups()) {
     groups.emplace_back();
     for (const Descriptor& member : group.members) groups.back().push_back(member.get());
   }

@@ -7,5 +7,6 @@ sources += files(
   'counter_set.cpp',
   'counters.cpp',
   'counts.cpp',
+  'keepers.cpp',
   'regions.cpp',
 )

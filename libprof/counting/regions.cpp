@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 
 #include <libprof/regions.hpp>
 
+#include "libprof/base/clock.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/counting/counter_set.hpp"
@@ -20,24 +22,48 @@ namespace {
 using Sums = std::vector<uint64_t>;
 constexpr size_t calls_word = 0, uncounted_word = 1, first_event_word = 2, words_per_event = 3;
 
+/// Between two attempts of a thread to open what it could not, as while descriptors ran out.
+constexpr uint64_t reopening_pause_ns = 100'000'000;
+
 }  // namespace
 
 struct Regions::State {
   std::string events;
   CounterOptions options;
   std::shared_ptr<const CountLayout> layout;
-  ForkDetector fork;
-  std::atomic<bool> closed = false;
 
-  std::mutex mutex;
+  // Under the registry's mutex.
   std::vector<Thread*> threads;
   std::map<std::string, Sums> ended;
 
   size_t event_words() const { return words_per_event * layout->rows.size(); }
-  RegionTable table(bool by_thread);
+  void retire_threads();
   Counts counts(const uint64_t* words) const;
 };
 
+/// All the Regions of the process. It is never destroyed, and a fork finds it unlocked.
+struct Regions::Registry {
+  struct Locked {
+    std::unique_lock<std::mutex> lock;
+    Registry* registry;
+
+    Registry* operator->() const { return registry; }
+  };
+  static Locked locked();
+  static RegionTable table(uint64_t id, bool by_thread);
+
+  std::shared_ptr<State> find(uint64_t id) const {
+    const auto found = states.find(id);
+    return found == states.end() ? nullptr : found->second;
+  }
+
+  std::mutex mutex;
+  ForkDetector fork;
+  uint64_t last_id = 0;
+  std::map<uint64_t, std::shared_ptr<State>> states;
+};
+
+/// One thread's part of one Regions.
 struct Regions::Thread {
   struct Region {
     explicit Region(size_t size) : tally(size) {}
@@ -48,57 +74,122 @@ struct Regions::Thread {
     Region* region;
     Sums inner;
   };
+  /// Who may touch `counters`: while it is idle, whoever first changes that.
+  enum class Use { idle, in_scope, retired };
 
-  explicit Thread(const std::shared_ptr<State>& state)
-      : owner(state),
-        counters(Counters::try_open(state->events, Target::this_thread(), state->options)),
-        amounts(first_event_word + 2 * state->event_words()) {
-    const std::lock_guard lock{state->mutex};
-    state->threads.push_back(this);
+  Thread(uint64_t id, std::shared_ptr<State> state)
+      : owner_id(id),
+        owner(std::move(state)),
+        amounts(first_event_word + 2 * owner->event_words()) {
+    open_counters();
+    const auto registry = Registry::locked();
+    owner->threads.push_back(this);
+    if (!registry->find(id)) owner->retire_threads();
   }
 
   Thread(const Thread&) = delete;
   Thread& operator=(const Thread&) = delete;
 
   ~Thread() {
-    if (owner->fork.in_child()) return;
-    const std::lock_guard lock{owner->mutex};
+    const auto registry = Registry::locked();
+    if (std::erase(owner->threads, this) == 0) return;
     for (const auto& [name, region] : regions) region.tally.add_to(owner->ended[name]);
-    std::erase(owner->threads, this);
   }
 
-  /// Null while the thread ends, and in a forked child, where the mutex may be held for ever.
-  static Thread* of(const std::shared_ptr<State>& state);
-  void enter(std::string_view name);
+  /// Null while the thread ends, and once the Regions is destroyed.
+  static Thread* of(uint64_t id);
+  /// False if it is retired.
+  bool enter(std::string_view name);
   void leave();
+  void add_to_tally(const Counts& counts);
 
+  void open_counters() {
+    counters.reset();
+    counters = Counters::try_open(owner->events, Target::this_thread(), owner->options);
+    opened_at = coarse_now();
+    missed_an_event = false;
+  }
+
+  const uint64_t owner_id;
   const std::shared_ptr<State> owner;
   const int tid = gettid();
+  const ForkDetector fork;
+  std::atomic<Use> use = Use::idle;
   std::optional<Counters> counters;
-  std::map<std::string, Region, std::less<>> regions;  // grows under the owner's mutex
+  uint64_t opened_at = 0;
+  bool missed_an_event = false;
+  /// The thread's own storage was destroyed inside a scope, as by `exit`. Its last scope deletes
+  /// it.
+  bool orphaned = false;
+  std::map<std::string, Region, std::less<>> regions;  // grows under the registry's mutex
   std::vector<Frame> frames;
   size_t depth = 0;
   Sums amounts;
 };
 
-Regions::Thread* Regions::Thread::of(const std::shared_ptr<State>& state) {
+Regions::Registry::Locked Regions::Registry::locked() {
+  static Registry* const registry = [] {
+    static Registry* const only = new Registry;
+    const auto unlock = [] { only->mutex.unlock(); };
+    pthread_atfork([] { only->mutex.lock(); }, unlock, unlock);
+    annotate_release(only);
+    return only;
+  }();
+  annotate_acquire(registry);
+  std::unique_lock lock{registry->mutex};
+  // What was counted before a fork is the parent's.
+  if (registry->fork.in_child()) {
+    registry->fork = {};
+    for (const auto& [id, state] : registry->states) {
+      for (const Thread* thread : state->threads) annotate_leak(thread);
+      state->retire_threads();
+      state->ended.clear();
+    }
+  }
+  return {std::move(lock), registry};
+}
+
+// The descriptors go now or when the scope ends, and a thread's memory when it first uses other
+// regions, or ends.
+void Regions::State::retire_threads() {
+  for (Thread* thread : std::exchange(threads, {})) {
+    if (thread->use.exchange(Thread::Use::retired) != Thread::Use::idle) continue;
+    annotate_acquire(&thread->use);
+    thread->counters.reset();
+  }
+}
+
+Regions::Thread* Regions::Thread::of(uint64_t id) {
   static thread_local bool ending = false;
   struct Own {
     std::vector<std::unique_ptr<Thread>> threads;
-    ~Own() { ending = true; }
+    ~Own() {
+      ending = true;
+      for (std::unique_ptr<Thread>& thread : threads)
+        if (thread->depth > 0) thread.release()->orphaned = true;
+    }
   };
-  if (ending || state->fork.in_child()) return nullptr;
+  if (ending) return nullptr;
   static thread_local Own own;
   for (const auto& thread : own.threads)
-    if (thread->owner == state) return thread.get();
-  std::erase_if(own.threads, [](const auto& thread) { return thread->owner->closed.load(); });
-  return own.threads.emplace_back(std::make_unique<Thread>(state)).get();
+    if (thread->owner_id == id && !thread->fork.in_child()) return thread.get();
+  std::shared_ptr<State> state = Registry::locked()->find(id);
+  if (!state) return nullptr;
+  std::erase_if(own.threads, [](const auto& thread) {
+    return thread->use == Use::retired && thread->depth == 0;
+  });
+  return own.threads.emplace_back(std::make_unique<Thread>(id, std::move(state))).get();
 }
 
-void Regions::Thread::enter(std::string_view name) {
+bool Regions::Thread::enter(std::string_view name) {
+  if (depth == 0) {
+    if (Use idle = Use::idle; !use.compare_exchange_strong(idle, Use::in_scope)) return false;
+    if (missed_an_event && coarse_now() - opened_at >= reopening_pause_ns) [[unlikely]]
+      open_counters();
+  }
   auto found = regions.find(name);
   if (found == regions.end()) {
-    const std::lock_guard lock{owner->mutex};
+    const auto registry = Registry::locked();
     found = regions.try_emplace(std::string{name}, amounts.size()).first;
   }
   if (depth == frames.size()) frames.push_back({nullptr, Sums(owner->event_words())});
@@ -107,11 +198,20 @@ void Regions::Thread::enter(std::string_view name) {
   frame.region->open_scopes++;
   std::fill(frame.inner.begin(), frame.inner.end(), 0);
   counters->begin_measurement();
+  return true;
 }
 
 void Regions::Thread::leave() {
-  const Counts counts = counters->end_measurement();
+  add_to_tally(counters->end_measurement());
   counters->leave_measurement();
+  if (depth > 0) return;
+  annotate_release(&use);
+  if (Use in_scope = Use::in_scope; !use.compare_exchange_strong(in_scope, Use::idle))
+    counters.reset();
+  if (orphaned) delete this;
+}
+
+void Regions::Thread::add_to_tally(const Counts& counts) {
   const Frame& frame = frames[--depth];
   const bool outermost = --frame.region->open_scopes == 0;
   const std::span<const CountCell> cells = CountLayout::cells(counts);
@@ -123,6 +223,7 @@ void Regions::Thread::leave() {
   std::fill(amounts.begin(), amounts.end(), 0);
   amounts[calls_word] = 1;
   amounts[uncounted_word] = !whole;
+  missed_an_event |= !whole;
   for (size_t word = 0; whole && word < frame.inner.size(); word++) {
     const CountCell& cell = cells[word / words_per_event];
     const uint64_t amount =
@@ -145,13 +246,15 @@ Counts Regions::State::counts(const uint64_t* words) const {
   return result;
 }
 
-RegionTable Regions::State::table(bool by_thread) {
-  if (fork.in_child()) return {};
+RegionTable Regions::Registry::table(uint64_t id, bool by_thread) {
+  std::shared_ptr<const State> state;
   std::map<std::pair<std::string, int>, Sums> all;
   {
-    const std::lock_guard lock{mutex};
-    for (const auto& [name, sums] : ended) all[{name, 0}] = sums;
-    for (const Thread* thread : threads)
+    const auto registry = locked();
+    state = registry->find(id);
+    if (!state) return {};
+    for (const auto& [name, sums] : state->ended) all[{name, 0}] = sums;
+    for (const Thread* thread : state->threads)
       for (const auto& [name, region] : thread->regions)
         region.tally.add_to(all[{name, by_thread ? thread->tid : 0}]);
   }
@@ -159,48 +262,48 @@ RegionTable Regions::State::table(bool by_thread) {
   for (const auto& [key, sums] : all)
     if (sums[calls_word] > 0)
       result.regions.push_back({key.first, key.second, sums[calls_word], sums[uncounted_word],
-                                counts(&sums[first_event_word]),
-                                counts(&sums[first_event_word + event_words()])});
+                                state->counts(&sums[first_event_word]),
+                                state->counts(&sums[first_event_word + state->event_words()])});
   return result;
 }
 
 Regions::Scope::Scope(Regions& regions, std::string_view name) noexcept
-    : thread_(Thread::of(regions.state_)) {
-  if (thread_) thread_->enter(name);
+    : thread_(Thread::of(regions.id_)) {
+  if (thread_ && !thread_->enter(name)) thread_ = nullptr;
 }
 
 Regions::Scope::~Scope() {
   if (thread_) thread_->leave();
 }
 
-Regions::Regions(std::string events, const CounterOptions& options)
-    : state_(std::make_shared<State>()) {
+Regions::Regions(std::string events, const CounterOptions& options) {
   Counters trial = options.allow_missing
                        ? Counters::try_open(events, Target::this_thread(), options)
                        : Counters{events, Target::this_thread(), options};
-  state_->layout = std::make_shared<const CountLayout>(*CountLayout::of(trial.read()));
-  state_->events = std::move(events);
-  state_->options = options;
+  auto state = std::make_shared<State>();
+  state->layout = std::make_shared<const CountLayout>(*CountLayout::of(trial.read()));
+  state->events = std::move(events);
+  state->options = options;
+  const auto registry = Registry::locked();
+  id_ = ++registry->last_id;
+  registry->states[id_] = std::move(state);
 }
 
-Regions::Regions(Regions&& other) noexcept = default;
+Regions::Regions(Regions&& other) noexcept : id_(std::exchange(other.id_, 0)) {}
 
 Regions& Regions::operator=(Regions&& other) noexcept {
   Regions old{std::move(other)};
-  std::swap(state_, old.state_);
+  std::swap(id_, old.id_);
   return *this;
 }
 
-// The descriptors go now, and a thread's memory when it first uses other regions, or ends.
 Regions::~Regions() {
-  if (!state_ || state_->fork.in_child()) return;
-  const std::lock_guard lock{state_->mutex};
-  for (Thread* thread : std::exchange(state_->threads, {})) thread->counters.reset();
-  state_->closed = true;
+  const auto registry = Registry::locked();
+  if (const auto entry = registry->states.extract(id_)) entry.mapped()->retire_threads();
 }
 
-RegionTable Regions::table() const { return state_->table(false); }
-RegionTable Regions::by_thread() const { return state_->table(true); }
+RegionTable Regions::table() const { return Registry::table(id_, false); }
+RegionTable Regions::by_thread() const { return Registry::table(id_, true); }
 
 const RegionCounts& RegionTable::operator[](std::string_view name) const {
   for (const RegionCounts& region : regions)

@@ -195,7 +195,8 @@ Descriptor Opener::try_open(OpenRequest& request, const Place& place, int group_
   request = std::move(trial);
   if (request.attr->type == PERF_TYPE_TRACEPOINT && request.attr->inherit && place.tid >= 0 &&
       !anchors_.contains(place.tid))
-    anchors_[place.tid] = open_anchor(request.attr, {place.pid, place.tid});
+    (anchors_[place.tid] = open_anchor(request.attr, {place.pid, place.tid})).hold();
+  fd.hold();
   return fd;
 }
 

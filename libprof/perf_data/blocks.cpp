@@ -71,6 +71,7 @@ void RecordBlockPool::drop_bytes(RecordBlock& block) {
 bool RecordBlockPool::spill(RecordBlock& block) {
   if (!spill_file_) {
     spill_file_ = create_nameless_file();
+    spill_file_->hold();
     rlimit size{};  // writing past it would raise SIGXFSZ
     if (*spill_file_ && getrlimit(RLIMIT_FSIZE, &size) == 0)
       spill_limit_ = std::min<uint64_t>(most_spilled_bytes, size.rlim_cur);

@@ -185,13 +185,19 @@ class HeaderReader {
   FileHeader header_;
 };
 
-RecordingPart read_header(Descriptor file, RecordingDescription& description) {
+std::unique_ptr<const Descriptor> held_for_reading(Descriptor file) {
+  file.hold();
+  return std::make_unique<const Descriptor>(std::move(file));
+}
+
+RecordingPart read_header(Descriptor opened, RecordingDescription& description) {
+  auto file = held_for_reading(std::move(opened));
   const std::string& name = description.name;
   struct stat status{};
-  const bool seekable = fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode) &&
-                        lseek(file.get(), 0, SEEK_CUR) == 0;
-  auto source = seekable ? file_source(file.get(), name, 0, static_cast<uint64_t>(status.st_size))
-                         : pipe_source(file.get(), name);
+  const bool seekable = fstat(file->get(), &status) == 0 && S_ISREG(status.st_mode) &&
+                        lseek(file->get(), 0, SEEK_CUR) == 0;
+  auto source = seekable ? file_source(*file, name, 0, static_cast<uint64_t>(status.st_size))
+                         : pipe_source(*file, name);
 
   std::array<std::byte, pipe_header_size> start{};
   check_magic(text_of(Bytes{start}.first(read_fully(*source, start))), name);
@@ -201,23 +207,23 @@ RecordingPart read_header(Descriptor file, RecordingDescription& description) {
     return {std::move(file), std::move(source), pipe_header_size};
   }
 
-  if (!seekable) file = copy_to_nameless_file(start, *source, name);
-  const FileSection data = HeaderReader{file.get(), description}.read();
-  source = file_source(file.get(), name, data.offset, data.offset + data.size);
+  if (!seekable) file = held_for_reading(copy_to_nameless_file(start, *source, name));
+  const FileSection data = HeaderReader{file->get(), description}.read();
+  source = file_source(*file, name, data.offset, data.offset + data.size);
   return {std::move(file), std::move(source), data.offset};
 }
 
 void add_thread_parts(std::vector<RecordingPart>& parts, const std::string& header_path) {
   for (size_t number = 0;; number++) {
     const std::string path = str_format("{}.{}", header_path, number);
-    Descriptor file = open_regular_file(path);
+    auto file = held_for_reading(open_regular_file(path));
     struct stat status{};
-    if (!file || fstat(file.get(), &status) != 0) {
+    if (!*file || fstat(file->get(), &status) != 0) {
       if (const int error = errno; error != ENOENT)
         fail_errno(error, "cannot open {}", printable(path));
       return;
     }
-    auto records = file_source(file.get(), path, 0, static_cast<uint64_t>(status.st_size));
+    auto records = file_source(*file, path, 0, static_cast<uint64_t>(status.st_size));
     parts.push_back({std::move(file), std::move(records)});
   }
 }

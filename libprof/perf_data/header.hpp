@@ -11,7 +11,7 @@ namespace libprof::inline v1 {
 
 /// A file of records. `perf record --threads` makes a folder with several; all else has one.
 struct RecordingPart {
-  Descriptor file;
+  std::unique_ptr<const Descriptor> file;  // which `records` refers to
   std::unique_ptr<ByteSource> records;
   uint64_t offset = 0;  // of the first record
 };

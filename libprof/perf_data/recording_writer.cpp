@@ -96,6 +96,7 @@ class RecordingWriter::State {
       if (start.size() == header_.data.offset) append_bytes(start, Record{}.bytes());
     }
     file_ = std::move(file);
+    file_.hold();
     put(start);
     flush();
   }

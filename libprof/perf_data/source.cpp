@@ -16,12 +16,12 @@ namespace {
 
 class FileSource : public ByteSource {
  public:
-  FileSource(int fd, std::string name, uint64_t begin, uint64_t end)
-      : fd_(fd), name_(std::move(name)), next_(begin), end_(std::max(begin, end)) {}
+  FileSource(const Descriptor& file, std::string name, uint64_t begin, uint64_t end)
+      : file_(file), name_(std::move(name)), next_(begin), end_(std::max(begin, end)) {}
 
   size_t read(std::span<std::byte> buffer) override {
-    const size_t size =
-        read_at(fd_, next_, buffer.first(std::min<uint64_t>(buffer.size(), end_ - next_)), name_);
+    const size_t size = read_at(
+        file_.get(), next_, buffer.first(std::min<uint64_t>(buffer.size(), end_ - next_)), name_);
     if (size == 0 && next_ < end_) throw StreamDamage{"it shrank while it was read"};
     next_ += size;
     return size;
@@ -29,11 +29,11 @@ class FileSource : public ByteSource {
 
   bool can_read_again() const override { return true; }
   bool read_again(uint64_t offset, std::span<std::byte> buffer) override {
-    return read_at(fd_, offset, buffer, name_) == buffer.size();
+    return read_at(file_.get(), offset, buffer, name_) == buffer.size();
   }
 
  private:
-  int fd_;
+  const Descriptor& file_;
   std::string name_;
   uint64_t next_;
   uint64_t end_;
@@ -41,33 +41,34 @@ class FileSource : public ByteSource {
 
 class PipeSource : public ByteSource {
  public:
-  PipeSource(int fd, std::string name) : fd_(fd), name_(std::move(name)) {}
+  PipeSource(const Descriptor& file, std::string name) : file_(file), name_(std::move(name)) {}
 
   size_t read(std::span<std::byte> buffer) override {
     for (;;) {
       const ssize_t got =
-          retry_interrupted([&] { return ::read(fd_, buffer.data(), buffer.size()); });
+          retry_interrupted([&] { return ::read(file_.get(), buffer.data(), buffer.size()); });
       if (got >= 0) return static_cast<size_t>(got);
       if (const int error = errno; error != EAGAIN)
         fail_errno(error, "cannot read {}", printable(name_));
-      pollfd readable{fd_, POLLIN, 0};
+      pollfd readable{file_.get(), POLLIN, 0};
       poll(&readable, 1, -1);
     }
   }
 
  private:
-  int fd_;
+  const Descriptor& file_;
   std::string name_;
 };
 
 }  // namespace
 
-std::unique_ptr<ByteSource> file_source(int fd, std::string name, uint64_t begin, uint64_t end) {
-  return std::make_unique<FileSource>(fd, std::move(name), begin, end);
+std::unique_ptr<ByteSource> file_source(const Descriptor& file, std::string name, uint64_t begin,
+                                        uint64_t end) {
+  return std::make_unique<FileSource>(file, std::move(name), begin, end);
 }
 
-std::unique_ptr<ByteSource> pipe_source(int fd, std::string name) {
-  return std::make_unique<PipeSource>(fd, std::move(name));
+std::unique_ptr<ByteSource> pipe_source(const Descriptor& file, std::string name) {
+  return std::make_unique<PipeSource>(file, std::move(name));
 }
 
 Descriptor create_nameless_file() {

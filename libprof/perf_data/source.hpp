@@ -28,8 +28,9 @@ class ByteSource {
 
 // These only borrow the descriptor. `name` is for errors.
 
-std::unique_ptr<ByteSource> file_source(int fd, std::string name, uint64_t begin, uint64_t end);
-std::unique_ptr<ByteSource> pipe_source(int fd, std::string name);
+std::unique_ptr<ByteSource> file_source(const Descriptor& file, std::string name, uint64_t begin,
+                                        uint64_t end);
+std::unique_ptr<ByteSource> pipe_source(const Descriptor& file, std::string name);
 
 /// Gives the records of `start` and then of `rest`, with each compressed record followed by the
 /// records that it completes. It borrows `rest`.

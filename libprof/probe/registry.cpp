@@ -105,7 +105,9 @@ struct ProbeRegistry::State {
   /// Removes its probe, unless this is a forked child.
   struct Lease {
     Lease(std::shared_ptr<const State> owner, Probe leased, Descriptor held)
-        : table(std::move(owner)), probe(std::move(leased)), lock(std::move(held)) {}
+        : table(std::move(owner)), probe(std::move(leased)), lock(std::move(held)) {
+      lock.hold();
+    }
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
     ~Lease() {

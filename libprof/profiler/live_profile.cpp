@@ -4,6 +4,7 @@
 
 #include "libprof/base/format.hpp"
 #include "libprof/sampling/record_bytes.hpp"
+#include "libprof/sampling/ring_set.hpp"
 #include "libprof/target/places.hpp"
 
 namespace libprof::inline v1 {
@@ -29,12 +30,21 @@ class LiveProfile::SumStage final : public ReplayStage {
  public:
   explicit SumStage(LiveProfile& live) : live_(live) {}
   void on_sample(StagedSample& sample) override {
-    const ProfileTag label{"label", live_.labels_.at(sample.tid, sample.time.value_or(0))};
-    live_.inside_.add(sample, {&label, label.text.empty() ? 0U : 1U});
+    const std::optional<Tags> tags =
+        live_.tags_ ? live_.tags_->at(sample.tid, sample.time.value_or(0)) : Tags{};
+    views_.clear();
+    if (tags) {
+      for (const auto& [key, value] : tags->entries())
+        if (!value.empty()) views_.emplace_back(key, value);
+    } else {
+      live_.samples_without_tags_++;
+    }
+    live_.inside_.add(sample, views_);
   }
 
  private:
   LiveProfile& live_;
+  std::vector<ProfileTag> views_;
 };
 
 LiveProfile::LiveProfile(const Sampler& sampler, const Target& target,
@@ -46,6 +56,7 @@ LiveProfile::LiveProfile(const Sampler& sampler, const Target& target,
   follows_threads_ = attr->inherit || target.system_wide();
   follows_children_ =
       target.system_wide() || (attr->inherit && !attr.flag(Attr::Flag::inherit_thread));
+  if (target.kind() != Target::Kind::command) tags_.emplace(ring_heads(sampler));
 
   StageList& stages = StageList::of(inside_.replay());
   if (options.wall_clock) {
@@ -77,11 +88,10 @@ void LiveProfile::add(const Record& record) {
 
 void LiveProfile::add(const Batch& batch) noexcept {
   attempt([&] {
-    labels_.add(batch.labels);
     for_each_record(decoder_, batch.records, [this](const Record& record) { add(record); });
-    labels_.forget_before(batch.settled);
     stay_within_limit();
   });
+  if (tags_) tags_->forget_before(batch.settled);
 }
 
 void LiveProfile::set_enabled(bool enabled, uint64_t time) noexcept {
@@ -115,10 +125,17 @@ Profile LiveProfile::snapshot(uint64_t time, Warnings warnings, double share_to_
                    worst_fate_ == Accumulator::Fate::without_callers ? ", and their callers"
                    : worst_fate_ == Accumulator::Fate::without_tags  ? ", and their tags"
                                                                      : ""));
+  if (samples_without_tags_ > 0)
+    warnings.add(Warning::Kind::lost_records,
+                 str_format("{} samples have lost their tags, since the profiler fell far behind; "
+                            "use shorter tags, or a lower `SamplerOptions::frequency`",
+                            samples_without_tags_),
+                 samples_without_tags_);
   inside_.set_warnings(std::move(warnings));
   Profile profile = builder_.snapshot();
   if (share_to_keep < 1) attempt([&] { inside_.decay(share_to_keep); });
   if (share_to_keep == 0) worst_fate_ = Accumulator::Fate::whole;
+  if (share_to_keep == 0) samples_without_tags_ = 0;
   return profile;
 }
 

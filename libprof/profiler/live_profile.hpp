@@ -7,8 +7,8 @@
 
 #include "libprof/profile/builder_access.hpp"
 #include "libprof/profile/model/accumulator.hpp"
-#include "libprof/profiler/labels.hpp"
 #include "libprof/replay/stages/close_waits.hpp"
+#include "libprof/tags/tag_watch.hpp"
 
 namespace libprof::inline v1 {
 
@@ -18,7 +18,6 @@ class LiveProfile {
  public:
   struct Batch {
     ByteBuffer records;
-    std::vector<LabelChange> labels;
     /// No later batch has a sample from before this time.
     uint64_t settled = 0;
     /// Done after the records. It must not throw.
@@ -26,12 +25,12 @@ class LiveProfile {
 
     void clear() {
       records.clear();
-      labels.clear();
       then = nullptr;
     }
   };
 
   /// For wall-clock time, the sampler's second event, if it has one, is the context switches.
+  /// The sampler must outlive this and, unless it waits for a command, not have started.
   LiveProfile(const Sampler& sampler, const Target& target, const ProfilerOptions& options);
 
   /// What goes wrong here is thrown by the next `snapshot`.
@@ -54,7 +53,8 @@ class LiveProfile {
   bool follows_children_ = false;
   ProfileBuilder builder_;
   BuilderAccess inside_{builder_};
-  LabelHistory labels_;
+  std::optional<TagWatch> tags_;
+  uint64_t samples_without_tags_ = 0;
   WaitStage* waits_ = nullptr;
   size_t shrink_at_ = memory_limit_;
   Accumulator::Fate worst_fate_ = Accumulator::Fate::whole;

@@ -1,5 +1,4 @@
 sources += files(
-  'labels.cpp',
   'live_profile.cpp',
   'profiler.cpp',
   'profiler_events.cpp',

@@ -7,9 +7,11 @@
 #include <libprof/profiler.hpp>
 
 #include "libprof/base/clock.hpp"
+#include "libprof/base/confined.hpp"
 #include "libprof/base/end_flag.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/stage.hpp"
+#include "libprof/base/text.hpp"
 #include "libprof/profiler/live_profile.hpp"
 #include "libprof/profiler/profiler_events.hpp"
 
@@ -26,16 +28,13 @@ constexpr size_t most_profiler_batches = 256;
 /// A sampler gives a record by the second round that begins this long after it was written.
 constexpr uint64_t longest_hold = 100'000'000;
 
-}  // namespace
-
 /// One thread empties the rings, and never waits for a file. The other sums.
-class Profiler::State {
+class ProfilerCore {
  public:
-  State(const Target& target, const ProfilerOptions& options) : enabled_(options.sampling.enabled) {
-    // The threads come first, so that they do not inherit events that are opened on this process.
+  ProfilerCore(const Target& target, const ProfilerOptions& options) {
     std::unique_lock lock{mutex_};
     summing_.emplace("libprof-profile", most_profiler_batches, [this](Batch& batch) {
-      if (!batch.records.empty() || !batch.labels.empty()) profile_->add(batch);
+      if (batch.settled != 0 || !batch.records.empty()) profile_->add(batch);
       if (batch.then) batch.then();
     });
     summing_->push(batch_);  // starts its thread
@@ -53,7 +52,7 @@ class Profiler::State {
     }
   }
 
-  ~State() {
+  ~ProfilerCore() {
     {
       const std::lock_guard lock{mutex_};
       end();
@@ -62,56 +61,41 @@ class Profiler::State {
   }
 
   void set_enabled(bool enabled) {
-    const auto lock = locked();
+    const std::lock_guard lock{mutex_};
     if (!ended_) turn(enabled);
   }
 
-  Profile take(double share_to_keep) {
-    auto lock = locked();
-    if (last_) return *last_;
-    std::future<Profile> profile = request(share_to_keep, nullptr);
-    lock.unlock();
-    return profile.get();
+  std::future<Profile> take(double share_to_keep) {
+    const std::lock_guard lock{mutex_};
+    return request(share_to_keep, nullptr);
   }
 
   Profile stop(const CommandResult* command) {
-    const auto lock = locked();
-    if (last_) return *last_;
+    const std::lock_guard lock{mutex_};
     if (!ended_) turn(false);
     end();
-    last_ = request(1, command).get();
-    if (counters_) last_counts_ = counters_->read();
-    counters_.reset();
-    sampler_.reset();
-    summing_.reset();
-    profile_.reset();
-    return *last_;
+    return request(1, command).get();
   }
 
   Counts counts() {
-    const auto lock = locked();
-    return counters_ ? counters_->read() : last_counts_;
+    const std::lock_guard lock{mutex_};
+    return counters_ ? counters_->read() : Counts{};
   }
-
-  LabelLog labels;
 
  private:
   using Batch = LiveProfile::Batch;
 
   void open(const Target& target, const ProfilerOptions& options) {
-    sampler_.emplace(open_profiler_events(target, options, notes_));
-    const uint64_t began = monotonic_now();
-    if (options.counted_events) {
+    // A command's events start by themselves. The others wait until tags are watched.
+    const bool at_exec = target.kind() == Target::Kind::command;
+    ProfilerOptions at_first = options;
+    at_first.sampling.enabled = enabled_ = options.sampling.enabled && at_exec;
+    sampler_.emplace(open_profiler_events(target, at_first, notes_));
+    if (options.counted_events)
       counters_.emplace(open_profiler_counters(target, options, *sampler_));
-      if (enabled_ && target.kind() != Target::Kind::command) counters_->start();
-    }
     profile_.emplace(*sampler_, target, options);
-    if (enabled_) submit([this, began] { profile_->set_enabled(true, began); });
-  }
-
-  std::unique_lock<std::mutex> locked() {
-    if (labels.in_forked_child()) refuse_after_fork("a profiler");
-    return std::unique_lock{mutex_};
+    if (enabled_) submit([this, now = monotonic_now()] { profile_->set_enabled(true, now); });
+    turn(options.sampling.enabled);
   }
 
   void collect(int milliseconds) {
@@ -132,10 +116,8 @@ class Profiler::State {
     }
   }
 
-  /// Labels are taken after the records, so that they are complete up to each record's time.
+  /// Also without records, so that old tags are forgotten.
   void submit(std::function<void()> then = nullptr) {
-    labels.take(batch_.labels);
-    if (batch_.records.empty() && batch_.labels.empty() && !then) return;
     batch_.settled = settled_;
     batch_.then = std::move(then);
     summing_->push(batch_);
@@ -170,27 +152,25 @@ class Profiler::State {
     Warnings lines = (command ? sampler_->summary(*command) : sampler_->summary()).warnings;
     if (counters_) lines.add_all(counters_->warnings());
     lines.add_all(notes_);
-    labels.add_warnings(lines);
     return lines;
   }
 
   void end() noexcept {
     ended_ = true;
-    labels.close();
     ended_flag_.raise();
   }
 
   const EndFlag ended_flag_{"profiler"};
-  std::optional<LiveProfile> profile_;  // the summing thread's
-  std::thread collector_;
+  LibraryThread collector_;
 
   std::mutex mutex_;  // for all below
-  bool enabled_;
+  bool enabled_ = false;
   bool ended_ = false;
   Warnings notes_;
-  std::optional<Stage<Batch>> summing_;
   std::optional<Sampler> sampler_;
   std::optional<Counters> counters_;
+  std::optional<LiveProfile> profile_;  // but this is the summing thread's
+  std::optional<Stage<Batch>> summing_;
   Batch batch_;
   uint64_t settled_ = 0;
   const Sampler::Visitor keep_ = [this](const Record& record) {
@@ -198,14 +178,82 @@ class Profiler::State {
     if (batch_.records.size() >= profiler_batch_bytes) submit();
   };
   std::exception_ptr failure_;
+};
+
+/// Calls the resolvers now, and leaves some that give the same answers again. The host's own may
+/// need its descriptors, and the temporary probes that they make must be released in its table.
+ProfilerOptions with_events_resolved(ProfilerOptions options) {
+  std::vector<EventResolver>& resolvers = options.sampling.resolvers;
+  if (resolvers.empty()) return options;
+  for (EventResolver& resolver : resolvers)
+    resolver.resolve = [resolve = std::move(resolver.resolve),
+                        answers = std::make_shared<std::map<std::string, std::vector<Event>>>()](
+                           std::string_view text) {
+      const std::string key{text};
+      if (!answers->contains(key)) answers->emplace(key, resolve(text));
+      return answers->at(key);
+    };
+  for (const std::string& events : {options.events, options.counted_events.value_or("")})
+    if (!trim(events).empty()) parse_events(events, {.resolvers = resolvers});
+  return options;
+}
+
+}  // namespace
+
+/// The core has a table of descriptors of its own, and is gone after `stop`.
+class Profiler::State {
+ public:
+  State(const Target& target, const ProfilerOptions& options)
+      : options_(with_events_resolved(options)),
+        core_(std::in_place, "libprof-control", Worker::PrivateTable{}, target, options_) {}
+
+  void set_enabled(bool enabled) {
+    const auto lock = locked();
+    if (core_) core_->run([&](ProfilerCore& core) { core.set_enabled(enabled); });
+  }
+
+  Profile take(double share_to_keep) {
+    auto lock = locked();
+    if (!core_) return *last_;
+    auto profile = core_->run([&](ProfilerCore& core) { return core.take(share_to_keep); });
+    lock.unlock();
+    return profile.get();
+  }
+
+  Profile stop(const CommandResult* command) {
+    const auto lock = locked();
+    if (!core_) return *last_;
+    core_->run([&](ProfilerCore& core) {
+      last_ = core.stop(command);
+      last_counts_ = core.counts();
+    });
+    core_.reset();
+    options_ = {};
+    return *last_;
+  }
+
+  Counts counts() {
+    const auto lock = locked();
+    return core_ ? core_->run([](ProfilerCore& core) { return core.counts(); }) : last_counts_;
+  }
+
+  bool in_forked_child() const { return fork_.in_child(); }
+
+ private:
+  std::unique_lock<std::mutex> locked() {
+    if (in_forked_child()) refuse_after_fork("a profiler");
+    return std::unique_lock{mutex_};
+  }
+
+  const ForkDetector fork_;
+  std::mutex mutex_;  // for all below
+  ProfilerOptions options_;
+  std::optional<Confined<ProfilerCore>> core_;
   std::optional<Profile> last_;
   Counts last_counts_;
 };
 
-Profiler::Label::Label(LabelLog& log, std::string_view text)
-    : log_(log), tid_(calling_thread_id()), text_(log.begin(tid_, text)) {}
-
-Profiler::Label::~Label() { log_.end(tid_, text_); }
+Profiler::Label::Label(std::string_view text) : scope_(Tags{{"label", text}}) {}
 
 Profiler::Profiler(const ProfilerOptions& options) : Profiler(Target::this_process(), options) {}
 
@@ -221,14 +269,12 @@ Profiler& Profiler::operator=(Profiler&& other) noexcept {
 }
 
 Profiler::~Profiler() {
-  // A forked child has none of the threads, and a copy of whatever locks they held.
-  if (state_ && state_->labels.in_forked_child())
-    state_.release();  // NOLINT(bugprone-unused-return-value)
+  if (state_ && state_->in_forked_child()) abandon(std::move(state_));
 }
 
 void Profiler::pause() { state_->set_enabled(false); }
 void Profiler::resume() { state_->set_enabled(true); }
-Profiler::Label Profiler::label(std::string_view text) { return {state_->labels, text}; }
+Profiler::Label Profiler::label(std::string_view text) { return Label{text}; }
 Profile Profiler::snapshot() { return state_->take(1); }
 
 Profile Profiler::take(double share_to_keep) {

@@ -5,13 +5,13 @@
 #include <map>
 #include <mutex>
 #include <set>
-#include <thread>
 
 #include <libprof/build_id_cache.hpp>
 #include <libprof/header_features.hpp>
 #include <libprof/warning.hpp>
 
 #include "libprof/base/flat_map.hpp"
+#include "libprof/base/thread.hpp"
 #include "libprof/symbols/binary_store.hpp"
 #include "libprof/tasks/task_table.hpp"
 
@@ -68,7 +68,7 @@ class HitBinaries {
   std::set<int32_t> runtimes_;
   std::map<int32_t, BinaryStore> runtime_files_;
 
-  std::thread worker_;
+  LibraryThread worker_;
   mutable std::mutex mutex_;  // for all below
   std::condition_variable changed_;
   std::deque<Job> jobs_;

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -5,7 +6,7 @@
 
 #include <libprof/recorder.hpp>
 
-#include "libprof/base/caller.hpp"
+#include "libprof/base/confined.hpp"
 #include "libprof/base/end_flag.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
@@ -19,13 +20,13 @@ namespace {
 /// A record may wait for two rounds, and must be in the file within a quarter of a second.
 constexpr int round_milliseconds = 80;
 
-}  // namespace
-
-class Recorder::State {
+class RecorderCore {
  public:
-  State(const EventList& events, const Target& target, const RecorderOptions& options) {
+  /// `on_end` is called when recording has ended.
+  RecorderCore(const EventList& events, const Target& target, const RecorderOptions& options,
+               std::function<void()> on_end)
+      : on_end_(std::move(on_end)) {
     RecorderOutput::check(options);
-    // The thread comes first, so that it does not inherit events that are opened on this process.
     std::unique_lock lock{mutex_};
     thread_ = start_thread("libprof-writer", [this] { run(); });
     try {
@@ -40,20 +41,18 @@ class Recorder::State {
     }
   }
 
-  bool inherited() const { return getpid() != owner_; }
   const std::vector<RecordedEvent>& events() const {
     return unwinder_ ? unwinder_->events() : sampler_->events();
   }
-  int fd() const { return ended_flag_.fd(); }
   bool ended() const { return ended_; }
 
   void control(const std::function<void(Sampler&)>& action) {
-    const auto lock = locked();
+    const std::lock_guard lock{mutex_};
     if (!ended_) action(*sampler_);
   }
 
   void snapshot(bool switch_file) {
-    const auto lock = locked();
+    const std::lock_guard lock{mutex_};
     if (switch_file) output_->check_switchable();
     attempt([&] {
       write_round(true);
@@ -63,12 +62,12 @@ class Recorder::State {
   }
 
   RecorderSummary summary() const {
-    const auto lock = locked();
+    const std::lock_guard lock{mutex_};
     return final_summary_ ? *final_summary_ : summarise(nullptr);
   }
 
   RecorderSummary finish(const CommandResult* command) {
-    const auto lock = locked();
+    const std::lock_guard lock{mutex_};
     if (!final_summary_ && !failure_) {
       end();
       try {
@@ -83,7 +82,7 @@ class Recorder::State {
     return *final_summary_;
   }
 
-  void close() noexcept {
+  ~RecorderCore() {
     try {
       finish(nullptr);
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the file can still be read
@@ -92,11 +91,6 @@ class Recorder::State {
   }
 
  private:
-  std::unique_lock<std::mutex> locked() const {
-    if (inherited()) refuse_after_fork("a recorder");
-    return std::unique_lock{mutex_};
-  }
-
   void run() {
     std::unique_lock lock{mutex_};
     while (!ended_) {
@@ -148,6 +142,7 @@ class Recorder::State {
     }
     ended_ = true;
     ended_flag_.raise();
+    on_end_();
   }
 
   RecorderSummary summarise(const CommandResult* command) const {
@@ -157,16 +152,61 @@ class Recorder::State {
     return summary;
   }
 
-  const pid_t owner_ = getpid();
+  const std::function<void()> on_end_;
   const EndFlag ended_flag_{"recorder"};
   std::atomic<bool> ended_ = false;
-  std::thread thread_;
+  LibraryThread thread_;
   mutable std::mutex mutex_;  // for all below
   std::optional<Sampler> sampler_;
   std::optional<LiveUnwinder> unwinder_;
   std::optional<RecorderOutput> output_;
   std::exception_ptr failure_;
   std::optional<RecorderSummary> final_summary_;
+};
+
+}  // namespace
+
+/// The core has a table of descriptors of its own. This is the part that has the host's.
+class Recorder::State {
+ public:
+  State(EventList events, const Target& target, const RecorderOptions& options)
+      : events_(std::move(events)),
+        core_("libprof-control", table_for(options), events_, target, with_hosts_table(options),
+              [this] { in_hosts_table_.run([this] { ended_flag_.raise(); }); }) {}
+
+  template <class Function>
+  auto run(const Function& function) const {
+    if (in_hosts_table_.in_forked_child()) refuse_after_fork("a recorder");
+    return core_.run(function);
+  }
+  void control(const std::function<void(Sampler&)>& action) const {
+    run([&](RecorderCore& core) { core.control(action); });
+  }
+
+  const std::vector<RecordedEvent>& events() const { return core_.unconfined().events(); }
+  bool ended() const { return core_.unconfined().ended(); }
+  int fd() const { return ended_flag_.fd(); }
+
+ private:
+  static Worker::PrivateTable table_for(const RecorderOptions& options) {
+    static constexpr int standard_output[] = {STDOUT_FILENO};
+    if (options.output != "-") return {};
+    if (fcntl(STDOUT_FILENO, F_GETFD) < 0) fail_errno(errno, "cannot write standard output");
+    return {standard_output};
+  }
+
+  RecorderOptions with_hosts_table(RecorderOptions options) const {
+    if (options.on_file)
+      options.on_file = [this, own = options.on_file](const std::string& path) {
+        in_hosts_table_.run([&] { own(path); });
+      };
+    return options;
+  }
+
+  const EventList events_;  // whose temporary probes must be released in the host's table
+  const EndFlag ended_flag_{"recorder"};
+  const Worker in_hosts_table_{"libprof-notify"};
+  Confined<RecorderCore> core_;
 };
 
 Recorder::Recorder(std::string_view events, const Target& target, const RecorderOptions& options)
@@ -180,19 +220,8 @@ Recorder::Recorder(const EventList& events, const Target& target, const Recorder
 
 Recorder::Recorder(Recorder&& other) noexcept = default;
 
-Recorder& Recorder::operator=(Recorder&& other) noexcept {
-  Recorder taken{std::move(other)};
-  state_.swap(taken.state_);
-  return *this;
-}
-
-Recorder::~Recorder() {
-  // A forked child has none of the threads, and a copy of whatever lock they held.
-  if (state_ && state_->inherited())
-    state_.release();  // NOLINT(bugprone-unused-return-value)
-  else if (state_)
-    state_->close();
-}
+Recorder& Recorder::operator=(Recorder&& other) noexcept = default;
+Recorder::~Recorder() = default;
 
 const std::vector<RecordedEvent>& Recorder::events() const noexcept { return state_->events(); }
 int Recorder::fd() const noexcept { return state_->fd(); }
@@ -211,10 +240,20 @@ void Recorder::stop(std::string_view event) {
   state_->control([event](Sampler& sampler) { sampler.stop(event); });
 }
 
-void Recorder::flush() { state_->snapshot(false); }
-void Recorder::switch_output() { state_->snapshot(true); }
-RecorderSummary Recorder::summary() const { return state_->summary(); }
-RecorderSummary Recorder::finish() { return state_->finish(nullptr); }
-RecorderSummary Recorder::finish(const CommandResult& command) { return state_->finish(&command); }
+void Recorder::flush() {
+  state_->run([](RecorderCore& core) { core.snapshot(false); });
+}
+void Recorder::switch_output() {
+  state_->run([](RecorderCore& core) { core.snapshot(true); });
+}
+RecorderSummary Recorder::summary() const {
+  return state_->run([](RecorderCore& core) { return core.summary(); });
+}
+RecorderSummary Recorder::finish() {
+  return state_->run([](RecorderCore& core) { return core.finish(nullptr); });
+}
+RecorderSummary Recorder::finish(const CommandResult& command) {
+  return state_->run([&](RecorderCore& core) { return core.finish(&command); });
+}
 
 }  // namespace libprof::inline v1

@@ -15,6 +15,8 @@
 #include "libprof/base/cursor.hpp"
 #include "libprof/base/descriptor.hpp"
 #include "libprof/base/fail.hpp"
+#include "libprof/base/state_access.hpp"
+#include "libprof/sampling/ring_set.hpp"
 
 namespace libprof::inline v1 {
 namespace {
@@ -158,6 +160,10 @@ RingBuffer::RingBuffer(int fd, const RingBufferOptions& options)
 RingBuffer::RingBuffer(RingBuffer&&) noexcept = default;
 RingBuffer& RingBuffer::operator=(RingBuffer&&) noexcept = default;
 RingBuffer::~RingBuffer() = default;
+
+const uint64_t* head_of(const RingBuffer& ring) {
+  return reinterpret_cast<const uint64_t*>(&StateAccess::state(ring).control().data_head);
+}
 
 int RingBuffer::fd() const noexcept { return state_->fd; }
 size_t RingBuffer::size() const noexcept { return state_->data.size(); }

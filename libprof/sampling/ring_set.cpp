@@ -18,8 +18,7 @@ constexpr size_t most_for_all_cpus = size_t{256} << 20;
 }  // namespace
 
 RingSet::RingSet(const SamplingEvents& events, std::optional<size_t> size)
-    : largest_record_(events.plan().largest_sample), epoll_(epoll_create1(EPOLL_CLOEXEC)) {
-  if (!epoll_) fail_errno(errno, "cannot make a descriptor to wait for samples");
+    : events_(events), largest_record_(events.plan().largest_sample) {
   const size_t share = std::bit_floor(most_for_all_cpus / events.opener().places().cpus().size());
   ring_size_ = size ? std::bit_ceil(std::clamp(*size, page_size(), SIZE_MAX / 2))
                     : std::min(events.plan().suitable_ring, std::max(share, side_band_ring));
@@ -40,21 +39,21 @@ RingSet::RingSet(const SamplingEvents& events, std::optional<size_t> size)
     }
   }
 
-  const auto share_ring = [](RingBuffer& ring, const OpenedEvent& event) {
-    if (ring.fd() != event.fd.get()) ring.add_event(event.fd.get());
+  const auto share_ring = [](RingBuffer& ring, int fd) {
+    if (ring.fd() != fd) ring.add_event(fd);
   };
-  for (const OpenedEvent& tracker : events.trackers()) {
-    share_ring(rings_.at(tracker.cpu).buffer, tracker);
+  for_each_descriptor(events.trackers(), [&](const OpenedEvent& tracker, int fd) {
+    share_ring(rings_.at(tracker.cpu).buffer, fd);
     // A descriptor is woken only while its task lives, so each task's is watched.
-    epoll_event interest{.events = EPOLLIN, .data = {.fd = tracker.fd.get()}};
-    if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, tracker.fd.get(), &interest) != 0)
+    epoll_event interest{.events = EPOLLIN, .data = {.u64 = watched_++}};
+    if (epoll_ctl(events.epoll().number(), EPOLL_CTL_ADD, fd, &interest) != 0)
       fail_errno(errno, "cannot wait for samples");
-    watched_++;
-  }
+  });
   for (size_t i = 0; i < events.plan().events.size(); i++)
-    for (const OpenedEvent& event : events.opened(i))
+    for_each_descriptor(events.opened(i), [&](const OpenedEvent& event, int fd) {
       share_ring(events.plan().overwrite ? overwriting_.at(event.cpu) : rings_.at(event.cpu).buffer,
-                 event);
+                 fd);
+    });
 }
 
 void RingSet::map_all(const SamplingEvents& events) {
@@ -83,15 +82,25 @@ bool RingSet::check_ended() {
   std::array<epoll_event, 64> ready{};
   for (size_t ends = 1; ends > 0 && !ended_;) {
     ends = 0;
-    const int count = epoll_wait(epoll_.get(), ready.data(), ready.size(), 0);
+    const int count = epoll_wait(fd(), ready.data(), ready.size(), 0);
     for (const epoll_event& event : std::span{ready}.first(std::max(count, 0))) {
       if (!(event.events & (EPOLLHUP | EPOLLERR))) continue;
       ends++;
       ended_ = --watched_ == 0;
-      if (!ended_) epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, event.data.fd, nullptr);
+      if (ended_) break;
+      for_each_descriptor(std::span{events_.trackers()}.subspan(event.data.u64, 1),
+                          [this](const OpenedEvent&, int tracker) {
+                            epoll_ctl(events_.epoll().number(), EPOLL_CTL_DEL, tracker, nullptr);
+                          });
     }
   }
   return ended_;
+}
+
+std::vector<RingHead> RingSet::heads() const {
+  std::vector<RingHead> heads;
+  for (const auto& [cpu, ring] : rings_) heads.push_back({cpu, head_of(ring.buffer)});
+  return heads;
 }
 
 void RingSet::drain(const RingBuffer::Visitor& visit) {

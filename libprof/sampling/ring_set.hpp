@@ -3,10 +3,17 @@
 #include <map>
 
 #include <libprof/ring_buffer.hpp>
+#include <libprof/sampler.hpp>
 
 #include "libprof/sampling/sampling_events.hpp"
+#include "libprof/tags/tag_watch.hpp"
 
 namespace libprof::inline v1 {
+
+/// Where the ring's `data_head` is mapped.
+const uint64_t* head_of(const RingBuffer& ring);
+/// Those of a sampler's rings, which last as long as it does.
+std::vector<RingHead> ring_heads(const Sampler& sampler);
 
 /// The rings of opened events, one for each CPU, and a second one if they overwrite. The events
 /// must outlive it.
@@ -20,10 +27,12 @@ class RingSet {
   /// Whether that is less than would suit the samples, because of the limit on locked memory.
   bool shrunk() const { return shrunk_; }
   /// Readable when a ring is half full or a task has ended, and from when all have.
-  int fd() const { return epoll_.get(); }
+  int fd() const { return events_.epoll().get(); }
 
   /// Takes in what made `fd` readable, and says whether every task has ended.
   bool check_ended();
+  /// Where each ring's `data_head` is mapped.
+  std::vector<RingHead> heads() const;
   void drain(const RingBuffer::Visitor& visit);
   void drain_overwriting(const RingBuffer::Visitor& visit);
 
@@ -38,12 +47,12 @@ class RingSet {
 
   void map_all(const SamplingEvents& events);
 
+  const SamplingEvents& events_;
   std::map<int, Ring> rings_;  // by CPU
   std::map<int, RingBuffer> overwriting_;
   size_t ring_size_ = 0;
   size_t largest_record_ = 0;
   bool shrunk_ = false;
-  Descriptor epoll_;
   size_t watched_ = 0;
   bool ended_ = false;
 };

@@ -12,6 +12,7 @@
 #include "libprof/base/caller.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
+#include "libprof/base/state_access.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/perf_data/deferred.hpp"
 #include "libprof/sampling/coverage.hpp"
@@ -124,6 +125,7 @@ Sampler::State::State(const EventList& list, const Target& target, const Sampler
 
 void Sampler::State::check_owner() const {
   if (getpid() != owner) refuse_after_fork("a sampler");
+  if (rings.fd() < 0) refuse_after_close("a sampler");
 }
 
 void Sampler::State::describe_running() {
@@ -307,6 +309,10 @@ const Decoder& Sampler::decoder() const noexcept { return state_->decoder; }
 int Sampler::fd() const noexcept { return state_->rings.fd(); }
 bool Sampler::ended() const noexcept { return state_->ended; }
 
+std::vector<RingHead> ring_heads(const Sampler& sampler) {
+  return StateAccess::state(sampler).rings.heads();
+}
+
 static void check_event_index(size_t event_index, size_t count) {
   if (event_index >= count)
     fail(std::errc::invalid_argument, "there is no event {}; the sampler has {}", event_index,
@@ -321,7 +327,8 @@ CallGraph::Mode Sampler::call_graph_mode(size_t event_index) const {
 std::vector<int> Sampler::descriptors(size_t event_index) const {
   check_event_index(event_index, events().size());
   std::vector<int> fds;
-  for (const OpenedEvent& event : state_->opened.opened(event_index)) fds.push_back(event.fd.get());
+  for (const OpenedEvent& event : state_->opened.opened(event_index))
+    if (const int fd = event.fd.get(); fd >= 0) fds.push_back(fd);
   return fds;
 }
 
@@ -345,6 +352,7 @@ size_t Sampler::drain(const Visitor& visit) {
 
 size_t Sampler::poll(std::chrono::milliseconds timeout, const Visitor& visit) {
   State& state = *state_;
+  state.check_owner();
   if (state.enabled_leaders.empty() && !state.flushed && !state.opened.plan().overwrite)
     return drain(visit);
   // What is there already settles during the wait.
@@ -355,6 +363,7 @@ size_t Sampler::poll(std::chrono::milliseconds timeout, const Visitor& visit) {
 
 size_t Sampler::flush(const Visitor& visit) {
   State& state = *state_;
+  state.check_owner();
   state.rings.drain_overwriting([&state](Bytes bytes) { state.take(bytes); });
   state.collect();
   state.queue_lost_samples();

@@ -1,5 +1,6 @@
 #include "libprof/sampling/sampling_events.hpp"
 
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -8,8 +9,10 @@
 #include <set>
 
 #include "libprof/base/cursor.hpp"
+#include "libprof/base/descriptor_table.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
+#include "libprof/base/thread.hpp"
 #include "libprof/sampling/event_choice.hpp"
 #include "libprof/tracepoint/tracefs.hpp"
 
@@ -42,12 +45,12 @@ uint64_t sum_over(const std::vector<OpenedEvent>& opened, const Attr& attr, size
                   const Get& get) {
   std::vector<std::byte> buffer(8 * (3 + 3 * most_members));
   uint64_t sum = 0;
-  for (const OpenedEvent& event : opened) {
-    const ssize_t size = read(event.fd.get(), buffer.data(), buffer.size());
-    if (size <= 0) continue;  // a pinned event that did not fit
+  for_each_descriptor(opened, [&](const OpenedEvent& event, int fd) {
+    const ssize_t size = read(fd, buffer.data(), buffer.size());
+    if (size <= 0) return;  // a pinned event that did not fit
     if (const auto values = ReadValues::decode(Bytes{buffer}.first(size), attr->read_format))
       sum += get(event, *values);
-  }
+  });
   return sum;
 }
 
@@ -58,18 +61,42 @@ uint64_t lost_of(const OpenedEvent& event, const ReadValues& values) {
 }
 
 void switch_all(const std::vector<OpenedEvent>& opened, bool enabled) {
-  for (const OpenedEvent& event : opened)
-    if (ioctl(event.fd.get(), enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0) != 0)
+  for_each_descriptor(opened, [enabled](const OpenedEvent&, int fd) {
+    if (ioctl(fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0) != 0)
       fail_errno(errno, "cannot {} an event", enabled ? "enable" : "disable");
+  });
+}
+
+/// Takes the places of one thread off the front.
+std::span<const Place> take_places_of(int tid, std::span<const Place>& places) {
+  size_t count = 0;
+  while (count < places.size() && places[count].tid == tid) count++;
+  return std::exchange(places, places.subspan(count)).first(count);
 }
 
 }  // namespace
+
+void for_each_descriptor(std::span<const OpenedEvent> events,
+                         const std::function<void(const OpenedEvent&, int fd)>& action) {
+  for (auto event = events.begin(); event != events.end();) {
+    const Worker* keeper = event->keeper;
+    run_on(keeper, [&] {
+      for (; event != events.end() && event->keeper == keeper; ++event) {
+        const int fd = event->fd.get();
+        if (fd < 0) refuse_after_close("a sampler");
+        action(*event, fd);
+      }
+    });
+  }
+}
 
 SamplingEvents::SamplingEvents(const EventList& events, const Target& target,
                                const SamplerOptions& options)
     : opener_(target),
       plan_(plan_sampling(fit_to_machine(events, opener_), options, opener_)),
-      owner_(getpid()) {
+      epoll_(epoll_create1(EPOLL_CLOEXEC)) {
+  if (!epoll_) fail_errno(errno, "cannot make a descriptor to wait for samples");
+  epoll_.hold();
   try {
     attach();
   } catch (const Error&) {
@@ -85,9 +112,11 @@ SamplingEvents::SamplingEvents(const EventList& events, const Target& target,
 }
 
 SamplingEvents::~SamplingEvents() {
-  if (getpid() != owner_) return;
+  if (fork_.in_child()) return;
   const auto disable = [](const std::vector<OpenedEvent>& opened) {
-    for (const OpenedEvent& event : opened) ioctl(event.fd.get(), PERF_EVENT_IOC_DISABLE, 0);
+    for (const OpenedEvent& event : opened)
+      if (!event.keeper || !event.keeper->has_private_table())
+        ioctl(event.fd.get(), PERF_EVENT_IOC_DISABLE, 0);
   };
   for (size_t i = 0; i < opened_.size(); i++)
     if (plan_.events[i].leader == i) disable(opened_[i]);
@@ -121,21 +150,68 @@ void SamplingEvents::attach() {
 bool SamplingEvents::open_all() {
   trackers_.clear();
   opened_.clear();
+  opener_.anchors().clear();
+  keepers_.clear();
   opened_.resize(plan_.events.size());
   // One thread that passes nothing on needs one ring, which follows it from CPU to CPU.
   const bool per_cpu = plan_.tracker.attr->inherit || opener_.places().threads().size() != 1 ||
                        !opener_.target().cpu_list().empty() ||
                        std::any_of(plan_.events.begin(), plan_.events.end(),
                                    [](const PlannedEvent& event) { return !event.cpus.empty(); });
+  const std::vector<Place> all_sampled = opener_.places().expand(per_cpu);
+  const std::vector<Place> all_tracked = tracker_places(per_cpu);
+  std::span<const Place> sampled = all_sampled, tracked = all_tracked;
+  const auto descriptors_for = [this](std::span<const Place> some, std::span<const Place> others) {
+    return some.size() * plan_.events.size() + others.size() + 1;  // and an anchor
+  };
+  const DescriptorTable& table = DescriptorTable::of_calling_thread();
+  const bool needs_keepers =
+      opener_.places().threads().size() > 1 && !table.can_spare(descriptors_for(sampled, tracked));
+  if (!needs_keepers) return open_places(sampled, tracked);
+
+  const auto keepers_inherit_nothing = prepare_to_start_threads();
   bool complete = true;
-  for (const Place& place : opener_.places().expand(per_cpu))
+  std::vector<int> shared;  // once a thread has all its events, and so one for every ring
+  for (const Place& thread : opener_.places().threads()) {
+    const auto its_sampled = take_places_of(thread.tid, sampled);
+    const auto its_tracked = take_places_of(thread.tid, tracked);
+    bool whole = false;
+    const auto open = [&] { whole = open_places(its_sampled, its_tracked); };
+    if (shared.empty())
+      open();
+    else
+      open_on_keeper(descriptors_for(its_sampled, its_tracked), shared, open);
+    complete &= whole;
+    if (!whole || !shared.empty()) continue;
+    shared.push_back(epoll_.number());
+    for (const OpenedEvent& tracker : trackers_) shared.push_back(tracker.fd.number());
+    for (const auto& events : opened_)
+      for (const OpenedEvent& event : events) shared.push_back(event.fd.number());
+  }
+  return complete;
+}
+
+void SamplingEvents::open_on_keeper(size_t count, std::span<const int> shared,
+                                    const std::function<void()>& open) {
+  const auto open_if_it_fits = [&] {
+    const bool fits =
+        !keepers_.back().has_private_table() || DescriptorTable::of_calling_thread().can_fit(count);
+    if (fits) open();
+    return fits;
+  };
+  if (!keepers_.empty() && keepers_.back().run(open_if_it_fits)) return;
+  keepers_.emplace_back("libprof-keeper", Worker::PrivateTable{shared}).run([&] { open(); });
+}
+
+bool SamplingEvents::open_places(std::span<const Place> sampled, std::span<const Place> tracked) {
+  bool complete = true;
+  for (const Place& place : sampled)
     for (size_t i = 0; i < plan_.events.size(); i++) {
       const PlannedEvent& event = plan_.events[i];
       if (event.leader == i && (event.cpus.empty() || event.cpus.contains(place.cpu)))
         complete &= open_group(i, place);
     }
-  for (const Place& place : tracker_places(per_cpu))
-    complete &= open_at(plan_.tracker, place, -1, trackers_);
+  for (const Place& place : tracked) complete &= open_at(plan_.tracker, place, -1, trackers_);
   return complete;
 }
 
@@ -184,6 +260,7 @@ bool SamplingEvents::open_at(OpenRequest& request, const Place& place, int group
   if (!event.fd) return false;
   if (ioctl(event.fd.get(), PERF_EVENT_IOC_ID, &event.id) != 0)
     fail_errno(errno, "cannot read the id of '{}'", printable(request.name));
+  if (!keepers_.empty()) event.keeper = &keepers_.back();
   into.push_back(std::move(event));
   return true;
 }

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <deque>
+#include <functional>
 #include <vector>
 
+#include "libprof/base/caller.hpp"
+#include "libprof/base/worker.hpp"
 #include "libprof/sampling/sampling_plan.hpp"
 
 namespace libprof::inline v1 {
@@ -10,9 +14,20 @@ struct OpenedEvent {
   Descriptor fd;
   int cpu = -1;
   uint64_t id = 0;
+  /// The worker in whose table `fd` is. Null for the sampler's own table.
+  const Worker* keeper = nullptr;
 };
 
+/// Calls `action` with each event and its descriptor, on the thread that has that descriptor. The
+/// numbers of the rings' descriptors and of `SamplingEvents::epoll` are valid there too. Throws if
+/// the host has closed one.
+void for_each_descriptor(std::span<const OpenedEvent> events,
+                         const std::function<void(const OpenedEvent&, int fd)>& action);
+
 /// A plan, opened on every thread and CPU of a target. Nothing is enabled yet.
+///
+/// That may take more descriptors than a table can spare, or hold. Those of the later threads are
+/// then in the private tables of keepers. The first event on each CPU, which gets the ring, is not.
 class SamplingEvents {
  public:
   SamplingEvents(const EventList& events, const Target& target, const SamplerOptions& options);
@@ -28,6 +43,8 @@ class SamplingEvents {
   const SamplingPlan& plan() const { return plan_; }
   const std::vector<OpenedEvent>& opened(size_t event) const { return opened_.at(event); }
   const std::vector<OpenedEvent>& trackers() const { return trackers_; }
+  /// For waiting on the events, in whichever table they are.
+  const Descriptor& epoll() const { return epoll_; }
   /// As the stream's readers see them.
   std::vector<RecordedEvent> describe() const;
   /// Whether threads were still coming and going when the events were opened for the last time.
@@ -54,6 +71,8 @@ class SamplingEvents {
  private:
   void attach();
   bool open_all();
+  bool open_places(std::span<const Place> sampled, std::span<const Place> tracked);
+  void open_on_keeper(size_t count, std::span<const int> shared, const std::function<void()>& open);
   bool open_group(size_t leader, const Place& place);
   bool open_at(OpenRequest& request, const Place& place, int group_fd,
                std::vector<OpenedEvent>& into);
@@ -62,10 +81,12 @@ class SamplingEvents {
 
   Opener opener_;
   SamplingPlan plan_;
+  Descriptor epoll_;
+  std::deque<Worker> keepers_;
   std::vector<std::vector<OpenedEvent>> opened_;
   std::vector<OpenedEvent> trackers_;
   bool unsettled_ = false;
-  int owner_;
+  ForkDetector fork_;
 };
 
 }  // namespace libprof::inline v1

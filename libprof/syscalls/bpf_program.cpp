@@ -7,11 +7,13 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cstring>
 #include <mutex>
 
+#include "libprof/base/caller.hpp"
 #include "libprof/base/shared_library.hpp"
 #include "libprof/base/text.hpp"
 
@@ -47,6 +49,13 @@ std::vector<bpf_program*> programs_of(bpf_object* object) {
   bpf_program* program = nullptr;
   while ((program = LIBBPF(bpf_object__next_program)(object, program))) programs.push_back(program);
   return programs;
+}
+
+Descriptor held_copy_of(int fd) {
+  Descriptor copy{fcntl(fd, F_DUPFD_CLOEXEC, 0)};
+  if (!copy) fail_errno(errno, "cannot keep the BPF program");
+  copy.hold();
+  return copy;
 }
 
 /// The verifier's last line has only its statistics.
@@ -86,11 +95,12 @@ TracerProgram::TracerProgram(const TraceSettings& settings, std::initializer_lis
   options.object_name = "libprof";
   options.kernel_log_buf = log.get();
   options.kernel_log_size = log_size;
-  object_ = {LIBBPF(bpf_object__open_mem)(tracer_object, sizeof tracer_object - 1, &options),
-             LIBBPF(bpf_object__close)};
-  if (!object_) refuse_bpf(errno, {});
+  const std::unique_ptr<bpf_object, void (*)(bpf_object*)> owner{
+      LIBBPF(bpf_object__open_mem)(tracer_object, sizeof tracer_object - 1, &options),
+      LIBBPF(bpf_object__close)};
+  if (!owner) refuse_bpf(errno, {});
 
-  bpf_object* object = object_.get();
+  bpf_object* object = owner.get();
   int status = LIBBPF(bpf_map__set_initial_value)(
       LIBBPF(bpf_object__find_map_by_name)(object, ".rodata"), &settings, sizeof settings);
   for (const MapSize& size : sizes)
@@ -98,22 +108,32 @@ TracerProgram::TracerProgram(const TraceSettings& settings, std::initializer_lis
                                      size.entries);
   if (status == 0) status = LIBBPF(bpf_object__load)(object);
   if (status != 0) refuse_bpf(-status, log.get());
+
+  // Later on, libbpf would close its descriptors whether or not they were still its own.
+  for (bpf_map* map = nullptr; (map = LIBBPF(bpf_object__next_map)(object, map));)
+    maps_[LIBBPF(bpf_map__name)(map)] = held_copy_of(LIBBPF(bpf_map__fd)(map));
+  for (bpf_program* program : programs_of(object)) {
+    // The kernel knows a typed program's tracepoint already, and refuses to be told again.
+    const bool is_typed = LIBBPF(bpf_program__type)(program) == BPF_PROG_TYPE_TRACING;
+    programs_.push_back(
+        {held_copy_of(LIBBPF(bpf_program__fd)(program)),
+         is_typed ? "" : std::strchr(LIBBPF(bpf_program__section_name)(program), '/') + 1});
+  }
 }
 
 void TracerProgram::attach() {
-  for (bpf_program* program : programs_of(object_.get())) {
-    // The kernel knows a typed program's tracepoint already, and refuses to be told again.
-    const bool is_typed = LIBBPF(bpf_program__type)(program) == BPF_PROG_TYPE_TRACING;
-    const char* name = std::strchr(LIBBPF(bpf_program__section_name)(program), '/') + 1;
-    const int link = LIBBPF(bpf_raw_tracepoint_open)(is_typed ? nullptr : name,
-                                                     LIBBPF(bpf_program__fd)(program));
+  for (const auto& [program, tracepoint] : programs_) {
+    const int link = LIBBPF(bpf_raw_tracepoint_open)(
+        tracepoint.empty() ? nullptr : tracepoint.c_str(), program.get());
     if (link < 0) refuse_bpf(errno, {});
-    links_.emplace_back(link);
+    links_.emplace_back(link).hold();
   }
 }
 
 int TracerProgram::map(const char* name) const {
-  return LIBBPF(bpf_object__find_map_fd_by_name)(object_.get(), name);
+  const int fd = maps_.at(name).get();
+  if (fd < 0) refuse_after_close("a tracer");
+  return fd;
 }
 
 bool TracerProgram::store(int map, const void* key, const void* value) {
@@ -130,10 +150,10 @@ bool TracerProgram::next_key(int map, const void* key, void* next) {
 
 uint64_t TracerProgram::skipped_runs() const {
   uint64_t skipped = 0;
-  for (bpf_program* program : programs_of(object_.get())) {
+  for (const Program& program : programs_) {
     bpf_prog_info info{};
     uint32_t size = sizeof info;
-    if (LIBBPF(bpf_obj_get_info_by_fd)(LIBBPF(bpf_program__fd)(program), &info, &size) == 0)
+    if (LIBBPF(bpf_obj_get_info_by_fd)(program.fd.get(), &info, &size) == 0)
       skipped += info.recursion_misses;
   }
   return skipped;

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <memory>
+#include <map>
+#include <string>
 #include <vector>
 
 #include "libprof/base/descriptor.hpp"
 #include "libprof/syscalls/bpf/protocol.h"
-
-struct bpf_object;
 
 namespace libprof::inline v1 {
 
@@ -35,7 +34,13 @@ class TracerProgram {
   uint64_t skipped_runs() const;
 
  private:
-  std::shared_ptr<bpf_object> object_;
+  struct Program {
+    Descriptor fd;
+    std::string tracepoint;
+  };
+
+  std::map<std::string, Descriptor> maps_;
+  std::vector<Program> programs_;
   std::vector<Descriptor> links_;
 };
 

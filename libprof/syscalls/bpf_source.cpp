@@ -84,6 +84,7 @@ class BpfSource : public CallSource {
     epoll_event event{.events = EPOLLIN | EPOLLET};
     if (!wakeups_ || epoll_ctl(wakeups_.get(), EPOLL_CTL_ADD, program_.map("ring"), &event) != 0)
       fail_errno(errno, "cannot wait for BPF's ring");
+    wakeups_.hold();
     for (const auto& [id, choice] : choices_)
       if (!TracerProgram::store(program_.map("chosen"), &id, &choice))
         fail_errno(errno, "cannot tell BPF of task {}", id);
@@ -128,7 +129,8 @@ class BpfSource : public CallSource {
     constexpr uint32_t busy = 1U << 31;
     constexpr uint64_t header_size = 8, batch_size = 64 << 10;
     epoll_event event{};
-    epoll_wait(wakeups_.get(), &event, 1, 0);
+    if (epoll_wait(wakeups_.get(), &event, 1, 0) < 0 && errno == EBADF)
+      refuse_after_close("a tracer");
     const std::span<std::byte> records = producer_.bytes().subspan(page_size());
     const std::atomic_ref released{word_at<uint64_t>(consumer_.bytes(), 0)};
     const uint64_t end = std::atomic_ref{word_at<uint64_t>(producer_.bytes(), 0)};

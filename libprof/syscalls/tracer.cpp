@@ -68,7 +68,7 @@ struct Tracer::State {
     std::packaged_task<void()> read{[&] {
       if (options.report) signatures.read_prototypes();
     }};
-    std::thread loader = start_thread("libprof-bpf", std::ref(load));
+    LibraryThread loader = start_thread("libprof-bpf", std::ref(load));
     read();
     loader.join();
     read.get_future().get();

@@ -14,6 +14,7 @@
 
 #include <libprof/command.hpp>
 
+#include "libprof/base/caller.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
@@ -217,6 +218,8 @@ Command::Command(std::vector<std::string> arguments, const CommandOptions& optio
     fail(std::errc{error}, "cannot fork to run '{}': out of processes or memory; check 'ulimit -u'",
          printable(state.path));
   state.pidfd = Descriptor{static_cast<int>(syscall(SYS_pidfd_open, state.pid, 0))};
+  state.channel.hold();
+  state.pidfd.hold();
 }
 
 Command::Command(Command&& other) noexcept = default;
@@ -232,6 +235,7 @@ bool Command::started() const noexcept { return state_->start.has_value(); }
 void Command::start() {
   if (started()) return;
   const Descriptor channel = std::move(state_->channel);
+  if (channel.get() < 0) refuse_after_close(str_format("'{}'", printable(path())));
   state_->start = Clock::now();
   state_->progress->start_ns = std::chrono::nanoseconds{state_->start->time_since_epoch()}.count();
   send(channel.get(), "", 1, MSG_NOSIGNAL);

@@ -47,6 +47,7 @@ Descriptor open_cgroup(const std::string& name) {
       name == mount || name.starts_with(mount + "/") ? name : mount + "/" + name;
   Descriptor folder{open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
   if (!folder) fail_errno(errno, "cannot open cgroup '{}' under {}", printable(name), mount);
+  folder.hold();
   return folder;
 }
 

@@ -65,6 +65,7 @@ Tracefs::Tracefs(std::string root) : root_(std::move(root)) {
     fail(std::errc::permission_denied,
          "tracepoints are named in tracefs, which this user can neither read nor mount; {}",
          permission_advice);
+  mount_.hold();
   root_ = str_format("/proc/thread-self/fd/{}", mount_.get());
 }
 

@@ -179,7 +179,7 @@ TEST(Counters, ThisProcessIsItsThreadsPresentAndFutureButNotTheLibrarys) {
     FreshPages{pages}.touch();
   };
   std::thread present{later, 1000};
-  std::thread own = start_thread("libprof-test", [&] {
+  LibraryThread own = start_thread("libprof-test", [&] {
     named.count_down();
     later(4000);
   });

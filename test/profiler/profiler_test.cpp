@@ -14,7 +14,6 @@
 #include <libprof/profiler.hpp>
 
 #include "libprof/base/files.hpp"
-#include "libprof/profiler/labels.hpp"
 #include "test/support/recorded.hpp"
 
 namespace libprof::test {
@@ -45,6 +44,13 @@ void use_cpu(double milliseconds) {
 void first_job(double milliseconds) { use_cpu(milliseconds); }
 void second_job(double milliseconds) { use_cpu(milliseconds); }
 void third_job(double milliseconds) { use_cpu(milliseconds); }
+
+void odd_request() {
+  for (int i = 0; i < 10'000; i++) profiled_sink = i;
+}
+void even_request() {
+  for (int i = 0; i < 10'000; i++) profiled_sink = -i;
+}
 
 /// Without namespaces and parameters.
 std::string plain_name(std::string_view name) {
@@ -157,28 +163,47 @@ TEST_F(Profiling, LabelsNestAndBelongToTheirThread) {
             (decltype(jobs){{"first_job", ""}, {"second_job", "request"}, {"third_job", "query"}}));
 }
 
-TEST_F(Profiling, BoundsItsLabels) {
-  Profiler profiler{by_clock};
-  for (int request = 0; request < 4100; request++)
-    const auto label = profiler.label(std::to_string(request));
-  const auto one_too_many = profiler.label("late");
-  first_job(20);
-  const Profile profile = profiler.stop();
-  EXPECT_GT(times_by(profile, "label")["[other]"], 10);
-  EXPECT_THAT(profile.warnings(), Contains(HasSubstr("5 labels became '[other]'")));
+TEST_F(Profiling, EveryProfilerSeesTagsAlsoOneThatStartsLater) {
+  const Tags tags{{"route", "/users"}, {"tenant", "acme"}};
+  Profiler early{by_clock};
+  const auto scope = tags.apply();
+  Profiler late{by_clock};
+  first_job(40);
+  std::thread{[handed = Tags::current().with("tenant", "other")] {
+    const auto there = handed.apply();
+    second_job(80);
+  }}.join();
+  for (Profiler* profiler : {&late, &early}) {
+    const Profile profile = profiler->stop();
+    EXPECT_THAT(times_by(profile, "tag.route")["/users"], about(120));
+    EXPECT_THAT(times_by(profile, "tag.tenant")["acme"], about(40));
+    EXPECT_THAT(times_by(profile, "tag.tenant")["other"], about(80));
+    EXPECT_EQ(profile.table({.keys = {"tid"}}).rows().size(), 2U)
+        << "a profiler's threads were sampled";
+  }
 }
 
-TEST(LabelHistory, GivesTheNewestOpenLabelHoweverTheyEnd) {
-  const std::string outer = "outer", inner = "inner";
-  LabelHistory history;
-  history.add({{10, &outer, 7, true}, {20, &inner, 7, true}, {30, &outer, 7, false}});
-  EXPECT_EQ(history.at(7, 9), "");
-  EXPECT_EQ(history.at(7, 10), "outer");
-  history.forget_before(25);
-  history.add({{40, &inner, 7, false}});
-  EXPECT_EQ(history.at(8, 35), "");
-  EXPECT_EQ(history.at(7, 35), "inner");
-  EXPECT_EQ(history.at(7, 40), "");
+// Each request is far shorter than the time between two samples.
+TEST_F(Profiling, TellsApartTagsThatNeverRepeat) {
+  Profiler profiler{by_clock};
+  const int64_t end = thread_microseconds() + 200'000;
+  for (int request = 0; request < 10'000 || thread_microseconds() < end; request++) {
+    const auto label = profiler.label(std::to_string(request));
+    (request % 2 ? odd_request : even_request)();
+  }
+  const Profile profile = profiler.take();
+  const ProfileTable table = profile.table({.keys = {"label", "sym"}});
+  int checked = 0;
+  for (const ProfileTable::Row& row : table.rows())
+    if (const std::string name = plain_name(row.keys[1].text); name.ends_with("_request")) {
+      ASSERT_NE(row.keys[0].text, "");
+      EXPECT_EQ(name, row.keys[0].text.back() % 2 ? "odd_request" : "even_request");
+      checked++;
+    }
+  EXPECT_GT(checked, 20);
+  const auto label = profiler.label("next interval");
+  first_job(40);
+  EXPECT_THAT(times_by(profiler.take(), "label")["next interval"], about(40));
 }
 
 void wander(uint64_t turns, int depth);

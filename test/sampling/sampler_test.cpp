@@ -152,7 +152,7 @@ TEST_F(Sampling, NeverFillsItsRingAtTheHighestRate) {
 
 TEST_F(Sampling, LeavesTheKernelTimeOfItsOwnThreadsOut) {
   std::latch opened{1};
-  std::thread helper = start_thread("libprof-test", [&] {
+  LibraryThread helper = start_thread("libprof-test", [&] {
     opened.wait();
     const Descriptor zeros{open("/dev/zero", O_RDONLY | O_CLOEXEC)};
     std::vector<char> buffer(1 << 20);
