@@ -64,6 +64,7 @@ tool_names = [
   'report',
   'script',
   'stat',
+  'test',
   'top',
   'trace',
   'type',

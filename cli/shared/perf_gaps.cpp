@@ -32,7 +32,6 @@ constexpr Gap gaps[] = {
     {"libprof", "lock", "see where threads wait with 'libprof profile --wall'"},
     {"libprof", "sched",
      "see where threads wait with 'libprof profile --wall', or record the tracepoints 'sched:*'"},
-    {"libprof", "test", "see what works on this machine with 'libprof check'"},
     {"libprof", "timechart", "the page of 'libprof export' has a timeline"},
     {"libprof", "-p --paginate", "pipe the output into a pager"},
 
@@ -50,6 +49,8 @@ constexpr Gap gaps[] = {
     {"buildid-cache", "--target-ns", "name the file under '/proc/PID/root'"},
     {"buildid-list", "-m --kernel-maps", "'-k' prints the kernel's own"},
     {"check", "feature", "'libprof check' without it shows what works on this machine"},
+    {"test", "--dso -w --workload --list-workloads --record-ctl",
+     "it serves perf's own tests, and 'libprof test list' shows libprof's"},
     {"list", "--cputype", "name the PMU with '--unit'"},
     {"list", "sdt", "list a file's markers with 'libprof probe -x FILE -F'"},
     {"probe", "--filter", "give '-F' a glob"},

@@ -51,6 +51,7 @@ constexpr std::pair<std::string_view, std::string_view> flags_by_option[] = {
     {"`Target::processes`", "-p"},
     {"`Target::threads`", "-t"},
     {"`Target::user`", "-u"},
+    {"`check_machine`", "'libprof check'"},
     {"`list_events`", "'libprof list'"},
     {"`memory_events`", "libprof-mem"},
     {"`pack_archive`", "libprof-archive"},

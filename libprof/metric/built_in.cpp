@@ -91,8 +91,7 @@ std::vector<MetricDefinition> list_metrics(const PmuCatalog& pmus) {
     }
   };
   std::vector<TopDownMetrics> top_down;
-  for (const Pmu& core : pmus.cores())
-    if (!core.is_hybrid() || !core.cpus().empty()) top_down.push_back(top_down_metrics(core));
+  for (const Pmu& core : pmus.cores()) top_down.push_back(top_down_metrics(core));
   for (const TopDownMetrics& metrics : top_down)
     if (metrics.replace_tables) add(metrics.definitions);
   add(pmus.table_metrics());

@@ -31,13 +31,14 @@ std::string x86_cpu_id() {
 }  // namespace
 
 std::string detect_cpu_id(const std::string& sysfs, int cpu) {
-#ifdef __x86_64__
-  if (sysfs == "/sys") return x86_cpu_id();
-#endif
   if (sysfs.empty()) return {};
-  return read_value(
-             str_format("{}/devices/system/cpu/cpu{}/regs/identification/midr_el1", sysfs, cpu))
-      .value_or("");
+  // The tree comes first, as on an x86 machine it may be a model of an arm64 one.
+  const auto midr = read_value(
+      str_format("{}/devices/system/cpu/cpu{}/regs/identification/midr_el1", sysfs, cpu));
+#ifdef __x86_64__
+  if (!midr && sysfs == "/sys") return x86_cpu_id();
+#endif
+  return midr.value_or("");
 }
 
 }  // namespace libprof::inline v1

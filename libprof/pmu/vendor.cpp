@@ -118,8 +118,7 @@ const std::vector<MetricDefinition>& VendorNames::metrics(const std::vector<Pmu>
                     [&](const Pmu& core) { return cpu_id_of(core) == cpu_id(); }))
       gather(cpu_id(), "");
     else
-      for (const Pmu& core : cores)
-        if (!core.cpus().empty()) gather(cpu_id_of(core), core.name());
+      for (const Pmu& core : cores) gather(cpu_id_of(core), core.name());
     for (MetricDefinition& metric : all) {
       std::sort(metric.groups.begin(), metric.groups.end());
       metric.groups.erase(std::unique(metric.groups.begin(), metric.groups.end()),

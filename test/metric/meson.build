@@ -1,1 +1,1 @@
-tests += {'metric': files('metric_test.cpp', 'top_down_test.cpp')}
+tests += {'metric': files('metric_test.cpp', 'models_test.cpp', 'top_down_test.cpp')}

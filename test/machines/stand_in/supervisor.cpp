@@ -47,6 +47,17 @@ int free_descriptor(int pid) {
   }
 }
 
+/// A control page that puts its event on a counter that no CPU has, so that `rdpmc` faults.
+int page_offering_rdpmc(const std::string& name, int counter) {
+  perf_event_mmap_page page{};
+  page.cap_user_rdpmc = page.cap_user_time = 1;
+  page.pmc_width = 48;
+  page.index = counter + 1;
+  const int file = memfd_create(name.c_str(), MFD_CLOEXEC);
+  if (write(file, &page, sizeof page) < 0) throw std::system_error{errno, std::generic_category()};
+  return file;
+}
+
 }  // namespace
 
 int install_filter() {
@@ -187,6 +198,15 @@ std::optional<long> Supervisor::on_ioctl(Event& event) {
 // seccomp cannot change a call's arguments, so the descriptor itself is swapped for a moment.
 std::optional<long> Supervisor::on_mmap(Event& event) {
   const auto& args = call_.data.args;
+  const auto fd = static_cast<int>(args[4]);
+  if (args[1] == static_cast<size_t>(getpagesize()) && event.setting("rdpmc") == "yes") {
+    const std::string name = "page-" + std::to_string(event.id) + "-copy";
+    const int page = page_offering_rdpmc(name, fd);
+    give(page, fd);
+    ::close(page);
+    swaps_.push_back({caller_, static_cast<int>(call_.pid), fd, event.id, name});
+    return {};
+  }
   const bool samples = std::any_of(events_.all().begin(), events_.all().end(), [&](const Event& e) {
     return e.owner == caller_ && e.attr.sample_period &&
            (e.hardware() || !e.setting("samples").empty());
@@ -200,7 +220,6 @@ std::optional<long> Supervisor::on_mmap(Event& event) {
   } catch (const std::system_error& error) {
     return -error.code().value();
   }
-  const auto fd = static_cast<int>(args[4]);
   give(rings_.back().file(), fd);
   swaps_.push_back({caller_, static_cast<int>(call_.pid), fd, event.id, rings_.back().name()});
   return {};
