@@ -2,14 +2,15 @@
 # Completes libprof's tools, their flags, events, metrics and choices, and the command to observe.
 # Anything else is completed as a file. The helpers work on the locals of _libprof.
 
-# Goes on with this tool's flags, and learns from its help which values they take.
+# Goes on with the flags of this tool, or of its subcommand, and learns from its help which values they take.
 _libprof_enter() {
-  local help lines line flag pattern='^  (-.|  )(, |  )?(--[a-z0-9_-]+)?( ([^ ]+)|\[=([^ ]+)\])?'
-  tool=$1
-  help=$("$folder$tool" --help 2>/dev/null)
-  [[ $help == *'[--] COMMAND'* && $tool != libprof-mem ]] && runs_command=1
+  local help lines line flag section='' pattern='^  (-.|  )(, |  )?(--[a-z0-9_-]+)?( ([^ ]+)|\[=([^ ]+)\])?'
+  tool=$1 commands=() next_value=() any_value=()
+  help=$("$folder$tool" "${@:2}" --help 2>/dev/null)
   mapfile -t lines <<<"$help"
   for line in "${lines[@]}"; do
+    [[ $line == [A-Z]*: ]] && section=$line
+    [[ $section == Commands* && $line =~ ^\ \ ([a-z-]+) ]] && commands+=("${BASH_REMATCH[1]}")
     [[ ($line == '  -'* || $line == '      --'*) && $line =~ $pattern ]] || continue
     for flag in "${BASH_REMATCH[1]}" "${BASH_REMATCH[3]}"; do
       [[ $flag == -* ]] || continue
@@ -17,6 +18,7 @@ _libprof_enter() {
       any_value[$flag]=${BASH_REMATCH[5]}${BASH_REMATCH[6]}
     done
   done
+  [[ $help == *'[--] COMMAND'* && ${#commands[@]} == 0 ]] && runs_command=1
 }
 
 # Offers the words that go on from $1, which is how the current word ends.
@@ -48,7 +50,7 @@ _libprof_value() {
 _libprof() {
   local typed=${COMP_LINE:0:COMP_POINT} replaced=$2 program=${1/#\~\//$HOME/}
   local current=${typed##*[[:space:]]} folder=${program%libprof*}
-  local tool words word names value='' runs_command='' flags_ended=''
+  local tool words word names commands=() value='' runs_command='' flags_ended=''
   local -A next_value=() any_value=()
   read -ra words <<<"${typed%"$current"}"
   tool=${program##*/}
@@ -74,10 +76,8 @@ _libprof() {
     elif [[ $tool == libprof ]]; then
       next_value=() any_value=()
       [[ $word == help ]] || _libprof_enter "libprof-$word"
-    elif [[ $tool == libprof-mem ]]; then
-      _libprof_enter "libprof-$word"
-      _libprof_enter libprof-mem
-      tool=libprof-$word
+    elif ((${#commands[@]})); then
+      _libprof_enter "$tool" "$word"
     elif [[ $runs_command ]]; then
       return
     fi
@@ -93,8 +93,8 @@ _libprof() {
   elif [[ $tool == libprof ]]; then
     read -ra names < <("$program" --list-cmds)
     _libprof_offer "$current" "${names[@]}"
-  elif [[ $tool == libprof-mem ]]; then
-    _libprof_offer "$current" record report
+  elif ((${#commands[@]})); then
+    _libprof_offer "$current" "${commands[@]}"
   elif [[ $runs_command && $current && $current != */* ]]; then
     mapfile -t COMPREPLY < <(compgen -c -- "$current")
   fi

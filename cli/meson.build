@@ -69,16 +69,31 @@ tool_names = [
   'trace',
   'type',
 ]
-more_sources = {
-  'probe': files('probe/settings.cpp'),
-  'profile': files('profile/summary.cpp'),
-  'record': files('record/settings.cpp'),
-  'stat': files('stat/comparison.cpp', 'stat/output.cpp', 'stat/settings.cpp'),
-  'top': files('top/screen.cpp', 'top/view.cpp', 'top/view_text.cpp'),
+
+# Other tools have these as subcommands.
+commands_of = {}
+foreach name, sources : {
+  'record': files('record/command.cpp', 'record/settings.cpp'),
+  'report': files('report/command.cpp'),
+}
+  commands_of += {name: static_library(name + '_command', sources,
+    include_directories: [public_headers, project_root],
+    dependencies: [fmt])}
+endforeach
+commands_of += {'mem': [commands_of['record'], commands_of['report']]}
+
+sources_of = {
+  'probe': files('probe.cpp', 'probe/settings.cpp'),
+  'profile': files('profile.cpp', 'profile/summary.cpp'),
+  'record': files('record/main.cpp'),
+  'report': files('report/main.cpp'),
+  'stat': files('stat.cpp', 'stat/comparison.cpp', 'stat/output.cpp', 'stat/settings.cpp'),
+  'top': files('top.cpp', 'top/screen.cpp', 'top/view.cpp', 'top/view_text.cpp'),
 }
 foreach name : tool_names
-  tools += executable('libprof-' + name, name.underscorify() + '.cpp', more_sources.get(name, []),
+  tools += executable('libprof-' + name, sources_of.get(name, name.underscorify() + '.cpp'),
     include_directories: project_root,
+    link_whole: commands_of.get(name, []),
     kwargs: name in quick_starting ? linked_static : linked_shared,
     install: true)
 endforeach

@@ -74,6 +74,8 @@ int profile(const Arguments& arguments) {
   options.value("entries,E", "N", "Show this many functions. The default is 20.", rows);
   options.value("counters", "EVENT,...", "Count these events. The default is libprof-stat's.",
                 flags.profiler.counted_events);
+  bool json = false;
+  add_long_json_flag(options, json, "count and function");
   flags.declare(options);
   const Arguments words = flags.parse(options, arguments);
   if (words.empty() && !flags.target.given())
@@ -96,17 +98,21 @@ int profile(const Arguments& arguments) {
   const auto [profile, status] = run.finish();
 
   const Counts counts = run.profiler().counts();
-  std::cerr << to_string(counts, {.title = run.title()})
-            << clipped(functions_text(profile, rows) +
-                           (flags.profiler.wall_clock ? waits_text(profile) : ""),
-                       STDERR_FILENO);
+  if (json)
+    std::cerr << in_flags(to_string(counts, {.format = CountsStyle::Format::json}))
+              << functions_text(profile, rows, true);
+  else
+    std::cerr << in_flags(to_string(counts, {.title = run.title()}))
+              << clipped(functions_text(profile, rows, false) +
+                             (flags.profiler.wall_clock ? waits_text(profile) : ""),
+                         STDERR_FILENO);
   for (const std::string& warning : profile.warnings()) warn(warning);
   if (std::none_of(profile.events().begin(), profile.events().end(),
                    [](const ProfileEvent& event) { return event.total.samples; }))
     warn("no sample was taken; observe for longer, raise -F, or add --wall to see waiting");
 
   save.title = run.subject();
-  save.caption = to_string(counts);
+  save.caption = in_flags(to_string(counts));
   for (const std::string& path : outputs) {
     try {
       profile.save(path, save);

@@ -8,6 +8,7 @@
 #include <libprof/report.hpp>
 
 #include "cli/shared/filter_flags.hpp"
+#include "cli/shared/own_flags.hpp"
 #include "cli/shared/profiler_flags.hpp"
 #include "cli/shared/terminal.hpp"
 #include "cli/shared/tool.hpp"
@@ -93,6 +94,7 @@ struct TopFlags {
                  common.profiler.sampling.kernel_only);
     add_name_filter_flags(options, common.profiler.profile.filter, {"comms", "dsos", "symbols"});
     options.flag("stdio", "Print plain tables even on a terminal.", plain);
+    add_long_json_flag(options, report.json, "row, with an empty line after each refresh");
     options.flag("tui", "On a terminal, take it over, as is the default.", plain, false);
     options.always("no-bpf-event", "Leave out the code of BPF programs");
   }
@@ -102,7 +104,7 @@ void print_table(const Profile& profile, ReportOptions report) {
   report.max_rows = report.max_rows.value_or(20);
   std::ostringstream text;
   write_report(text, profile, report);
-  std::cout << clipped(text.str(), STDOUT_FILENO) << std::flush;
+  std::cout << (report.json ? text.str() + '\n' : clipped(text.str(), STDOUT_FILENO)) << std::flush;
 }
 
 int print_tables(const TopFlags& flags, const Arguments& words) {
@@ -111,7 +113,8 @@ int print_tables(const TopFlags& flags, const Arguments& words) {
   ProfiledRun run{flags.common, words, supervisor, supervisor.command_options()};
   const Clock::time_point began = Clock::now();
   const auto print = [&](const Profile& profile) {
-    std::cout << fmt::format("# {} after {:.1f} s\n", run.title(), (Clock::now() - began) / 1.0s);
+    if (!flags.report.json)
+      std::cout << fmt::format("# {} after {:.1f} s\n", run.title(), (Clock::now() - began) / 1.0s);
     print_table(profile, flags.report);
   };
   uint64_t refreshes = 0;
@@ -177,8 +180,8 @@ int top(const Arguments& arguments) {
   flags.declare(options);
   const Arguments words = flags.common.parse(options, arguments);
   flags.common.profiler.profile.keys = flags.report.keys;
-  return flags.plain || !Screen::is_available() ? print_tables(flags, words)
-                                                : show_table(flags, words);
+  return flags.plain || flags.report.json || !Screen::is_available() ? print_tables(flags, words)
+                                                                     : show_table(flags, words);
 }
 
 }  // namespace

@@ -56,7 +56,7 @@ std::string waits_text(const Profile& profile) {
   return text + '\n';
 }
 
-std::string functions_text(const Profile& profile, size_t rows) {
+std::string functions_text(const Profile& profile, size_t rows, bool json) {
   std::ostringstream out;
   write_report(out, profile,
                {.order_by_self = true,
@@ -64,7 +64,9 @@ std::string functions_text(const Profile& profile, size_t rows) {
                 .group = false,
                 .percent_limit = 0.005,
                 .max_rows = rows,
-                .color = wants_color(STDERR_FILENO)});
+                .color = wants_color(STDERR_FILENO),
+                .json = json});
+  if (json) return out.str();
   // What was lost is among the warnings.
   std::string text = out.str();
   text.erase(0, text.find("# Samples"));

@@ -10,7 +10,7 @@
 namespace libprof::cli {
 
 /// The table of the hottest functions.
-std::string functions_text(const Profile& profile, size_t rows);
+std::string functions_text(const Profile& profile, size_t rows, bool json);
 /// Of a wall-clock profile, the places that were blocked for longest. Empty if there is none.
 std::string waits_text(const Profile& profile);
 

@@ -124,15 +124,19 @@ void add_flags(Options& options, RecordSettings& settings) {
 
 }  // namespace
 
-RecordSettings::RecordSettings(const Arguments& arguments) {
+RecordSettings::RecordSettings(const Arguments& arguments, const RecordVariant& variant) {
   Options options{manual()};
   add_flags(options, *this);
+  if (variant.declare) variant.declare(options);
   command = options.parse(arguments);
+  const Arguments implied = variant.implied ? variant.implied(*this) : Arguments{};
+  options.parse_flags_only(implied);
   target.check(options);
   if (recorder.max_files && !recorder.timestamp_filename)
     options.refuse("--switch-max-files needs --switch-output");
   recorder.command_line = {"libprof", "record"};
-  recorder.command_line.insert(recorder.command_line.end(), arguments.begin(), arguments.end());
+  for (const Arguments* words : {&implied, &arguments})
+    recorder.command_line.insert(recorder.command_line.end(), words->begin(), words->end());
 }
 
 }  // namespace libprof::cli

@@ -12,10 +12,20 @@
 
 namespace libprof::cli {
 
+struct RecordSettings;
+
+/// How another tool's `record` differs from libprof-record.
+struct RecordVariant {
+  /// Adds its own flags.
+  std::function<void(Options&)> declare{};
+  /// The flags of libprof-record that it implies, once the user's are known.
+  std::function<Arguments(const RecordSettings&)> implied{};
+};
+
 /// libprof-record's command line.
 struct RecordSettings {
   /// Throws for a mistake, and for flags that contradict each other.
-  explicit RecordSettings(const Arguments& arguments);
+  RecordSettings(const Arguments& arguments, const RecordVariant& variant);
 
   Arguments command;
   EventFlags events;

@@ -50,6 +50,9 @@ std::string help_text(const Manual& manual, const std::vector<Option>& options) 
     out += fmt::format("{:>6} {} {}\n",
                        &usage == manual.usage.data() ? "usage:" : "or:", manual.tool, usage);
   if (!manual.description.empty()) out += "\n" + wrap(manual.description, 0);
+  if (!manual.commands.empty()) out += "\nCommands, each with a --help of its own:\n";
+  for (const auto& [name, effect] : manual.commands)
+    out += fmt::format("  {:{}}{}", name, help_column - 2, wrap(effect, help_column));
   out += "\nFlags:\n";
   for (const Option& option : options) {
     if (option.help.empty()) continue;

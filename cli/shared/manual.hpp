@@ -25,6 +25,9 @@ struct Manual {
   std::string status{};  // what the exit status says, beyond what it does for every tool
   std::vector<Setting> environment{};
   std::vector<std::string> see_also{};  // pages of section 1
+
+  /// Filled by `Options::subcommand`.
+  std::vector<Example> commands{};
 };
 
 /// The `status` of a tool that observes a command.

@@ -71,7 +71,10 @@ std::string manual_page(const Manual& manual, const std::vector<Option>& options
   for (const std::string& usage : manual.usage)
     out += fmt::format("{}.B {}\n{}\n", &usage == manual.usage.data() ? "" : ".br\n", tool,
                        roff(usage));
-  out += ".SH DESCRIPTION\n" + paragraphs(manual.description) + ".SH OPTIONS\n";
+  out += ".SH DESCRIPTION\n" + paragraphs(manual.description);
+  if (!manual.commands.empty()) out += ".SH COMMANDS\n";
+  for (const auto& [name, effect] : manual.commands) out += tagged(name, effect);
+  out += ".SH OPTIONS\n";
   for (const Option& option : options)
     if (!option.help.empty()) out += tagged(synopsis(option), option.help);
 

@@ -31,6 +31,12 @@ std::string key_of(const Option& option) {
   return option.long_name.empty() ? short_spelling(option) : option.long_name;
 }
 
+void take_letter(std::vector<Option>& options, Option& taker, char letter) {
+  for (Option& option : options)
+    if (option.short_name == letter) option.short_name = 0;
+  taker.short_name = letter;
+}
+
 po::options_description describe(const std::vector<Option>& options) {
   po::options_description description;
   for (const Option& option : options) {
@@ -73,11 +79,38 @@ void Options::add(std::string_view names, Option::Value value, std::string place
                   std::string help, std::function<void(const std::optional<std::string>&)> apply) {
   const size_t comma = names.find(',');
   options_.push_back({.long_name = std::string{names.substr(0, comma)},
-                      .short_name = comma == names.npos ? '\0' : names[comma + 1],
                       .value = value,
                       .placeholder = std::move(placeholder),
                       .help = std::move(help),
                       .apply = std::move(apply)});
+  if (comma != names.npos) take_letter(options_, options_.back(), names[comma + 1]);
+}
+
+void Options::give_letter(char letter, const std::string& long_name) {
+  for (Option& option : options_)
+    if (option.long_name == long_name) take_letter(options_, option, letter);
+}
+
+void Options::subcommand(const std::string& name, std::string help,
+                         std::function<int(const Words&)> run) {
+  manual_.commands.push_back({name, std::move(help)});
+  subcommands_.push_back(std::move(run));
+}
+
+int Options::run_subcommand(const Words& arguments) {
+  const Words words = parse(arguments);
+  Words names;
+  for (const Manual::Example& command : manual_.commands) names.push_back(command.command);
+  if (words.empty()) refuse("write " + joined(names, " or "));
+  const auto starts = [&](const std::string& name) {
+    return words[0].size() >= 3 && name.starts_with(words[0]);
+  };
+  auto name = std::find(names.begin(), names.end(), words[0]);
+  if (name == names.end() && std::count_if(names.begin(), names.end(), starts) == 1)
+    name = std::find_if(names.begin(), names.end(), starts);
+  if (name == names.end())
+    refuse("'" + words[0] + "' is no command of this tool; write " + joined(names, " or "));
+  return subcommands_[name - names.begin()]({words.begin() + 1, words.end()});
 }
 
 void Options::flag(std::string_view names, std::string help, std::function<void()> apply) {

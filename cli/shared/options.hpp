@@ -67,6 +67,18 @@ class Options {
   /// unless a flag has that name.
   void abbreviate(const std::string& name);
 
+  /// Moves a letter to a flag that has been declared, for a subcommand that extends another tool.
+  /// Declaring a flag takes its letter from an earlier one in the same way.
+  void give_letter(char letter, const std::string& long_name);
+
+  /// A word after the tool's own flags, such as "record", that has flags of its own. `run` gets
+  /// the words after it, and gives the exit status.
+  void subcommand(const std::string& name, std::string help,
+                  std::function<int(const std::vector<std::string>&)> run);
+  /// Applies the flags, and runs the subcommand that follows them. As in perf, three letters that
+  /// start only one name stand for it.
+  int run_subcommand(const std::vector<std::string>& arguments);
+
   /// Applies the flags, and returns the operands.
   std::vector<std::string> parse(const std::vector<std::string>& arguments);
   /// The same, where flags may also stand among the operands.
@@ -87,6 +99,7 @@ class Options {
 
   Manual manual_;
   std::vector<Option> options_;
+  std::vector<std::function<int(const std::vector<std::string>&)>> subcommands_;
   std::set<std::string> given_;
 };
 

@@ -14,6 +14,11 @@ inline void add_json_flag(Options& options, bool& json, const std::string& what)
   options.flag("json,j", "Print a line of JSON for each " + what + ".", json);
 }
 
+/// The same without -j, for a tool that samples: there perf's -j is --branch-filter.
+inline void add_long_json_flag(Options& options, bool& json, const std::string& what) {
+  options.flag("json", "Print a line of JSON for each " + what + ".", json);
+}
+
 /// --cache-lines, of a type's layout.
 template <class Size>
 void add_cache_line_flag(Options& options, Size& size) {

@@ -12,6 +12,7 @@ constexpr std::pair<std::string_view, std::string_view> flags_by_option[] = {
     {"`Breakdown::core`", "--per-core"},
     {"`BuildIdCache::add`", "'libprof-buildid-cache --add'"},
     {"`BuildIdCache::prune`", "'libprof-buildid-cache --prune 30'"},
+    {"`CountingRequest::detail`", "-d"},
     {"`Counters`", "libprof-stat"},
     {"`LatencyOptions::ring_size`", "-m"},
     {"`ListingStyle::details`", "'libprof-list --details'"},

@@ -6,6 +6,7 @@ sources += files(
   'counter_plan.cpp',
   'counter_set.cpp',
   'counters.cpp',
+  'counting_run.cpp',
   'counts.cpp',
   'keepers.cpp',
   'regions.cpp',

@@ -1,1 +1,1 @@
-tests += {'base': files('base_test.cpp', 'output_file_test.cpp')}
+tests += {'base': files('base_test.cpp', 'table_test.cpp', 'output_file_test.cpp')}

@@ -129,6 +129,54 @@ TEST_F(SmallFlags, TypeTakesFlagsAfterItsNames) {
   EXPECT_THAT(shell(type + "--cache-lines=0").out, Not(HasSubstr("line 1")));
 }
 
+TEST_F(SmallFlags, EveryTableIsAlsoJson) {
+  REQUIRE(!find_program("jq").empty(), "needs jq");
+  shell("libprof record -qN -e faults:u -c1 -g $BUSY faults 3000; cp perf.data perf.data.old");
+  const auto sum = [&](const std::string& command, const std::string& path) {
+    return std::stod(shell(command + " | jq -s 'map(" + path + ") | add'").out);
+  };
+  const double samples = sum("libprof script -j", "1");
+  EXPECT_GE(samples, 3000);
+  EXPECT_EQ(sum("libprof report -j", ".samples"), samples);
+  EXPECT_NEAR(sum("libprof report -j -s dso", ".self_percent"), 100, 1e-6);
+  EXPECT_EQ(sum("libprof report -j --stats", R"(select(.event == "faults:u").count)"), samples);
+  EXPECT_EQ(sum("libprof diff -j", ".baseline_period"), samples);
+  EXPECT_EQ(sum("libprof diff -j", ".delta_percent"), 0);
+  EXPECT_GE(sum("libprof annotate -j", ".samples"), 3000);
+  EXPECT_EQ(sum("libprof annotate -j --data-type", ".samples"), samples);
+  EXPECT_EQ(sum("libprof evlist -j", R"(select(.event == "faults:u").period)"), 1);
+  EXPECT_EQ(sum("libprof buildid-list -j", R"(select(.path | endswith("busy")).build_id | length)"),
+            40);
+  const std::string faults = " --json -e faults:u -c1 -- $BUSY faults 3000 2>&1 | grep '^{'";
+  EXPECT_GE(sum("libprof profile --no-output" + faults, ".samples"), 3000);
+  EXPECT_GE(sum("libprof top -z" + faults, ".samples"), 3000);
+}
+
+TEST_F(SmallFlags, NamesReachCsvAsTextAndNotAsFormulas) {
+  shell("cp $BUSY =SUM; libprof record -qN -e faults:u -c1 ./=SUM faults 10");
+  EXPECT_THAT(shell("libprof report -t, -s comm,dso").out, HasSubstr(",'=SUM,'=SUM\n"));
+  EXPECT_THAT(shell("libprof diff -t, -s comm perf.data perf.data").out, HasSubstr(",'=SUM\n"));
+  EXPECT_THAT(shell("cp /bin/sleep @nap; ./@nap 60 & trap 'kill $!' EXIT; until grep -q @ "
+                    "/proc/$!/comm; do :; done;"
+                    "libprof stat -x, --per-thread -e faults -p $! true")
+                  .err,
+              ContainsRegex("(^|\n)'@nap-[0-9]+,"));
+}
+
+TEST_F(SmallFlags, SubcommandsHaveTheirOwnFlagsAndHelp) {
+  EXPECT_THAT(shell("libprof mem --help").out, ContainsRegex("Commands[^\n]*\n  record +Sample"));
+  EXPECT_THAT(shell("libprof mem rec --help").out,
+              testing::AllOf(HasSubstr("-t, --type"), HasSubstr("      --tid"),
+                             HasSubstr("-p, --phys-data")));
+  EXPECT_THAT(run_tool("mem", {"re"}).err,
+              HasSubstr("'re' is no command of this tool; write record or report"));
+}
+
+TEST_F(SmallFlags, ToolsWordTheLibrarysOptionsAsFlags) {
+  shell("libprof record -qN -e faults:u -c1 true");
+  EXPECT_THAT(shell("libprof report -b || true").err, HasSubstr("record with -b or -j"));
+}
+
 TEST_F(SmallFlags, OwnJsonHasOneConvention) {
   std::string json = shell(
                          "libprof check -j; libprof record -qN -e faults:u -c1 -g -d true; "

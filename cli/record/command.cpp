@@ -1,3 +1,5 @@
+#include "cli/record/command.hpp"
+
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -6,7 +8,6 @@
 
 #include <libprof/recorder.hpp>
 
-#include "cli/record/settings.hpp"
 #include "cli/shared/supervisor.hpp"
 #include "cli/shared/terminal.hpp"
 #include "cli/shared/tool.hpp"
@@ -86,8 +87,10 @@ void report(const Recorder& recorder, const RecorderSummary& summary) {
              summary.sampling.lost());
 }
 
-int record(const Arguments& arguments) try {
-  RecordSettings settings{arguments};
+}  // namespace
+
+int record_command(const Arguments& arguments, const RecordVariant& variant) try {
+  RecordSettings settings{arguments, variant};
   if (settings.recorder.timestamp_filename && !settings.quiet)
     settings.recorder.on_file = [](const std::string& path) {
       fmt::print(stderr, "[ libprof-record: Dump {} ]\n", path);
@@ -121,7 +124,4 @@ int record(const Arguments& arguments) try {
   return 128 + SIGPIPE;
 }
 
-}  // namespace
 }  // namespace libprof::cli
-
-int main(int argc, char** argv) { return libprof::cli::run_tool(argc, argv, libprof::cli::record); }

@@ -1,3 +1,5 @@
+#include "cli/report/command.hpp"
+
 #include <unistd.h>
 
 #include <algorithm>
@@ -140,10 +142,13 @@ void show(const Profile& profile, const ReportPlan& plan, const ReportFlags& fla
          " has no samples to show; record for longer or with a higher -F, or widen the filters");
 }
 
-int report(const Arguments& arguments) {
+}  // namespace
+
+int report_command(const Arguments& arguments, const std::function<void(Options&)>& declare) {
   ReportFlags flags;
   Options options{manual()};
   flags.declare(options);
+  if (declare) declare(options);
   options.parse_flags_only(arguments);
   if (flags.memory_mode)
     flags.request.memory = flags.memory;
@@ -180,7 +185,4 @@ int report(const Arguments& arguments) {
   return 0;
 }
 
-}  // namespace
 }  // namespace libprof::cli
-
-int main(int argc, char** argv) { return libprof::cli::run_tool(argc, argv, libprof::cli::report); }
