@@ -178,8 +178,8 @@ TEST_F(Profiling, EveryProfilerSeesTagsAlsoOneThatStartsLater) {
     EXPECT_THAT(times_by(profile, "tag.route")["/users"], about(120));
     EXPECT_THAT(times_by(profile, "tag.tenant")["acme"], about(40));
     EXPECT_THAT(times_by(profile, "tag.tenant")["other"], about(80));
-    EXPECT_EQ(profile.table({.keys = {"tid"}}).rows().size(), 2U)
-        << "a profiler's threads were sampled";
+    const ProfileTable threads = profile.table({.keys = {"tid"}});
+    EXPECT_EQ(threads.rows().size(), 2U) << "a profiler's threads were sampled";
   }
 }
 
