@@ -131,6 +131,8 @@ TEST(ManualSnippets, ClassesAndCallsInTheTextArePublic) {
       "Summary",
       "TopdownL1",
       "TopdownL2",
+      "TopdownL3",
+      "Topdown_L1",
       "aggr_nr",
       "d_ratio",
       "event_scale",

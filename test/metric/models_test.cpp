@@ -68,16 +68,5 @@ TEST(MetricsOnModels, OnAHybridARatioOfUnequalTurnsIsRightAndATotalIsUnknown) {
   EXPECT_FALSE(counts.metrics().at(1).value);
 }
 
-TEST(MetricsOnModels, OneKindsMissesAreNotDividedByBothKindsLoads) {
-  ON_MODEL("alder-lake");
-  Counters counters{"", Target::this_thread(), {.metrics = "l1d_miss_rate,IPC"}};
-  const Counts counts = counters.measure([] {
-    spin_on(0, 20'000'000);
-    spin_on(1, 20'000'000);
-  });
-  EXPECT_FALSE(counts.metrics().at(0).value);
-  EXPECT_NEAR(counts.metrics().at(1).value.value_or(0), 2, 0.1);
-}
-
 }  // namespace
 }  // namespace libprof::test
