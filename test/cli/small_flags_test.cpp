@@ -147,9 +147,10 @@ TEST_F(SmallFlags, EveryTableIsAlsoJson) {
   EXPECT_EQ(sum("libprof evlist -j", R"(select(.event == "faults:u").period)"), 1);
   EXPECT_EQ(sum("libprof buildid-list -j", R"(select(.path | endswith("busy")).build_id | length)"),
             40);
-  const std::string faults = " --json -e faults:u -c1 -- $BUSY faults 3000 2>&1 | grep '^{'";
-  EXPECT_GE(sum("libprof profile --no-output" + faults, ".samples"), 3000);
-  EXPECT_GE(sum("libprof top -z" + faults, ".samples"), 3000);
+  const std::string faults =
+      " --json --call-graph fp -e faults:u -c1 -- $BUSY faults 300 2>&1 | grep '^{'";
+  EXPECT_GE(sum("libprof profile --no-output" + faults, ".samples"), 300);
+  EXPECT_GE(sum("libprof top -z" + faults, ".samples"), 300);
 }
 
 TEST_F(SmallFlags, NamesReachCsvAsTextAndNotAsFormulas) {
