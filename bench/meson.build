@@ -1,5 +1,6 @@
 executable('decode', 'decode.cpp', dependencies: libprof_static_dep)
 executable('profiler', 'profiler.cpp', dependencies: libprof_static_dep)
+executable('stack_counter', 'stack_counter.cpp', dependencies: libprof_dep)
 executable('unwind', 'unwind.cpp', dependencies: libprof_internal_dep)
 
 papi = dependency('papi', required: false, include_type: 'system')

@@ -1,5 +1,6 @@
 example_names = [
   'count_calls',
+  'count_stacks',
   'counting',
   'hot_fields',
   'hot_functions',

@@ -39,6 +39,7 @@ layers = [
   'import',
   'recorder',
   'profiler',
+  'stack_counter',
   'archive',
   'check',
 ]

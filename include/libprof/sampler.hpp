@@ -84,6 +84,9 @@ struct SamplingSummary {
   std::optional<std::chrono::nanoseconds> unseen_kernel_time;
   /// For the user: each names something that is missing or was changed, its cause and the way out.
   Warnings warnings;
+  /// Samples that were not taken, since the reader got no CPU and a lower rate stood in. They are
+  /// no loss: the samples of that time have their periods. Only with the call graph `unwind`.
+  uint64_t thinned = 0;
 
   uint64_t lost() const noexcept { return lost_to_full_ring + dropped_by_kernel; }
 };

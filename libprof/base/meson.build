@@ -14,6 +14,7 @@ sources += files(
   'spare_descriptors.cpp',
   'stored_file.cpp',
   'table.cpp',
+  'priority.cpp',
   'text.cpp',
   'thread.cpp',
   'version.cpp',

@@ -10,6 +10,7 @@
 #include "libprof/base/confined.hpp"
 #include "libprof/base/end_flag.hpp"
 #include "libprof/base/fail.hpp"
+#include "libprof/base/priority.hpp"
 #include "libprof/base/stage.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/profiler/live_profile.hpp"
@@ -34,6 +35,7 @@ class ProfilerCore {
   ProfilerCore(const Target& target, const ProfilerOptions& options) {
     std::unique_lock lock{mutex_};
     summing_.emplace("libprof-profile", most_profiler_batches, [this](Batch& batch) {
+      raise_thread_priority();
       if (batch.settled != 0 || !batch.records.empty()) profile_->add(batch);
       if (batch.then) batch.then();
     });
@@ -99,6 +101,7 @@ class ProfilerCore {
   }
 
   void collect(int milliseconds) {
+    raise_thread_priority();
     std::unique_lock lock{mutex_};
     for (uint64_t marked = 0; !ended_;) {
       ended_flag_.wait(*sampler_, lock, milliseconds);
@@ -108,6 +111,7 @@ class ProfilerCore {
         sampler_->drain(keep_);
         if (now - marked >= longest_hold)
           settled_ = std::max(std::exchange(marked, now), longest_hold) - longest_hold;
+        settled_ = std::min(settled_, held_back_after(*sampler_));
         submit();
       } catch (const std::exception&) {
         failure_ = std::current_exception();

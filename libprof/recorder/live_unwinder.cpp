@@ -1,5 +1,6 @@
 #include "libprof/recorder/live_unwinder.hpp"
 
+#include "libprof/base/priority.hpp"
 #include "libprof/sampling/record_bytes.hpp"
 
 namespace libprof::inline v1 {
@@ -65,6 +66,7 @@ void LiveUnwinder::collect(bool wait, const Sampler::Visitor& visit) {
 }
 
 void LiveUnwinder::unwind(Bytes records) {
+  raise_thread_priority();
   for_each_record(sampled_, records, [this](const Record& record) {
     const bool stays = record.type() == RecordType::sample &&
                        !(record.event_index() && unwound_[*record.event_index()]);

@@ -9,6 +9,7 @@
 #include "libprof/base/confined.hpp"
 #include "libprof/base/end_flag.hpp"
 #include "libprof/base/fail.hpp"
+#include "libprof/base/priority.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/base/thread.hpp"
 #include "libprof/recorder/live_unwinder.hpp"
@@ -92,6 +93,7 @@ class RecorderCore {
 
  private:
   void run() {
+    raise_thread_priority();
     std::unique_lock lock{mutex_};
     while (!ended_) {
       ended_flag_.wait(*sampler_, lock, round_milliseconds);

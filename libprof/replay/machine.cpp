@@ -66,10 +66,14 @@ void ReplayedMachine::map(MmapRecord record, CpuMode mode) {
     return tasks_.map_in_kernel(mapping);
   }
 
-  mapping.module = record.executable || names_a_file(record.path)
-                       ? &frames_.module_of(binaries_.user_binary(record))
-                       : &frames_.module_named(record.path);
+  mapping.module = &module_of(record);
   tasks_.map(record.pid, record.tid, mapping);
+}
+
+Module& ReplayedMachine::module_of(const MmapRecord& mapping) {
+  return mapping.executable || names_a_file(mapping.path)
+             ? frames_.module_of(binaries_.user_binary(mapping))
+             : frames_.module_named(mapping.path);
 }
 
 void ReplayedMachine::add_kernel_symbol(const KsymbolRecord& symbol, uint64_t time) {

@@ -40,6 +40,9 @@ class ReplayedMachine {
     return look_up(space, address, is_return_address, entry);
   }
 
+  /// What a process's mapping holds.
+  Module& module_of(const MmapRecord& mapping);
+
   /// For a `frame_at` of a sampled user address that is soon to come.
   void prefetch(const AddressSpace& process, uint64_t address) {
     const CacheEntry& entry = cache_entry(address, process.version * 2);

@@ -24,14 +24,23 @@ nanoseconds scaled(nanoseconds time, double factor) {
 void explain_loss(SamplingSummary& summary, const SamplingEvents& events, const RingSet& rings) {
   const auto percent = [&](uint64_t count) {
     return 100.0 * static_cast<double>(count) /
-           static_cast<double>(summary.samples + summary.lost());
+           static_cast<double>(summary.samples + summary.thinned + summary.lost());
   };
+  if (const uint64_t count = summary.thinned)
+    summary.warnings.add(
+        Warning::Kind::throttled,
+        str_format("libprof got too little of the CPU, so {:.0f}% of the time was sampled at only "
+                   "{:.0f} Hz. Those samples weigh more, so totals and shares hold; for the full "
+                   "rate, run with CAP_SYS_NICE or raise `ulimit -l`",
+                   percent(count), 1e9 / *time_per_sample(events.plan().reserve->attr)),
+        count, summary.samples + summary.thinned + summary.lost());
   if (const uint64_t count = summary.lost_to_full_ring; count && !events.plan().overwrite)
     summary.warnings.add(
         Warning::Kind::lost_records,
-        str_format("{} records ({:.1f}%) were lost because a ring of {} KiB was full; {}, or "
+        str_format("{} records ({:.1f}%) were lost because a ring of {} KiB was full{}; {}, or "
                    "sample less often",
                    count, percent(count), rings.ring_size() >> 10,
+                   events.plan().fills_gaps ? ", and the samples before them got their weight" : "",
                    rings.shrunk() ? "allow a larger one with `ulimit -l`"
                                   : "make it larger (`SamplerOptions::ring_size`)"),
         count, summary.samples + summary.lost());
@@ -165,14 +174,14 @@ void explain_coverage(SamplingSummary& summary, const SamplingEvents& events, co
   const auto periods = [&](uint64_t count) {
     return nanoseconds{std::llround(std::min(static_cast<double>(count) * *sample_time, 1e18))};
   };
-  summary.sampled_time = periods(taken.samples);
+  summary.sampled_time = periods(taken.samples + taken.made_up_for);
   if (!cpu) return;
 
   const Places& places = events.opener().places();
   const size_t timers_per_task = events.trackers()[0].cpu < 0 ? 1 : places.cpus().size();
   const CoverageVerdict verdict = judge_coverage(
       {.cpu = *cpu,
-       .sampled = periods(taken.samples + summary.lost()),
+       .sampled = periods(taken.samples + summary.thinned + summary.lost()),
        .remainders = periods((places.threads().size() + taken.forks) * timers_per_task),
        .leaves_kernel_out = first.attr->exclude_kernel != 0,
        .is_clock = is_clock(first.attr),

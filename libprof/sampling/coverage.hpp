@@ -36,6 +36,8 @@ CoverageVerdict judge_coverage(const CoverageEvidence& evidence);
 struct TakenRecords {
   /// Those of the first event.
   uint64_t samples = 0;
+  /// Those that found no room, and whose periods others have got.
+  uint64_t made_up_for = 0;
   uint64_t forks = 0;
   /// Whether the rings were emptied after the CPU time was read.
   bool is_current = false;

@@ -60,6 +60,7 @@ void MergeQueue::pop_until(uint64_t time, const std::function<void(Bytes)>& visi
   sort();
   while (!empty() && entries_[next_].time <= time) {
     const Entry entry = entries_[next_++];
+    popped_time_ = entry.time;
     visit({&bytes_[entry.offset], entry.size});
   }
   drop_popped();

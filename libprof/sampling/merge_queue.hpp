@@ -25,6 +25,8 @@ class MergeQueue {
   size_t byte_count() const { return bytes_.size(); }
   /// Of all the records ever pushed.
   uint64_t newest_time() const { return newest_time_; }
+  /// Of the last record that was given up.
+  uint64_t popped_time() const { return popped_time_; }
   /// The time that half of the records held do not pass.
   uint64_t median_time();
 
@@ -47,6 +49,7 @@ class MergeQueue {
   bool sorted_ = true;
   uint64_t last_time_ = 0;
   uint64_t newest_time_ = 0;
+  uint64_t popped_time_ = 0;
 };
 
 }  // namespace libprof::inline v1

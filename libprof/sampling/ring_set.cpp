@@ -19,9 +19,9 @@ constexpr size_t most_for_all_cpus = size_t{256} << 20;
 
 RingSet::RingSet(const SamplingEvents& events, std::optional<size_t> size)
     : events_(events), largest_record_(events.plan().largest_sample) {
-  const size_t share = std::bit_floor(most_for_all_cpus / events.opener().places().cpus().size());
+  const size_t per_cpu = std::bit_floor(most_for_all_cpus / events.opener().places().cpus().size());
   ring_size_ = size ? std::bit_ceil(std::clamp(*size, page_size(), SIZE_MAX / 2))
-                    : std::min(events.plan().suitable_ring, std::max(share, side_band_ring));
+                    : std::min(events.plan().suitable_ring, std::max(per_cpu, side_band_ring));
   if (ring_size_ <= largest_record_)
     fail(std::errc::invalid_argument,
          "a ring of {} KiB cannot hold one sample of {} bytes; make it larger "
@@ -39,43 +39,60 @@ RingSet::RingSet(const SamplingEvents& events, std::optional<size_t> size)
     }
   }
 
-  const auto share_ring = [](RingBuffer& ring, int fd) {
-    if (ring.fd() != fd) ring.add_event(fd);
-  };
-  for_each_descriptor(events.trackers(), [&](const OpenedEvent& tracker, int fd) {
-    share_ring(rings_.at(tracker.cpu).buffer, fd);
-    // A descriptor is woken only while its task lives, so each task's is watched.
-    epoll_event interest{.events = EPOLLIN, .data = {.u64 = watched_++}};
-    if (epoll_ctl(events.epoll().number(), EPOLL_CTL_ADD, fd, &interest) != 0)
-      fail_errno(errno, "cannot wait for samples");
-  });
-  for (size_t i = 0; i < events.plan().events.size(); i++)
-    for_each_descriptor(events.opened(i), [&](const OpenedEvent& event, int fd) {
-      share_ring(events.plan().overwrite ? overwriting_.at(event.cpu) : rings_.at(event.cpu).buffer,
-                 fd);
+  const auto share = [this](const std::vector<OpenedEvent>& opened,
+                            const std::map<int, RingBuffer*>& rings, bool wakes) {
+    for_each_descriptor(opened, [&](const OpenedEvent& event, int fd) {
+      if (RingBuffer& ring = *rings.at(event.cpu); ring.fd() != fd) ring.add_event(fd);
+      if (wakes) watch(event, fd);
     });
+  };
+  share(events.trackers(), of_trackers_, true);
+  share(events.reserves(), of_trackers_, false);
+  for (size_t i = 0; i < events.plan().events.size(); i++)
+    share(events.opened(i), of_samples_, events.plan().reserve.has_value());
+}
+
+// A descriptor is woken only while its task lives, so each task's is watched.
+void RingSet::watch(const OpenedEvent& event, int fd) {
+  epoll_event interest{.events = EPOLLIN, .data = {.u64 = watched_.size()}};
+  if (epoll_ctl(events_.epoll().number(), EPOLL_CTL_ADD, fd, &interest) != 0)
+    fail_errno(errno, "cannot wait for samples");
+  watched_.push_back(&event);
 }
 
 void RingSet::map_all(const SamplingEvents& events) {
   rings_.clear();
   overwriting_.clear();
-  const bool overwrite = events.plan().overwrite;
-  const CpuList& sampled = events.opener().target().cpu_list();
-  const auto map_forward = [&](const OpenedEvent& event) {
-    const bool takes_samples = !overwrite && (sampled.empty() || sampled.contains(event.cpu));
+  of_trackers_.clear();
+  of_samples_.clear();
+  const SamplingPlan& plan = events.plan();
+  const bool apart = plan.overwrite || plan.reserve;
+  const CpuList& cpus = events.opener().target().cpu_list();
+  const auto map_forward = [this](const OpenedEvent& event, size_t size, bool takes_samples) {
+    rings_.push_back({RingBuffer{event.fd.get(), {.size = size}}, event.cpu, takes_samples});
+    return &rings_.back().buffer;
+  };
+  const auto map_for_tracker = [&](const OpenedEvent& event) {
+    if (of_trackers_.contains(event.cpu)) return;
+    const bool is_large = !plan.overwrite && (cpus.empty() || cpus.contains(event.cpu));
     // Records about mappings come in bursts, however small a flight recorder's memory is.
     const size_t side_band = std::clamp(ring_size_, side_band_ring / 8, side_band_ring);
-    if (!rings_.contains(event.cpu))
-      rings_.emplace(event.cpu, Ring{RingBuffer{event.fd.get(),
-                                                {.size = takes_samples ? ring_size_ : side_band}}});
+    of_trackers_[event.cpu] =
+        map_forward(event, is_large ? ring_size_ : side_band, is_large && !apart);
   };
-  for (const OpenedEvent& tracker : events.trackers()) map_forward(tracker);
-  for (size_t i = 0; i < events.plan().events.size(); i++)
-    for (const OpenedEvent& event : events.opened(i))
-      if (overwrite)
-        overwriting_.try_emplace(event.cpu, event.fd.get(), RingBufferOptions{ring_size_, true});
-      else
-        map_forward(event);
+  for (const OpenedEvent& tracker : events.trackers()) map_for_tracker(tracker);
+  // A thread may have ended after its events were opened, and before its trackers were.
+  for (const OpenedEvent& reserve : events.reserves()) map_for_tracker(reserve);
+  for (size_t i = 0; i < plan.events.size(); i++)
+    for (const OpenedEvent& event : events.opened(i)) {
+      if (of_samples_.contains(event.cpu)) continue;
+      if (!apart) map_for_tracker(event);
+      of_samples_[event.cpu] =
+          !apart ? of_trackers_[event.cpu]
+          : plan.reserve
+              ? map_forward(event, ring_size_, true)
+              : &overwriting_.emplace_back(event.fd.get(), RingBufferOptions{ring_size_, true});
+    }
 }
 
 bool RingSet::check_ended() {
@@ -86,12 +103,11 @@ bool RingSet::check_ended() {
     for (const epoll_event& event : std::span{ready}.first(std::max(count, 0))) {
       if (!(event.events & (EPOLLHUP | EPOLLERR))) continue;
       ends++;
-      ended_ = --watched_ == 0;
+      ended_ = ++hung_up_ == watched_.size();
       if (ended_) break;
-      for_each_descriptor(std::span{events_.trackers()}.subspan(event.data.u64, 1),
-                          [this](const OpenedEvent&, int tracker) {
-                            epoll_ctl(events_.epoll().number(), EPOLL_CTL_DEL, tracker, nullptr);
-                          });
+      for_each_descriptor({watched_[event.data.u64], 1}, [this](const OpenedEvent&, int ended) {
+        epoll_ctl(events_.epoll().number(), EPOLL_CTL_DEL, ended, nullptr);
+      });
     }
   }
   return ended_;
@@ -99,29 +115,37 @@ bool RingSet::check_ended() {
 
 std::vector<RingHead> RingSet::heads() const {
   std::vector<RingHead> heads;
-  for (const auto& [cpu, ring] : rings_) heads.push_back({cpu, head_of(ring.buffer)});
+  for (const Ring& ring : rings_) heads.push_back({ring.cpu, head_of(ring.buffer)});
   return heads;
 }
 
-void RingSet::drain(const RingBuffer::Visitor& visit) {
-  for (auto& [cpu, ring] : rings_) {
-    size_t bytes = 0;
+void RingSet::drain(const std::function<void(const Ring&, Bytes)>& visit) {
+  for (Ring& ring : rings_) {
+    const uint64_t start = ring.tail;
     ring.buffer.drain([&](Bytes record) {
-      bytes += record.size();
+      ring.tail += record.size();
       largest_record_ = std::max(largest_record_, record.size());
-      visit(record);
+      visit(ring, record);
     });
-    if (bytes > 0) ring.was_full = bytes + 2 * largest_record_ >= ring.buffer.size();
+    // By the head as it is now, since the ring may also have filled while this thread was
+    // preempted.
+    const uint64_t head = __atomic_load_n(head_of(ring.buffer), __ATOMIC_RELAXED);
+    if (head > start && head - start + 2 * largest_record_ >= ring.buffer.size())
+      ring.overflow = {head, std::chrono::steady_clock::now()};
+    else if (ring.overflow && ring.tail > ring.overflow->head)
+      ring.overflow.reset();
+    else if (ring.overflow)
+      ring.overflow->quiet_for = std::chrono::steady_clock::now() - ring.overflow->noticed;
   }
 }
 
 void RingSet::drain_overwriting(const RingBuffer::Visitor& visit) {
-  for (auto& [cpu, ring] : overwriting_) ring.drain(visit);
+  for (RingBuffer& ring : overwriting_) ring.drain(visit);
 }
 
 bool RingSet::may_have_unreported_loss() const {
   return std::any_of(rings_.begin(), rings_.end(),
-                     [](const auto& ring) { return ring.second.was_full; });
+                     [](const Ring& ring) { return ring.overflow.has_value(); });
 }
 
 }  // namespace libprof::inline v1

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <chrono>
+#include <deque>
 #include <map>
 
 #include <libprof/ring_buffer.hpp>
 #include <libprof/sampler.hpp>
 
+#include "libprof/base/cursor.hpp"
 #include "libprof/sampling/sampling_events.hpp"
 #include "libprof/tags/tag_watch.hpp"
 
@@ -14,11 +17,33 @@ namespace libprof::inline v1 {
 const uint64_t* head_of(const RingBuffer& ring);
 /// Those of a sampler's rings, which last as long as it does.
 std::vector<RingHead> ring_heads(const Sampler& sampler);
+/// The last `drain` has kept back the records after this time, since a ring has overflowed.
+uint64_t held_back_after(const Sampler& sampler);
 
-/// The rings of opened events, one for each CPU, and a second one if they overwrite. The events
-/// must outlive it.
+/// The rings of opened events. Each CPU has one for its tracker. The samples go there too, unless
+/// they overwrite, or the plan has a reserve: then they have a second. The events must outlive it.
 class RingSet {
  public:
+  /// A ring may have been full. The kernel writes a LOST record only ahead of a later record, so it
+  /// may owe one.
+  struct Overflow {
+    /// Any record after this position settles the matter.
+    uint64_t head;
+    std::chrono::steady_clock::time_point noticed;
+    /// For how long no such record has come, as of the last `drain`.
+    std::chrono::nanoseconds quiet_for{};
+    /// Whether the loss has been read from the events.
+    bool counted = false;
+  };
+  struct Ring {
+    RingBuffer buffer;
+    int cpu;
+    /// Those of the planned events, and not only the reserve's.
+    bool takes_samples;
+    uint64_t tail = 0;
+    std::optional<Overflow> overflow{};
+  };
+
   /// Without a `size`, takes the largest up to the plan's that may be locked.
   RingSet(const SamplingEvents& events, std::optional<size_t> size);
 
@@ -33,27 +58,28 @@ class RingSet {
   bool check_ended();
   /// Where each ring's `data_head` is mapped.
   std::vector<RingHead> heads() const;
-  void drain(const RingBuffer::Visitor& visit);
+  /// All but the overwriting ones. The trackers' come first.
+  std::deque<Ring>& rings() { return rings_; }
+  void drain(const std::function<void(const Ring&, Bytes)>& visit);
   void drain_overwriting(const RingBuffer::Visitor& visit);
 
-  /// The kernel writes a LOST record only before a later record, and so may still owe one.
   bool may_have_unreported_loss() const;
 
  private:
-  struct Ring {
-    RingBuffer buffer;
-    bool was_full = false;
-  };
-
   void map_all(const SamplingEvents& events);
+  void watch(const OpenedEvent& event, int fd);
 
   const SamplingEvents& events_;
-  std::map<int, Ring> rings_;  // by CPU
-  std::map<int, RingBuffer> overwriting_;
+  std::deque<Ring> rings_;
+  std::deque<RingBuffer> overwriting_;
+  // By CPU.
+  std::map<int, RingBuffer*> of_trackers_;
+  std::map<int, RingBuffer*> of_samples_;
   size_t ring_size_ = 0;
   size_t largest_record_ = 0;
   bool shrunk_ = false;
-  size_t watched_ = 0;
+  std::vector<const OpenedEvent*> watched_;
+  size_t hung_up_ = 0;
   bool ended_ = false;
 };
 

@@ -17,7 +17,7 @@
 #include "libprof/perf_data/deferred.hpp"
 #include "libprof/sampling/coverage.hpp"
 #include "libprof/sampling/event_choice.hpp"
-#include "libprof/sampling/merge_queue.hpp"
+#include "libprof/sampling/overflows.hpp"
 #include "libprof/sampling/record_bytes.hpp"
 #include "libprof/sampling/running.hpp"
 #include "libprof/target/command_progress.hpp"
@@ -59,7 +59,7 @@ struct Sampler::State {
   void describe_running();
   void set_enabled(std::optional<std::string_view> name, bool on);
   void enqueue(Bytes records);
-  void take(Bytes bytes);
+  void take(const Record& record);
   void collect();
   void collect_and_settle();
   void forget_old_side_band();
@@ -75,6 +75,7 @@ struct Sampler::State {
   std::vector<RecordedEvent> events = opened.describe();
   Decoder decoder;
   MergeQueue queue;
+  Overflows overflows{opened, rings, queue};
   std::optional<DeferredCallChains> deferred;
   /// Only for a flight recorder: what has left the queue.
   TaskTable tasks;
@@ -92,6 +93,7 @@ struct Sampler::State {
   std::deque<Mark> marks;
   /// Every record up to this time has left its ring.
   uint64_t settled = 0;
+  uint64_t held_back_after = UINT64_MAX;
   Clock::time_point metered_at = Clock::now();
   uint64_t given_time = 0;
   size_t given = 0;
@@ -184,8 +186,7 @@ void Sampler::State::enqueue(Bytes records) {
   for_each_record(decoder, records, [this](const Record& record) { queue.push(record); });
 }
 
-void Sampler::State::take(Bytes bytes) {
-  const Record record = decoder.decode(bytes);
+void Sampler::State::take(const Record& record) {
   if (record.type() == RecordType::lost) counts.lost_to_full_ring += record.lost()->count;
   if (record.type() == RecordType::lost_samples) counts.dropped_by_kernel += *record.lost_samples();
   counts.throttled += record.type() == RecordType::throttle;
@@ -196,7 +197,10 @@ void Sampler::State::take(Bytes bytes) {
 }
 
 void Sampler::State::collect() {
-  rings.drain([this](Bytes bytes) { take(bytes); });
+  rings.drain([this](const RingSet::Ring& ring, Bytes bytes) {
+    if (const Record record = decoder.decode(bytes); !overflows.intercept(ring, record))
+      take(record);
+  });
 }
 
 void Sampler::State::collect_and_settle() {
@@ -224,7 +228,8 @@ void Sampler::State::forget_old_side_band() {
 void Sampler::State::queue_lost_samples() {
   ByteBuffer records;
   for (size_t i = 0; i < events.size(); i++) {
-    const uint64_t lost = opened.lost_samples(i);
+    const uint64_t lost =
+        opened.plan().reserve ? overflows.sum(&GapFiller::uncovered, i) : opened.lost_samples(i);
     if (lost <= reported_loss[i]) continue;
     append_lost_samples(records, lost - std::exchange(reported_loss[i], lost), events[i].attr,
                         {.time = queue.newest_time(), .id = events[i].ids[0]});
@@ -251,7 +256,7 @@ size_t Sampler::State::give_until(uint64_t time, const Visitor& visit) {
     while (const auto* item = deferred->take()) give(decoder.decode(item->bytes), visit);
   };
   queue.pop_until(time, [&](Bytes bytes) {
-    const Record record = decoder.decode(bytes);
+    const Record record = overflows.reweigh(decoder.decode(bytes), decoder);
     if (deferred && deferred->keep(record, 0))
       give_completed();
     else
@@ -271,9 +276,13 @@ SamplingSummary Sampler::State::summary(std::optional<double> kernel_share) {
   SamplingSummary result = counts;
   // The events' own totals include what the LOST records tell.
   uint64_t total = opened.lost_side_band();
-  for (size_t i = 0; i < events.size(); i++) total += opened.lost_samples(i);
+  for (size_t i = 0; i < events.size() && !opened.plan().reserve; i++)
+    total += opened.lost_samples(i);
   (rings.may_have_unreported_loss() ? result.lost_to_full_ring : result.dropped_by_kernel) +=
       total - std::min(total, counts.lost_to_full_ring);
+  if (opened.plan().reserve) result.lost_to_full_ring += overflows.sum(&GapFiller::uncovered);
+  result.thinned = overflows.sum(&GapFiller::covered);
+  taken.made_up_for = overflows.sum(&GapFiller::made_up_for);
   explain_coverage(result, opened, rings, taken, cpu);
   return result;
 }
@@ -313,6 +322,10 @@ std::vector<RingHead> ring_heads(const Sampler& sampler) {
   return StateAccess::state(sampler).rings.heads();
 }
 
+uint64_t held_back_after(const Sampler& sampler) {
+  return StateAccess::state(sampler).held_back_after;
+}
+
 static void check_event_index(size_t event_index, size_t count) {
   if (event_index >= count)
     fail(std::errc::invalid_argument, "there is no event {}; the sampler has {}", event_index,
@@ -347,7 +360,8 @@ size_t Sampler::drain(const Visitor& visit) {
     return 0;
   }
   if (state.ended || (state.enabled_leaders.empty() && !state.flushed)) return flush(visit);
-  return state.give_until(state.settled, visit);
+  state.held_back_after = state.overflows.close_gaps(false);
+  return state.give_until(std::min(state.settled, state.held_back_after), visit);
 }
 
 size_t Sampler::poll(std::chrono::milliseconds timeout, const Visitor& visit) {
@@ -364,8 +378,9 @@ size_t Sampler::poll(std::chrono::milliseconds timeout, const Visitor& visit) {
 size_t Sampler::flush(const Visitor& visit) {
   State& state = *state_;
   state.check_owner();
-  state.rings.drain_overwriting([&state](Bytes bytes) { state.take(bytes); });
+  state.rings.drain_overwriting([&state](Bytes bytes) { state.take(state.decoder.decode(bytes)); });
   state.collect();
+  state.held_back_after = state.overflows.close_gaps(true);
   state.queue_lost_samples();
   if (std::exchange(state.must_describe, false)) {
     ByteBuffer records;

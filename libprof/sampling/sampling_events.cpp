@@ -13,6 +13,7 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/base/thread.hpp"
+#include "libprof/record/layout.hpp"
 #include "libprof/sampling/event_choice.hpp"
 #include "libprof/tracepoint/tracefs.hpp"
 
@@ -120,6 +121,7 @@ SamplingEvents::~SamplingEvents() {
   };
   for (size_t i = 0; i < opened_.size(); i++)
     if (plan_.events[i].leader == i) disable(opened_[i]);
+  disable(reserves_);
   disable(trackers_);
 }
 
@@ -149,6 +151,7 @@ void SamplingEvents::attach() {
 
 bool SamplingEvents::open_all() {
   trackers_.clear();
+  reserves_.clear();
   opened_.clear();
   opener_.anchors().clear();
   keepers_.clear();
@@ -162,7 +165,8 @@ bool SamplingEvents::open_all() {
   const std::vector<Place> all_tracked = tracker_places(per_cpu);
   std::span<const Place> sampled = all_sampled, tracked = all_tracked;
   const auto descriptors_for = [this](std::span<const Place> some, std::span<const Place> others) {
-    return some.size() * plan_.events.size() + others.size() + 1;  // and an anchor
+    return some.size() * (plan_.events.size() + plan_.reserve.has_value()) + others.size() +
+           1;  // and an anchor
   };
   const DescriptorTable& table = DescriptorTable::of_calling_thread();
   const bool needs_keepers =
@@ -208,8 +212,9 @@ bool SamplingEvents::open_places(std::span<const Place> sampled, std::span<const
   for (const Place& place : sampled)
     for (size_t i = 0; i < plan_.events.size(); i++) {
       const PlannedEvent& event = plan_.events[i];
-      if (event.leader == i && (event.cpus.empty() || event.cpus.contains(place.cpu)))
-        complete &= open_group(i, place);
+      if (event.leader != i || !(event.cpus.empty() || event.cpus.contains(place.cpu))) continue;
+      complete &= open_group(i, place);
+      if (plan_.reserve) complete &= open_at(*plan_.reserve, place, -1, reserves_);
     }
   for (const Place& place : tracked) complete &= open_at(plan_.tracker, place, -1, trackers_);
   return complete;
@@ -281,6 +286,9 @@ std::vector<RecordedEvent> SamplingEvents::describe() const {
     event.attr.set_flag(Attr::Flag::defer_output, false);
     event.attr->size = event.attr.minimal_size();
     for (const OpenedEvent& opened : opened_[events.size()]) event.ids.push_back(opened.id);
+    if (plan_.reserve) event.attr->context_switch = plan_.reserve->attr->context_switch;
+    for (const OpenedEvent& opened : reserves_)
+      if (planned.cpus.empty() || planned.cpus.contains(opened.cpu)) event.ids.push_back(opened.id);
     events.push_back(std::move(event));
   }
   Attr& first = events[0].attr;
@@ -298,10 +306,20 @@ void SamplingEvents::enable_trackers() const { switch_all(trackers_, true); }
 
 void SamplingEvents::set_enabled(size_t leader, bool enabled) const {
   switch_all(opened_[leader], enabled);
+  if (leader == 0) switch_all(reserves_, enabled);
 }
 
 uint64_t SamplingEvents::lost_samples(size_t event) const {
   return sum_over(opened_[event], plan_.events[event].request.attr, plan_.events.size(), lost_of);
+}
+
+std::optional<uint64_t> SamplingEvents::lost_on_cpu(size_t event, int cpu) const {
+  const Attr& attr = plan_.events[event].request.attr;
+  if (!(attr->read_format & read_format_lost)) return std::nullopt;
+  return sum_over(opened_[event], attr, 1,
+                  [cpu](const OpenedEvent& opened, const ReadValues& values) {
+                    return opened.cpu == cpu ? lost_of(opened, values) : 0;
+                  });
 }
 
 uint64_t SamplingEvents::lost_side_band() const {

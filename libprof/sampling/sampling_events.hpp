@@ -43,6 +43,8 @@ class SamplingEvents {
   const SamplingPlan& plan() const { return plan_; }
   const std::vector<OpenedEvent>& opened(size_t event) const { return opened_.at(event); }
   const std::vector<OpenedEvent>& trackers() const { return trackers_; }
+  /// Of the plan's reserve, if it has one.
+  const std::vector<OpenedEvent>& reserves() const { return reserves_; }
   /// For waiting on the events, in whichever table they are.
   const Descriptor& epoll() const { return epoll_; }
   /// As the stream's readers see them.
@@ -57,6 +59,8 @@ class SamplingEvents {
   /// PERF_FORMAT_LOST, summed; 0 before Linux 6.0.
   uint64_t lost_samples(size_t event) const;
   uint64_t lost_side_band() const;
+  /// Nothing before Linux 6.0.
+  std::optional<uint64_t> lost_on_cpu(size_t event, int cpu) const;
   /// How long the target's tasks have run on the target's CPUs, in nanoseconds.
   uint64_t time_running() const;
 
@@ -85,6 +89,7 @@ class SamplingEvents {
   std::deque<Worker> keepers_;
   std::vector<std::vector<OpenedEvent>> opened_;
   std::vector<OpenedEvent> trackers_;
+  std::vector<OpenedEvent> reserves_;
   bool unsettled_ = false;
   ForkDetector fork_;
 };

@@ -1,11 +1,15 @@
 #include "libprof/sampling/sampling_plan.hpp"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <bit>
 
 #include "libprof/base/fail.hpp"
+#include "libprof/base/priority.hpp"
 #include "libprof/event/generic.hpp"
 #include "libprof/event/top_down.hpp"
+#include "libprof/opening/diagnosis.hpp"
 #include "libprof/record/layout.hpp"
 #include "libprof/sampling/event_choice.hpp"
 #include "libprof/sampling/sampling_attr.hpp"
@@ -171,6 +175,52 @@ void size_rings(SamplingPlan& plan) {
       static_cast<size_t>(std::clamp<double>(bytes_per_second / 4, 512 << 10, 32 << 20)));
 }
 
+/// The kernel counts a ring's loss as a whole, so each ring must take one event's samples. Those of
+/// `dwarf` stay as perf would have recorded them, and a ring of a chosen size is left to overflow.
+bool can_fill_gaps(const SamplingPlan& plan, const SamplerOptions& options) {
+  constexpr uint64_t needed = PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD;
+  constexpr uint64_t unlike_a_clock = PERF_SAMPLE_READ | PERF_SAMPLE_BRANCH_STACK;
+  return !plan.overwrite && !options.ring_size &&
+         std::all_of(plan.events.begin(), plan.events.end(), [](const PlannedEvent& event) {
+           const Attr& attr = event.request.attr;
+           return event.primary && event.call_graph_mode == CallGraph::Mode::unwind &&
+                  time_per_sample(attr) &&
+                  (attr->sample_type & (needed | unlike_a_clock)) == needed;
+         });
+}
+
+/// The largest ring of which an ordinary user may lock two on each CPU.
+size_t lockable_ring() {
+  rlimit limit{};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  const size_t per_cpu =
+      (static_cast<size_t>(kernel_setting("perf_event_mlock_kb").value_or(0)) << 10) +
+      std::min<rlim_t>(limit.rlim_cur, SIZE_MAX / 2) / CpuList::online().size();
+  return std::bit_floor(std::max(per_cpu / 2, page_size()) - page_size());
+}
+
+void plan_reserve(SamplingPlan& plan) {
+  constexpr double nanoseconds_in_ring = 1e9;
+  // With fewer, the reserve would tell too little to be worth half of the memory.
+  constexpr size_t fewest_samples_in_ring = 7;
+  const OpenRequest& first = plan.events[0].request;
+  const size_t samples = std::min(plan.suitable_ring, lockable_ring()) / plan.largest_sample;
+  if (samples < fewest_samples_in_ring) return;
+  const double period = nanoseconds_in_ring / static_cast<double>(samples);
+  if (period < 2 * *time_per_sample(first.attr) || can_raise_thread_priority()) return;
+
+  // A clock takes none of the PMU's counters.
+  Attr attr = first.attr;
+  attr->type = PERF_TYPE_SOFTWARE;
+  attr->config = PERF_COUNT_SW_CPU_CLOCK;
+  attr->freq = attr->inherit_stat = attr->pinned = attr->exclusive = false;
+  attr->precise_ip = 0;
+  attr->sample_period = static_cast<uint64_t>(period);
+  plan.reserve = {.name = first.name, .attr = attr, .may_exclude_kernel = first.may_exclude_kernel};
+  // SWITCH records then come from the reserve, into the ring that lasts.
+  for (PlannedEvent& event : plan.events) event.request.attr->context_switch = false;
+}
+
 }  // namespace
 
 std::optional<double> time_per_sample(const Attr& attr) {
@@ -208,6 +258,8 @@ SamplingPlan plan_sampling(const EventList& events, const SamplerOptions& option
   }
   plan.tracker = plan_tracker(plan, options, opener);
   size_rings(plan);
+  plan.fills_gaps = can_fill_gaps(plan, options);
+  if (plan.fills_gaps) plan_reserve(plan);
   return plan;
 }
 

@@ -35,6 +35,11 @@ struct SamplingPlan {
   /// it goes on while they are stopped, on the CPUs that they leave out, and into a ring that is
   /// never overwritten. Its records are laid out as the first event's, and pass for that event's.
   OpenRequest tracker;
+  /// Whether other samples get the periods of those that a full ring loses; see overflows.hpp.
+  bool fills_gaps = false;
+  /// A slow clock for those gaps. It shares the tracker's ring, and its samples pass for the
+  /// others'.
+  std::optional<OpenRequest> reserve;
   bool overwrite = false;
   /// In bytes, for one CPU.
   size_t largest_sample = 0;

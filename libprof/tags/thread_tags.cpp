@@ -64,7 +64,7 @@ WatchedRings::WatchedRings(const std::vector<RingHead>& rings) {
 }
 
 void SpinLock::wait() noexcept {
-  for (int attempt = 0; held_.load(std::memory_order_relaxed) || !try_lock(); attempt++) {
+  for (int attempt = 0; holder_.load(std::memory_order_relaxed) || !try_lock(); attempt++) {
     if (attempt < 2000) continue;
     // Yielding would not let a holder of lower priority run, and glibc's sleeps are cancellation
     // points.
@@ -90,9 +90,11 @@ ThreadTags* ThreadTags::of_calling_thread() {
   };
   if (own_tags_ended) return nullptr;
   static thread_local const AtThreadEnd at_thread_end;
+  const ThreadTags* in_parent = std::exchange(own_tags, nullptr);
   ThreadTags& own = per_process<TagRegistry>().begin_thread(gettid());
+  own_tags = &own;
   // The thread that forked keeps its scopes in the child.
-  if (const ThreadTags* in_parent = std::exchange(own_tags, &own)) {
+  if (in_parent) {
     const std::lock_guard lock{own.lock_};
     own.open_ = in_parent->open_;
     own.last_serial_ = std::max(own.last_serial_, in_parent->last_serial_);
@@ -178,6 +180,8 @@ void ThreadTags::close_all() noexcept {
 }
 
 Tags ThreadTags::current() {
+  // What is done under the lock allocates, and the host's `operator new` may call a StackCounter.
+  if (lock_.is_held_by_caller()) return {};
   const std::lock_guard lock{lock_};
   return merged();
 }

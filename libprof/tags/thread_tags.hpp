@@ -6,6 +6,8 @@
 // has the tags of the first entry at or after its time, or else those that the thread still has.
 // Thus most changes read no clock and keep nothing, and the log grows with the samples.
 
+#include <pthread.h>
+
 #include <atomic>
 #include <deque>
 #include <memory>
@@ -30,7 +32,9 @@ struct WatchedRings {
 class SpinLock {
  public:
   bool try_lock() noexcept {
-    if (held_.exchange(true, std::memory_order_acquire)) return false;
+    pthread_t nobody = 0;
+    if (!holder_.compare_exchange_strong(nobody, pthread_self(), std::memory_order_acquire))
+      return false;
     annotate_acquire(this);
     return true;
   }
@@ -40,13 +44,16 @@ class SpinLock {
   }
   void unlock() noexcept {
     annotate_release(this);
-    held_.store(false, std::memory_order_release);
+    holder_.store(0, std::memory_order_release);
+  }
+  bool is_held_by_caller() const noexcept {
+    return holder_.load(std::memory_order_relaxed) == pthread_self();
   }
 
  private:
   void wait() noexcept;
 
-  std::atomic<bool> held_ = false;
+  std::atomic<pthread_t> holder_ = 0;
 };
 
 /// One thread's open scopes and log. It is never freed, but serves a later thread, so a scope may

@@ -97,6 +97,13 @@ FrameSection::FrameSection(Format format, LinkedBytes section, LinkedBytes heade
   if (index_size_ == 0) build_index();
 }
 
+std::optional<uint64_t> FrameSection::start_in_header(const LinkedBytes& header) {
+  if (index_in(header.bytes).empty()) return std::nullopt;
+  Cursor in{header.bytes};
+  const uint8_t encoding = in.read<std::array<uint8_t, 4>>()[1];
+  return read_encoded_pointer(in, encoding, header);
+}
+
 void FrameSection::build_index() {
   FlatMap<uint64_t, std::optional<Cie>> cies;
   for (uint64_t offset = 0, next = 0; const auto head = header_at(offset); offset = next) {

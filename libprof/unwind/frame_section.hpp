@@ -48,6 +48,9 @@ class FrameSection {
   /// own.
   FrameSection(Format format, LinkedBytes section, LinkedBytes header = {});
 
+  /// The address of the .eh_frame that an .eh_frame_hdr describes. Nothing unless it has an index.
+  static std::optional<uint64_t> start_in_header(const LinkedBytes& header);
+
   const LinkedBytes& section() const { return section_; }
   /// The last entry that starts at or before `address`. It may end before it too.
   std::optional<Fde> entry_from(uint64_t address) const;

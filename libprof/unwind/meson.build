@@ -4,6 +4,8 @@ sources += files(
   'expression.cpp',
   'frame_row.cpp',
   'frame_section.cpp',
+  'loaded_objects.cpp',
+  'own_stack.cpp',
   'rule_cache.cpp',
   'table.cpp',
   'unwinder.cpp',

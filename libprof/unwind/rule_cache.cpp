@@ -22,12 +22,38 @@ UnwindRule::Kind kind_of(UnwindTable::CodeKind code) {
   }
 }
 
+bool is_simple(const FrameRow& row, const UnwindArchitecture& architecture) {
+  const RegisterRule& cfa = row.cfa;
+  return !row.is_signal_frame && row.return_column == architecture.return_column &&
+         cfa.kind == RegisterRule::is_register && fits(cfa.offset) &&
+         (cfa.base == architecture.sp || cfa.base == architecture.fp) &&
+         row.registers[architecture.sp].kind != RegisterRule::at_cfa &&
+         std::all_of(row.registers.begin(), row.registers.end(), [](const RegisterRule& rule) {
+           return rule.kind == RegisterRule::unchanged || rule.kind == RegisterRule::undefined ||
+                  (rule.kind == RegisterRule::at_cfa && rule.offset != 0 && fits(rule.offset));
+         });
+}
+
 }  // namespace
+
+UnwindRule reduce_row(const FrameRow& row, const UnwindArchitecture& architecture) {
+  if (row.registers[row.return_column].kind == RegisterRule::undefined)
+    return {.kind = UnwindRule::outermost};
+  if (!is_simple(row, architecture)) return {.kind = UnwindRule::general};
+  const auto offset_of = [&row](unsigned number) {
+    const RegisterRule& saved = row.registers[number];
+    return saved.kind == RegisterRule::at_cfa ? static_cast<int32_t>(saved.offset) : 0;
+  };
+  return {.cfa_offset = static_cast<int32_t>(row.cfa.offset),
+          .return_offset = offset_of(row.return_column),
+          .fp_offset = offset_of(architecture.fp),
+          .kind = row.cfa.base == architecture.sp ? UnwindRule::from_sp : UnwindRule::from_fp};
+}
 
 UnwindRule RuleCache::add_rule(const UnwindTable& table, uint64_t position) {
   const auto found = table.row(position, architecture_.elf_machine);
   const UnwindRule made =
-      found ? reduce(*found) : UnwindRule{.kind = kind_of(table.classify(position))};
+      found ? keep(*found) : UnwindRule{.kind = kind_of(table.classify(position))};
   return rules_[key_of(&table, position)] = made;
 }
 
@@ -47,41 +73,21 @@ CallMatch RuleCache::match_call(const CodePosition& return_address, const CodePo
   return match;
 }
 
-bool RuleCache::is_simple(const FrameRow& row) const {
-  const RegisterRule& cfa = row.cfa;
-  return !row.is_signal_frame && row.return_column == architecture_.return_column &&
-         cfa.kind == RegisterRule::is_register && fits(cfa.offset) &&
-         (cfa.base == architecture_.sp || cfa.base == architecture_.fp) &&
-         row.registers[architecture_.sp].kind != RegisterRule::at_cfa &&
-         std::all_of(row.registers.begin(), row.registers.end(), [](const RegisterRule& rule) {
-           return rule.kind == RegisterRule::unchanged || rule.kind == RegisterRule::undefined ||
-                  (rule.kind == RegisterRule::at_cfa && rule.offset != 0 && fits(rule.offset));
-         });
-}
-
-UnwindRule RuleCache::reduce(const FrameRow& row) {
-  if (row.registers[row.return_column].kind == RegisterRule::undefined)
-    return {.kind = UnwindRule::outermost};
-  if (!is_simple(row)) {
+UnwindRule RuleCache::keep(const FrameRow& row) {
+  UnwindRule rule = reduce_row(row, architecture_);
+  if (rule.kind == UnwindRule::general) {
+    rule.index = static_cast<uint32_t>(rows_.size());
     rows_.push_back(row);
-    return {.index = static_cast<uint32_t>(rows_.size() - 1), .kind = UnwindRule::general};
+  } else if (rule.is_simple()) {
+    rule.index = static_cast<uint32_t>(saved_.size());
+    for (unsigned number = 0; number < unwind_register_count; number++)
+      if (const RegisterRule& saved = row.registers[number]; saved.kind == RegisterRule::at_cfa &&
+                                                             number != row.return_column &&
+                                                             number != architecture_.fp)
+        saved_.push_back({static_cast<int32_t>(saved.offset), number});
+    saved_.push_back({});
   }
-  UnwindRule reduced{
-      .cfa_offset = static_cast<int32_t>(row.cfa.offset),
-      .index = static_cast<uint32_t>(saved_.size()),
-      .kind = row.cfa.base == architecture_.sp ? UnwindRule::from_sp : UnwindRule::from_fp};
-  for (unsigned number = 0; number < unwind_register_count; number++) {
-    if (row.registers[number].kind != RegisterRule::at_cfa) continue;
-    const auto offset = static_cast<int32_t>(row.registers[number].offset);
-    if (number == row.return_column)
-      reduced.return_offset = offset;
-    else if (number == architecture_.fp)
-      reduced.fp_offset = offset;
-    else
-      saved_.push_back({offset, number});
-  }
-  saved_.push_back({});
-  return reduced;
+  return rule;
 }
 
 }  // namespace libprof::inline v1

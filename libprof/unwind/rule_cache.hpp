@@ -37,6 +37,9 @@ struct UnwindRule {
   bool has_cfi() const { return kind <= outermost; }
 };
 
+/// Without its `index`.
+UnwindRule reduce_row(const FrameRow& row, const UnwindArchitecture& architecture);
+
 struct SavedRegister {
   int32_t offset;  // from the CFA; 0 ends a list
   uint32_t number;
@@ -66,8 +69,7 @@ class RuleCache {
     return {position, reinterpret_cast<uintptr_t>(table)};
   }
   UnwindRule add_rule(const UnwindTable& table, uint64_t position);
-  UnwindRule reduce(const FrameRow& row);
-  bool is_simple(const FrameRow& row) const;
+  UnwindRule keep(const FrameRow& row);
 
   const UnwindArchitecture& architecture_;
   FlatMap<Key, UnwindRule> rules_;

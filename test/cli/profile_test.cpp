@@ -201,6 +201,15 @@ TEST(ProfilingExamples, ProfileThemselves) {
   EXPECT_NE(contents_of(folder / "work.html").find("GET /shuffled"), std::string::npos);
 }
 
+TEST(ProfilingExamples, CountTheirOwnEvents) {
+  const ScratchFolder folder;
+  const Outcome outcome = run({build_path("examples/count_stacks")}, {.folder = folder.path()});
+  EXPECT_EQ(outcome.out,
+            "409600 of 4464640 bytes missed\n368640 on route '/report'\n40960 on route ''\n");
+  EXPECT_THAT(contents_of(folder / "misses.folded"),
+              ContainsRegex(";main;scan_orders[^;]*;load_block[^;]* 368640\n"));
+}
+
 TEST(ProfilingExamples, HaveTheHotSpotOfTheCaseStudy) {
   REQUIRE(may_sample(), "this user may not sample");
   const Outcome outcome = run_tool(

@@ -96,8 +96,8 @@ void expect_libdw_agrees(const std::string& path, bool use_index) {
   const FrameSection frames{FrameSection::Format::eh_frame, section_of(*elf, ".eh_frame"),
                             use_index ? section_of(*elf, ".eh_frame_hdr") : LinkedBytes{}};
   elf_version(EV_CURRENT);
-  const std::unique_ptr<Elf, int (*)(Elf*)> peer{elf_begin(elf->fd(), ELF_C_READ, nullptr),
-                                                 elf_end};
+  std::string image = contents_of(path);
+  const std::unique_ptr<Elf, int (*)(Elf*)> peer{elf_memory(image.data(), image.size()), elf_end};
   const std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)> cfi{dwarf_getcfi_elf(peer.get()),
                                                             dwarf_cfi_end};
   const ElfSection& text = *elf->find_section(".text");

@@ -95,6 +95,19 @@ class SteppedProgram {
                                     code_, 100, frames);
   }
 
+  /// Where each frame's function starts.
+  std::vector<uint64_t> functions_of(const std::vector<UnwoundFrame>& frames) {
+    std::vector<uint64_t> starts;
+    for (const UnwoundFrame& frame : frames) {
+      const uint64_t address = frame.address - frame.is_return_address;
+      const CodeRegion region = code_.find_code(address).value_or(CodeRegion{});
+      const uint64_t bias = region.start - region.file_offset;
+      const auto function = region.table ? region.table->function_at(address - bias) : std::nullopt;
+      starts.push_back(function ? function->start + bias : address);
+    }
+    return starts;
+  }
+
   std::string describe(const std::vector<UnwoundFrame>& frames) {
     std::string text;
     for (const UnwoundFrame& frame : frames) {
@@ -219,7 +232,9 @@ TEST(PreciseSamples, GiveTheStackOfEitherMomentOrNoCallers) {
                            std::optional<uint64_t> interrupted) {
       const UnwindEnd end = program.unwind_precise(registers, interrupted, frames);
       into.cut += end == UnwindEnd::skid;
-      into.wrong += frames.size() > 1 && frames != now.stack && frames != then.stack;
+      into.wrong += frames.size() > 1 && frames != now.stack && frames != then.stack &&
+                    program.functions_of(frames) != program.functions_of(now.stack) &&
+                    program.functions_of(frames) != program.functions_of(then.stack);
     };
     user_regs_struct mixed = now.registers;
     mixed.rip = then.registers.rip;
@@ -232,8 +247,9 @@ TEST(PreciseSamples, GiveTheStackOfEitherMomentOrNoCallers) {
   EXPECT_EQ(no_skid.wrong, 0);
   EXPECT_LT(no_skid.cut / samples, 0.01);
   EXPECT_LT((ibs.cut + ibs.wrong) / samples, 0.01);
-  EXPECT_LT((pebs.cut + pebs.wrong) / samples, 0.1);
-  EXPECT_LT(ibs_alone.wrong / samples, 0.1);
+  // Calls that are indirect or go through the PLT can be neither confirmed nor refuted.
+  EXPECT_LT((pebs.cut + pebs.wrong) / samples, 0.05);
+  EXPECT_LT(ibs_alone.wrong / samples, 0.05);
 }
 
 }  // namespace

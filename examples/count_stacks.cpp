@@ -1,0 +1,44 @@
+// Finds out which code misses a cache, and how many bytes each miss loads.
+
+#include <iostream>
+#include <map>
+#include <string>
+
+#include <libprof/stack_counter.hpp>
+#include <libprof/tags.hpp>
+
+libprof::StackCounter misses{"cache-misses", "bytes"};
+
+[[gnu::noinline]] const std::string& load_block(int number) {
+  static std::map<int, std::string> cache;
+  const auto [block, is_new] = cache.try_emplace(number, 4096, ' ');
+  if (is_new) misses.add(block->second.size());
+  return block->second;
+}
+
+[[gnu::noinline]] size_t look_up_users() {
+  size_t bytes = 0;
+  for (int user = 0; user < 1000; user++) bytes += load_block(user % 10).size();
+  return bytes;
+}
+
+[[gnu::noinline]] size_t scan_orders() {
+  size_t bytes = 0;
+  for (int order = 0; order < 90; order++) bytes += load_block(100 + order).size();
+  return bytes;
+}
+
+int main() {
+  size_t bytes = look_up_users();
+  {
+    const auto scope = libprof::Tags{{"route", "/report"}}.apply();
+    bytes += scan_orders();
+  }
+  const libprof::Profile profile = misses.snapshot();
+  profile.save("misses.folded");
+
+  std::cout << profile.events()[0].total.period << " of " << bytes << " bytes missed\n";
+  const libprof::ProfileTable routes = profile.table({.keys = {"tag.route"}});
+  for (const auto& row : routes.rows())
+    std::cout << row.self[0].period << " on route '" << row.keys[0].text << "'\n";
+}

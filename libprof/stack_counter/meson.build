@@ -1,0 +1,6 @@
+sources += files(
+  'call_stack.cpp',
+  'own_frames.cpp',
+  'stack_counter.cpp',
+  'stack_sums.cpp',
+)

@@ -1,0 +1,1 @@
+tests += {'stack_counter': files('stack_counter_test.cpp')}
