@@ -24,8 +24,7 @@ Manual manual() {
           "It needs root, and no rebuilding. The exit status is the command's.\n\n"
           "Times are wall-clock times. They include what the function calls, and a few "
           "microseconds for each probe that is hit. Inlined copies have no return, and are not "
-          "timed. A function that may end in a tail call is timed by replacing its return "
-          "address: a C++ exception that passes through such a one ends the program.",
+          "timed. The target's stack is left as it is, so exceptions and longjmp work as ever.",
       .examples = {{"libprof-latency -x ./app parse -- ./app input", "Time parse in a command."},
                    {"libprof-latency -x ./server 'db::*' -p 1234 -- sleep 10",
                     "Time a namespace's functions in a running process, for 10 seconds."},
@@ -50,6 +49,10 @@ struct LatencySettings {
     add_ring_flag(options, meter.ring_size, "The size of each CPU's ring");
     options.value("max-probes", "N", "Let one glob match up to N functions. The default is 128.",
                   meter.probes.max_places);
+    options.flag("return-probes",
+                 "Also time the calls that end in a jump out of the file, by replacing their "
+                 "return addresses. An exception that passes through one then ends the program.",
+                 meter.return_probes);
     add_json_flag(options, json, "function");
 
     const auto dashes = std::find(arguments.begin(), arguments.end(), "--");

@@ -97,6 +97,7 @@ class Stat {
     supervisor_.watch(command, target);
     if (command) command->start();
     Parts parts = run.observe([&](auto deadline) { return wait(run.counters(), deadline); });
+    for (const std::string& warning : run.counters().warnings()) tell(warning);
     if (const auto result = command ? command->try_wait() : std::nullopt;
         result && result->signal && !supervisor_.interrupted())
       tell(fmt::format("'{}' was killed by signal {}", settings_.command[0], result->signal));

@@ -14,6 +14,7 @@ constexpr std::pair<std::string_view, std::string_view> flags_by_option[] = {
     {"`BuildIdCache::prune`", "'libprof-buildid-cache --prune 30'"},
     {"`CountingRequest::detail`", "-d"},
     {"`Counters`", "libprof-stat"},
+    {"`LatencyOptions::return_probes`", "--return-probes"},
     {"`LatencyOptions::ring_size`", "-m"},
     {"`ListingStyle::details`", "'libprof-list --details'"},
     {"`ListedKind::tracepoint`", "'libprof list tracepoint'"},

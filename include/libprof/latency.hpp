@@ -70,6 +70,11 @@ struct LatencyOptions {
   ProbeOptions probes{};
   /// As in SamplerOptions.
   std::optional<size_t> ring_size{};
+  /// Whether a function that may end in a jump out of its file is timed by the kernel's return
+  /// probe. That sees every such call end, but it replaces the return address, so an exception that
+  /// passes through ends the program. Otherwise they are timed where the same file calls it
+  /// directly.
+  bool return_probes = false;
 };
 
 /// Times each call of some functions, with temporary probes on their entries and returns. For one

@@ -154,10 +154,14 @@ class PayloadValue {
  public:
   enum class Kind : uint8_t { integer, string, array };
 
-  /// `element_size` is 1, 2, 4 or 8.
-  PayloadValue(Kind kind, std::span<const std::byte> bytes, uint8_t element_size,
-               bool is_signed) noexcept
-      : bytes_(bytes), kind_(kind), element_size_(element_size), is_signed_(is_signed) {}
+  /// `element_size` is 1, 2, 4 or 8. `bit_width` is as in PayloadField.
+  PayloadValue(Kind kind, std::span<const std::byte> bytes, uint8_t element_size, bool is_signed,
+               uint8_t bit_width = 0) noexcept
+      : bytes_(bytes),
+        kind_(kind),
+        element_size_(element_size),
+        is_signed_(is_signed),
+        unused_bits_(static_cast<uint8_t>((64 - bit_width) & 63)) {}
 
   Kind kind() const noexcept { return kind_; }
   bool is_signed() const noexcept { return is_signed_; }
@@ -173,13 +177,16 @@ class PayloadValue {
   /// An element, or 0 past the end.
   int64_t operator[](size_t index) const noexcept {
     if (index >= size()) return 0;
-    if (element_size_ == 8) return PackedSpan<int64_t>{bytes_}[index];
-    if (element_size_ == 4) return element<int32_t, uint32_t>(index);
-    return element_size_ == 2 ? element<int16_t, uint16_t>(index) : element<int8_t, uint8_t>(index);
+    return whole_element(index) << unused_bits_ >> unused_bits_;
   }
   std::span<const std::byte> bytes() const noexcept { return bytes_; }
 
  private:
+  int64_t whole_element(size_t index) const noexcept {
+    if (element_size_ == 8) return PackedSpan<int64_t>{bytes_}[index];
+    if (element_size_ == 4) return element<int32_t, uint32_t>(index);
+    return element_size_ == 2 ? element<int16_t, uint16_t>(index) : element<int8_t, uint8_t>(index);
+  }
   template <class Signed, class Unsigned>
   int64_t element(size_t index) const noexcept {
     const Unsigned value = PackedSpan<Unsigned>{bytes_}[index];
@@ -190,6 +197,7 @@ class PayloadValue {
   Kind kind_;
   uint8_t element_size_;
   bool is_signed_;
+  uint8_t unused_bits_;
 };
 
 class RecordLayout;

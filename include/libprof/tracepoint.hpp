@@ -32,6 +32,8 @@ struct LIBPROF_API PayloadField {
   /// 1, 2, 4 or 8.
   uint8_t element_size = 1;
   bool is_signed = false;
+  /// Of a signed integer that has only the low bits of its bytes, as a bitfield does; otherwise 0.
+  uint8_t bit_width = 0;
 
   /// Its value in `Sample::raw`. Nothing if the payload is too short for it.
   std::optional<PayloadValue> read(std::span<const std::byte> payload) const noexcept;

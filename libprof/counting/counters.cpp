@@ -9,6 +9,7 @@
 #include "libprof/base/text.hpp"
 #include "libprof/counting/counter_set.hpp"
 #include "libprof/opening/lenient_parse.hpp"
+#include "libprof/target/command_progress.hpp"
 
 namespace libprof::inline v1 {
 namespace {
@@ -51,6 +52,7 @@ struct Counters::State {
     warnings.insert(warnings.end(), plan.warnings.begin(), plan.warnings.end());
     counting = has_counted = enabled =
         target.kind() == Target::Kind::command && options.start_on_exec;
+    covers_command = counting && target.inherit() == Inherit::all && target.cpu_list().empty();
     if (target.kind() == Target::Kind::threads && target.inherit() == Inherit::none &&
         target.ids() == std::vector<int>{gettid()})
       only_thread = gettid();
@@ -106,6 +108,28 @@ struct Counters::State {
     return counts;
   }
 
+  bool command_has_ended() const {
+    const CommandProgress* command = CommandProgress::of(set->target());
+    return command && command->ended;
+  }
+
+  /// A command may go on to run a program that the kernel takes the events off, and only the CPU
+  /// time shows it. System time is left out: a process is torn down after its events have ended.
+  void look_for_unobserved_time() {
+    if (!command_has_ended() || !std::exchange(covers_command, false)) return;
+    std::chrono::nanoseconds observed{};
+    for (const Count& count : accumulated()) observed = std::max(observed, count.time_enabled());
+    const auto used = CommandProgress::of(set->target())->result.user_time;
+    if (observed.count() == 0 || used <= observed + observed / 10 + std::chrono::milliseconds{20})
+      return;
+    warnings.add(
+        Warning::Kind::target_incomplete,
+        str_format("the counts cover only {} ms of at least {} ms of CPU time: the command "
+                   "ran a program that is setuid, setgid or not readable; run as its owner",
+                   observed.count() / 1'000'000, used.count() / 1'000'000),
+        (used - observed).count(), used.count());
+  }
+
   void subtract_overhead(Counts& counts) const {
     const std::span<CountCell> cells = CountLayout::cells(counts);
     for (size_t row = 0; row < overhead.size(); row++)
@@ -138,7 +162,8 @@ struct Counters::State {
   bool enabled = false;          // in the kernel
   bool counting = false;         // between start and stop
   bool has_counted = false;
-  bool total_has_gap = false;  // the host closed the descriptors between a start and a stop
+  bool covers_command = false;  // from its start to its end, with all its children
+  bool total_has_gap = false;   // the host closed the descriptors between a start and a stop
 };
 
 Counters::Counters(std::string_view events, const Target& target, const CounterOptions& options)
@@ -261,6 +286,7 @@ void Counters::stop() noexcept {
   State& state = *state_;
   state.accumulate();
   state.total = state.now;
+  state.covers_command &= state.command_has_ended();
   state.total_has_gap |= state.counting && state.set->closed_by_host();
   state.counting = false;
   if (state.depth == 0) state.enable(false);
@@ -269,6 +295,7 @@ void Counters::stop() noexcept {
 void Counters::reset() noexcept {
   State& state = *state_;
   state.total = state.zero;
+  state.covers_command = false;
   state.total_has_gap = false;
   if (!std::exchange(state.counting, false)) return;
   state.begin(state.base);
@@ -277,6 +304,7 @@ void Counters::reset() noexcept {
 
 Counts Counters::read() {
   state_->accumulate();
+  state_->look_for_unobserved_time();
   return state_->accumulated();
 }
 
@@ -284,6 +312,7 @@ std::vector<CountsPart> Counters::read_by(Breakdown breakdown) {
   std::vector<CountsPart> parts;
   const std::vector<TargetPart> split = split_target(*state_->set, breakdown);
   state_->accumulate();
+  state_->look_for_unobserved_time();
   for (const TargetPart& part : split)
     parts.push_back({breakdown, part.label, part.cpus, state_->accumulated(part.contains)});
   return parts;

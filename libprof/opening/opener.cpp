@@ -7,12 +7,15 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "libprof/base/fail.hpp"
 #include "libprof/base/format.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/opening/diagnosis.hpp"
 #include "libprof/opening/pmu_rules.hpp"
 #include "libprof/pmu/state.hpp"
 #include "libprof/record/layout.hpp"
+#include "libprof/target/command_progress.hpp"
+#include "libprof/target/exec_rules.hpp"
 #include "libprof/tracepoint/format.hpp"
 #include "libprof/unwind/unwinder.hpp"
 
@@ -155,6 +158,12 @@ bool happens_only_in_kernel(const Attr& attr) {
 bool happens_only_in_kernel(const Tracepoint& tracepoint) {
   return tracepoint.system() != "syscalls" && !tracepoint.find_field("__probe_ip") &&
          !tracepoint.find_field("__probe_func");
+}
+
+Opener::Opener(Target target) : places_(std::move(target)) {
+  if (const CommandProgress* command = CommandProgress::of(places_.target()))
+    if (const std::string why = why_unobservable(command->path); !why.empty())
+      fail(std::errc::permission_denied, "cannot observe the command: {}", why);
 }
 
 void Opener::prepare(Attr& attr, bool leader, bool on_exec) const {

@@ -40,8 +40,8 @@ OpenRequest request_for(const Event& event, const Encoding& encoding);
 /// The one place that calls perf_event_open. Descriptors are close-on-exec.
 class Opener {
  public:
-  /// Throws as Places does.
-  explicit Opener(Target target) : places_(std::move(target)) {}
+  /// Throws as Places does, and for a command that would lose its events as it starts.
+  explicit Opener(Target target);
 
   const Target& target() const { return places_.target(); }
   Places& places() { return places_; }

@@ -86,6 +86,7 @@ void RecordingDescription::add_record(Bytes record, Bytes payload) {
     case RecordType::header_event_type:
       return add_event_type(fields.rest());
     case RecordType::header_tracing_data:
+      if (payload.empty()) payload = fields.take(fields.u32());
       return add_feature(static_cast<unsigned>(Feature::tracing_data), payload);
     case RecordType::header_build_id:
       return add_feature(static_cast<unsigned>(Feature::build_id), record);

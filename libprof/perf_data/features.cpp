@@ -209,6 +209,12 @@ bool decode_feature(Feature feature, Bytes section, HeaderFeatures& features) {
     case Feature::build_id:
       read_build_ids(cursor, features.build_ids);
       break;
+    case Feature::aux_trace_index:
+      // simpleperf leaves out the count before the pairs.
+      if (section.size() % 16 != 0) transfer(in, feature, features);
+      while (section.size() % 16 == 0 && !cursor.empty())
+        features.aux_trace_index.push_back({.offset = cursor.u64(), .size = cursor.u64()});
+      break;
     case Feature::bpf_programs:
       in.list(features.bpf_programs, [&](auto& program) { read_bpf_program(cursor, program); });
       break;

@@ -99,7 +99,8 @@ inline uint64_t payload_size(Bytes record) {
   Cursor fields{record};
   const auto type = static_cast<RecordType>(fields.read<perf_event_header>().type);
   if (type == RecordType::aux_trace) return fields.u64();
-  return type == RecordType::header_tracing_data ? fields.u32() : 0;
+  // simpleperf has the formats inside the record.
+  return type == RecordType::header_tracing_data && record.size() <= 16 ? fields.u32() : 0;
 }
 
 }  // namespace libprof::inline v1

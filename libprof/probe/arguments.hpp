@@ -12,8 +12,8 @@ struct FetchedArgument {
   std::string type;
   /// Whether "$params" or "$vars" stood for it, so that it may be left out.
   bool is_optional = false;
-  /// The kernel extracts bits, of a bitfield or of a register, without extending their sign.
-  bool loses_sign = false;
+  /// The width of a signed bitfield or part of a register, whose sign the kernel does not extend.
+  unsigned signed_bits = 0;
 };
 
 /// The request's arguments at one site, which is moved past the prologue if they need that. Throws

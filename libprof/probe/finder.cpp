@@ -9,6 +9,7 @@
 #include "libprof/probe/function_names.hpp"
 #include "libprof/probe/lines.hpp"
 #include "libprof/probe/markers.hpp"
+#include "libprof/tracepoint/format.hpp"
 
 namespace libprof::inline v1 {
 namespace {
@@ -82,13 +83,6 @@ void add_places(ProbedProgram& program, const ProbeRequest& request, std::vector
     name_arguments(by_site.emplace_back(fetch_arguments(program, request, site, left_out)));
   keep_shared_arguments(by_site, sites, left_out);
   for (const FetchedArgument& argument : by_site[0]) probe.arguments.push_back(argument.name);
-  for (size_t index = 0; index < probe.arguments.size(); index++)
-    if (std::ranges::any_of(by_site, [&](const auto& each) { return each[index].loses_sign; }))
-      probe.warnings.add(Warning::Kind::probe_incomplete,
-                         str_format("'{}' is signed, but the kernel fetches its bits as unsigned: "
-                                    "a negative value of N bits "
-                                    "shows 2^N too high",
-                                    probe.arguments[index]));
   std::sort(left_out.begin(), left_out.end());
   left_out.erase(std::unique(left_out.begin(), left_out.end()), left_out.end());
   if (!left_out.empty())
@@ -106,9 +100,12 @@ void add_places(ProbedProgram& program, const ProbeRequest& request, std::vector
     if (const auto offset =
             site.semaphore ? program.elf()->offset_of(site.semaphore) : std::nullopt)
       str_append(definition, "({:#x})", *offset);
-    for (const FetchedArgument& argument : by_site[index])
+    for (size_t number = 0; const FetchedArgument& argument : by_site[index]) {
       str_append(definition, " {}={}{}{}", argument.name, argument.fetch,
                  argument.type.empty() ? "" : ":", argument.type);
+      if (const unsigned bits = by_site[0][number++].signed_bits)
+        str_append(definition, " {}{}_{}=\\0:u8", sign_marker, bits, number);
+    }
     probe.places.push_back({site.description(), std::move(definition)});
   }
 }

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <map>
-#include <set>
 #include <unordered_map>
 
 #include <libprof/latency.hpp>
@@ -8,96 +7,25 @@
 
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
-#include "libprof/probe/function_names.hpp"
-#include "libprof/probe/instructions.hpp"
-#include "libprof/probe/sites.hpp"
+#include "libprof/probe/latency_probes.hpp"
 
 namespace libprof::inline v1 {
 namespace {
 
-/// The kernel follows this many returns of a thread at once.
+/// The kernel follows this many return probes of a thread at once.
 constexpr size_t most_nested_returns = 64;
-
-struct TimingProbes {
-  Probe entries;
-  Probe returns;
-};
-
-/// The kernel's own way to probe a return replaces the return address, which ends the program if an
-/// exception passes, and works only so deep. So the return instructions are probed where they are
-/// the only way out.
-TimingProbes timing_probes(const ProbedProgram& program, const std::string& function,
-                           const std::vector<ProbeSite>& sites) {
-  const Probe blank{.name = to_probe_name(function, longest_event_name),
-                    .binary = program.path(),
-                    .point = function};
-  const auto add = [&](Probe& probe, uint64_t address, const FunctionSymbol* symbol) {
-    probe.places.push_back({.definition = program.place_text(address, symbol) + " stack=$stack"});
-  };
-  TimingProbes probes{blank, blank};
-  std::set<uint64_t> returns;
-  for (const ProbeSite& site : sites) {
-    add(probes.entries, site.address, site.symbol);
-    const auto own = site.symbol ? return_instructions(program, *site.symbol) : std::nullopt;
-    // Of two probes on one instruction, either may be first.
-    probes.returns.at_return |= !own || std::count(own->begin(), own->end(), site.address);
-    if (own) returns.insert(own->begin(), own->end());
-  }
-  if (probes.returns.at_return)
-    probes.returns.places = probes.entries.places;
-  else
-    for (const uint64_t address : returns) add(probes.returns, address, nullptr);
-  return probes;
-}
-
-/// Event 2N is the entry of function N, and the next its return. Both fetch the stack pointer.
-EventList add_timing_probes(const std::string& file, const std::vector<std::string>& functions,
-                            const ProbeOptions& options, Latencies& latencies) {
-  if (functions.empty())
-    fail(std::errc::invalid_argument, "there is no function to time; name one");
-  ProbedProgram program =
-      file.empty() ? ProbedProgram{ProbedProgram::Kernel{}, options} : ProbedProgram{file, options};
-  std::vector<TimingProbes> all;
-  for (const std::string& function : functions) {
-    ProbeRequest request = parse_probe_request(function);
-    if (request.function.empty() || request.line || request.offset || request.at_return ||
-        !request.line_pattern.empty() || !request.arguments.empty())
-      fail(std::errc::invalid_argument, "'{}' is not just a function; only whole ones are timed",
-           printable(function));
-    request.at_return = true;
-    const bool is_glob = FunctionPattern{request.function}.is_glob();
-    std::map<std::string, std::vector<ProbeSite>> by_name;
-    for (const ProbeSite& site : find_sites(program, request, latencies.warnings))
-      by_name[is_glob ? site.function : request.point].push_back(site);
-    for (const auto& [name, sites] : by_name) all.push_back(timing_probes(program, name, sites));
-  }
-  const ProbeRegistry table{options.tracefs};
-  EventList events;
-  for (const TimingProbes& probes : all) {
-    latencies.functions.push_back({probes.entries.point});
-    for (const Probe* probe : {&probes.entries, &probes.returns})
-      events.append(table.add_temporary(*probe).renamed(probe->point));
-  }
-  return events;
-}
 
 }  // namespace
 
 /// Pairs by the stack pointer, not by order, so that a call that never returns spoils no other.
 class CallPairer {
  public:
-  explicit CallPairer(Latencies& latencies) : latencies_(latencies) {}
+  CallPairer(Latencies& latencies, const TimingProbes& probes)
+      : latencies_(latencies), probes_(probes) {}
 
   void add(const Record& record) {
     if (const auto sample = record.sample()) {
-      const size_t function = *record.event_index() / 2;
-      const auto stack = sample->field("stack");
-      const Frame frame{function, stack ? stack->integer() : 0};
-      if (*record.event_index() % 2 == 0)
-        enter(threads_[*sample->tid()], frame, *sample->time());
-      else
-        leave(threads_[*sample->tid()], frame, *sample->time(),
-              sample->field("__probe_ret_ip").has_value());
+      add_hit(probes_.functions[*record.event_index()], *sample);
     } else if (const auto ended = record.exit()) {
       threads_.erase(ended->tid);
     } else if (record.type() == RecordType::lost) {
@@ -109,42 +37,86 @@ class CallPairer {
   bool met_deep_recursion() const { return met_deep_recursion_; }
 
  private:
-  /// A function and its stack pointer. Tail calls put several entries at one.
+  /// A function and its stack pointer.
   using Frame = std::pair<size_t, uint64_t>;
-  using Entries = std::multimap<Frame, uint64_t>;
+  struct Calls {
+    /// Several, if tail calls have led back to the function. One return ends them all.
+    std::vector<uint64_t> entered_at;
+    uint64_t caller = 0;
+    /// The jump, if any, that explains another entry. Without one, these calls were abandoned.
+    unsigned jump = 0;
+  };
+  using Frames = std::map<Frame, Calls>;
 
-  void enter(Entries& entries, Frame frame, uint64_t time) {
-    latencies_.functions[frame.first].unfinished++;
-    const auto first = entries.lower_bound(frame);
-    if (entries.size() > most_nested_returns && first != entries.end() && first->first == frame)
-      entries.erase(first);
-    entries.emplace(frame, time);
+  void add_hit(size_t function, const Sample& sample) {
+    const auto value = [&](std::string_view name) -> uint64_t {
+      const auto field = sample.field(name);
+      return field ? field->integer() : 0;
+    };
+    // arm64 may keep a signature in a return address's upper bits.
+    const auto address = [&](std::string_view name) { return value(name) << 16 >> 16; };
+    Frames& frames = threads_[*sample.tid()];
+    const Frame frame{function, value("stack")};
+    const uint64_t roles = value("roles");
+    const uint64_t time = *sample.time();
+    if (roles == 0) {
+      met_deep_recursion_ |= frames.size() > most_nested_returns;
+      leave(frames, after_return(frames, frame), 0, time);
+    }
+    if (roles & role_return_site)
+      leave(frames, after_return(frames, frame), address("__probe_ip"), time);
+    if (roles & role_entry) enter(frames[frame], function, address("caller"), time);
+    if (roles & role_return) leave(frames, frames.find(frame), address("caller"), time);
+    if (const auto calls = frames.find(frame);
+        calls != frames.end() && (roles & (role_loop | role_reentry)))
+      calls->second.jump = roles & (role_loop | role_reentry);
   }
 
-  void leave(Entries& entries, Frame frame, uint64_t time, bool is_replaced_return) {
-    // On x86 the kernel's return probes come after the return has popped its address.
-    auto entry = entries.upper_bound(frame);
-    if (entry == entries.begin() || (--entry)->first < Frame{frame.first, frame.second - 8}) return;
-    FunctionLatency& function = latencies_.functions[frame.first];
-    function.unfinished--;
-    function.calls.add(std::chrono::nanoseconds(time - entry->second));
-    met_deep_recursion_ |= entries.size() > most_nested_returns && is_replaced_return;
-    entries.erase(entry);
+  /// On x86 the return has popped its address by then.
+  static Frames::iterator after_return(Frames& frames, Frame frame) {
+#ifdef __x86_64__
+    const auto after = frames.lower_bound({frame.first, frame.second - 8});
+    return after != frames.end() && after->first <= frame ? after : frames.end();
+#else
+    return frames.find(frame);
+#endif
+  }
+
+  void enter(Calls& calls, size_t function, uint64_t caller, uint64_t time) {
+    const unsigned jump = calls.caller == caller ? std::exchange(calls.jump, 0) : 0;
+    if (jump & role_loop) return;
+    if (!jump) calls = {.caller = caller};
+    calls.entered_at.push_back(time);
+    latencies_.functions[function].unfinished++;
+  }
+
+  void leave(Frames& frames, Frames::iterator calls, uint64_t caller, uint64_t time) {
+    if (calls == frames.end()) return;
+    FunctionLatency& function = latencies_.functions[calls->first.first];
+    // Otherwise an exception has left the call, and another function has its place on the stack.
+    if (calls->second.caller == caller)
+      for (const uint64_t entered_at : calls->second.entered_at) {
+        function.unfinished--;
+        function.calls.add(std::chrono::nanoseconds(time - entered_at));
+      }
+    frames.erase(calls);
   }
 
   Latencies& latencies_;
-  std::unordered_map<int32_t, Entries> threads_;
+  const TimingProbes& probes_;
+  std::unordered_map<int32_t, Frames> threads_;
   bool met_deep_recursion_ = false;
 };
 
 struct LatencyMeter::State {
   State(const std::string& file, const std::vector<std::string>& functions, const Target& target,
         const LatencyOptions& options)
-      : sampler(add_timing_probes(file, functions, options.probes, latencies), target,
-                {.ring_size = options.ring_size}) {}
+      : probes(add_timing_probes(file, functions, options, latencies)),
+        sampler(probes.events, target, {.ring_size = options.ring_size}) {}
 
   Latencies latencies;
-  CallPairer pairer{latencies};
+  TimingProbes probes;
+  CallPairer pairer{latencies, probes};
   Sampler::Visitor visit = [this](const Record& record) { pairer.add(record); };
   Sampler sampler;
 };
@@ -178,6 +150,16 @@ Latencies LatencyMeter::finish() {
         Warning::Kind::probe_incomplete,
         "no call was seen: the target never made one, ran only inlined copies, or runs another "
         "file than the one that was probed");
+  for (size_t index = 0; index < latencies.functions.size(); index++)
+    if (const FunctionLatency& function = latencies.functions[index];
+        function.unfinished && state_->probes.misses_returns[index])
+      latencies.warnings.add(
+          Warning::Kind::probe_incomplete,
+          str_format(
+              "{} calls of '{}' are not timed, and may have ended in a jump out of its file; "
+              "`LatencyOptions::return_probes` follows those, if no exception passes",
+              function.unfinished, printable(function.function)),
+          function.unfinished, function.unfinished + function.calls.count());
   if (state_->pairer.met_deep_recursion())
     latencies.warnings.add(
         Warning::Kind::limit_reached,

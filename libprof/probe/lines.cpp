@@ -7,6 +7,7 @@
 #include "libprof/base/fail.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/probe/function_names.hpp"
+#include "libprof/probe/line_copies.hpp"
 #include "libprof/probe/source_code.hpp"
 
 namespace libprof::inline v1 {
@@ -32,9 +33,25 @@ Scopes scopes_of_line(CodeIndex& code, const LineRow& row, const std::string& pa
   return scopes;
 }
 
+ProbeSite site_of_line(ProbedProgram& program, uint64_t address, Scopes scopes) {
+  const FunctionSymbol* symbol = program.function_at(address);
+  const auto function = innermost_function(scopes);
+  const std::string_view name = function ? program.code()->symbol_of(*function)
+                                : symbol ? symbol->name
+                                         : "line";
+  return {address, symbol, function_name(name), std::move(scopes),
+          symbol && symbol->address == address};
+}
+
+/// Rust's compiler also calls itself "clang LLVM".
+bool is_from_llvm(Scopes scopes) {
+  const char* producer = scopes.empty() ? nullptr : inherited_string(scopes[0], DW_AT_producer);
+  return producer && std::string_view{producer}.find("clang") != std::string_view::npos;
+}
+
 /// A line that runs once must be hit once. So only its first statement counts, in each copy of it.
 void add_line(ProbedProgram& program, const SourceCode& source, uint32_t line,
-              std::vector<ProbeSite>& sites) {
+              std::vector<ProbeSite>& sites, Warnings& warnings) {
   struct Candidate {
     const Statement* statement;
     Scopes scopes;
@@ -50,21 +67,30 @@ void add_line(ProbedProgram& program, const SourceCode& source, uint32_t line,
     by_function[key].push_back({&statement, std::move(scopes)});
   }
   for (auto& [key, candidates] : by_function) {
-    uint32_t first_column = UINT32_MAX;
-    for (const Candidate& each : candidates)
-      first_column = std::min(first_column, each.statement->row.column);
-    for (auto& [statement, scopes] : candidates) {
-      if (statement->marks_copies && statement->row.column != first_column) continue;
-      const uint64_t address = statement->row.address;
-      const FunctionSymbol* symbol = program.function_at(address);
-      const auto function = innermost_function(scopes);
-      const std::string_view name = function ? program.code()->symbol_of(*function)
-                                    : symbol ? symbol->name
-                                             : "line";
-      sites.push_back({address, symbol, function_name(name), std::move(scopes),
-                       symbol && symbol->address == address});
-      if (!statement->marks_copies) break;
+    const Candidate& first = candidates[0];
+    if (first.statement->marks_copies) {
+      uint32_t first_column = UINT32_MAX;
+      for (const Candidate& each : candidates)
+        first_column = std::min(first_column, each.statement->row.column);
+      for (auto& [statement, scopes] : candidates)
+        if (statement->row.column == first_column)
+          sites.push_back(site_of_line(program, statement->row.address, std::move(scopes)));
+      continue;
     }
+    LineRow row = first.statement->row;
+    const auto found =
+        is_from_llvm(first.scopes) ? find_line_copies(program, row, first.scopes) : std::nullopt;
+    const LineCopies copies = found.value_or(LineCopies{{row.address}});
+    for (const uint64_t start : copies.starts) {
+      row.address = start;
+      sites.push_back(
+          site_of_line(program, start, scopes_of_line(*program.code(), row, source.path)));
+    }
+    if (!copies.exact)
+      warnings.add(Warning::Kind::probe_incomplete,
+                   str_format("line {} of {} may run more often than it is hit: the compiler has "
+                              "merged its runs; for an exact count, compile it with -O1",
+                              line, printable(source.path)));
   }
 }
 
@@ -102,14 +128,15 @@ RangeEnd end_of_range(std::string_view range) {
 
 }  // namespace
 
-std::vector<ProbeSite> line_sites(ProbedProgram& program, const ProbeRequest& request) {
+std::vector<ProbeSite> line_sites(ProbedProgram& program, const ProbeRequest& request,
+                                  Warnings& warnings) {
   const SourceCode source = code_of(program, request);
   std::vector<ProbeSite> sites;
   if (request.line) {
     const uint32_t line =
         std::min<uint64_t>(uint64_t{source.first_line} + *request.line, UINT32_MAX);
     if (!source.lines.contains(line)) refuse_line(request, source, line);
-    add_line(program, source, line, sites);
+    add_line(program, source, line, sites, warnings);
     return sites;
   }
   std::vector<std::string> texts = read_source(source.path);
@@ -117,7 +144,7 @@ std::vector<ProbeSite> line_sites(ProbedProgram& program, const ProbeRequest& re
     if (line >= texts.size()) break;
     std::erase_if(texts[line], [](char c) { return c == ' ' || c == '\t'; });
     if (fnmatch(request.line_pattern.c_str(), texts[line].c_str(), 0) == 0)
-      add_line(program, source, line, sites);
+      add_line(program, source, line, sites, warnings);
   }
   if (sites.empty())
     fail(

@@ -5,7 +5,8 @@
 namespace libprof::inline v1 {
 
 /// One place for each copy of the request's lines. Throws if they have no code.
-std::vector<ProbeSite> line_sites(ProbedProgram& program, const ProbeRequest& request);
+std::vector<ProbeSite> line_sites(ProbedProgram& program, const ProbeRequest& request,
+                                  Warnings& warnings);
 
 /// As ProbeFinder::lines.
 ProbeLines list_lines(ProbedProgram& program, std::string_view range);

@@ -170,8 +170,9 @@ class MemberPath {
       if (shift >= 64 || shift + width > 64) refuse("it does not lie in one word");
       argument.type = str_format("b{}@{}/{}", width, shift,
                                  std::max<uint64_t>(std::bit_ceil(shift + width), 8));
-      argument.loses_sign = type_.is_signed() && type_.kind() != TypeKind::floating &&
-                            !request_.type.starts_with('u') && !request_.type.starts_with('x');
+      if (type_.is_signed() && type_.kind() != TypeKind::floating &&
+          !request_.type.starts_with('u') && !request_.type.starts_with('x'))
+        argument.signed_bits = static_cast<unsigned>(width);
     } else if (!chooses_size) {
       const bool is_signed = type_.is_signed() && type_.kind() != TypeKind::floating;
       if (argument.type.empty()) argument.type = is_signed ? "s" : "x";

@@ -113,8 +113,8 @@ void move_by_offset(ProbedProgram& program, const ProbeRequest& request, ProbeSi
 void check_instruction(const ProbedProgram& program, const ProbeRequest& request,
                        const ProbeSite& site, Warnings& warnings) {
   if (program.is_kernel() || site.at_entry) return;
-  const auto starts = site.symbol ? instruction_starts(program, *site.symbol) : std::nullopt;
-  if (!starts) {
+  const auto steps = site.symbol ? decode_flow(program, *site.symbol) : std::nullopt;
+  if (!steps) {
     warnings.add(
         Warning::Kind::probe_incomplete,
         str_format("make sure with 'objdump -d' that an instruction starts at '{}': a probe inside "
@@ -122,7 +122,8 @@ void check_instruction(const ProbedProgram& program, const ProbeRequest& request
                    printable(request.point)));
     return;
   }
-  const uint64_t start = std::upper_bound(starts->begin(), starts->end(), site.address)[-1];
+  const uint64_t start =
+      std::ranges::upper_bound(*steps, site.address, {}, &FlowStep::address)[-1].address;
   if (start != site.address)
     fail(std::errc::invalid_argument, "'{}' lies inside an instruction; that one starts at '{}'",
          printable(request.point), printable(ProbeSite{start, site.symbol}.description()));
@@ -243,7 +244,7 @@ std::vector<ProbeSite> find_sites(ProbedProgram& program, const ProbeRequest& re
       !request.line_pattern.empty() || request.line.value_or(0) > 0 || request.function.empty();
   std::vector<ProbeSite> sites = !request.marker.empty()
                                      ? marker_sites(program, request.marker, warnings)
-                                 : has_lines ? line_sites(program, request)
+                                 : has_lines ? line_sites(program, request, warnings)
                                              : function_sites(program, request, warnings);
   // Aliases share an address, and so do the copies of a function that each unit describes.
   const auto key = [&](const ProbeSite& site) {

@@ -113,7 +113,7 @@ const InternedFrame& FrameTable::intern(Module& module, uint64_t position, bool 
   if (!module.binary) return *frame;
 
   const bool first_hit = module.frames[0].size() + module.frames[1].size() == 1;
-  if (first_hit && live_) module.binary->elf();  // while its process lives
+  if (first_hit && live_) module.binary->hold();  // while its process lives
   if (looks_ahead_) {
     Lookahead& ahead = module.in_kernel ? kernel_ : user_;
     ahead.batch.push_back(frame);

@@ -192,6 +192,7 @@ Command::Command(std::vector<std::string> arguments, const CommandOptions& optio
            printable(arguments.front()));
   State& state = *state_;
   state.path = find_program(arguments.front());
+  state.progress->path = state.path;
   state.arguments = std::move(arguments);
   std::vector<char*> words;
   for (std::string& word : state.arguments) words.push_back(word.data());

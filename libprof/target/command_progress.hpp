@@ -10,6 +10,7 @@ namespace libprof::inline v1 {
 /// What a Command tells those who observe it, perhaps on another thread: its times are gone from
 /// procfs once it is reaped.
 struct CommandProgress {
+  std::string path;
   std::atomic<uint64_t> start_ns = 0;  // on the steady clock; 0 while it is held
   std::atomic<bool> ended = false;
   CommandResult result;  // once it has ended

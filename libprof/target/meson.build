@@ -1,5 +1,6 @@
 sources += files(
   'command.cpp',
+  'exec_rules.cpp',
   'places.cpp',
   'target.cpp',
   'target_user.cpp',

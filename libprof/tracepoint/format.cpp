@@ -61,6 +61,27 @@ std::optional<PayloadField> read_field_line(std::string_view line) {
   return field;
 }
 
+/// Returns whether `marker` is a sign marker, of the last field so far.
+bool apply_sign_marker(Tracepoint::State& state, const std::string& marker) {
+  std::string_view rest = marker;
+  if (!remove_start(rest, sign_marker) || state.fields.empty()) return false;
+  const auto bits = parse_integer<uint8_t>(rest.substr(0, rest.find('_')));
+  if (!bits || *bits == 0 || *bits > 64) return false;
+  PayloadField& field = state.fields.back();
+  field.is_signed = true;
+  field.bit_width = *bits;
+  if (field.type.starts_with('u')) field.type[0] = 's';
+  const auto replace = [&](const std::string& old, const std::string& with) {
+    if (const size_t at = state.print_format.find(old); at != std::string::npos)
+      state.print_format.replace(at, old.size(), with);
+  };
+  for (const char* conversion : {"%u", "%Lu", "%llu"})
+    replace(str_format(" {}={} {}=%u", field.name, conversion, marker),
+            str_format(" {}=%lld", field.name));
+  replace(", REC->" + marker, "");
+  return true;
+}
+
 }  // namespace
 
 std::optional<IntegerType> integer_type(std::string_view name) {
@@ -126,7 +147,7 @@ Tracepoint parse_tracepoint(std::string_view system, std::string_view format,
       if (!field)
         fail(std::errc::bad_message, "the format of {}:{} has the malformed line '{}'",
              printable(system), printable(state->name), printable(line.substr(0, 200)));
-      state->fields.push_back(std::move(*field));
+      if (!apply_sign_marker(*state, field->name)) state->fields.push_back(std::move(*field));
     }
   }
   if (!id || state->name.empty())

@@ -14,6 +14,10 @@ class PayloadPrinter;
 
 constexpr size_t most_format_size = size_t{256} << 10;
 
+/// The kernel fetches a probe's bitfields as unsigned. So a signed one is followed by a field named
+/// MARKERBITS_NUMBER, which reaches every reader of the format. Parsing applies and hides it.
+constexpr std::string_view sign_marker = "__signed";
+
 /// The constant strings of a kernel that payloads point to: tracefs's `printk_formats`.
 class KernelStrings {
  public:
@@ -33,8 +37,8 @@ struct Tracepoint::State {
   uint64_t id = 0;
   std::string format;
   std::vector<PayloadField> fields;
-  /// What follows "print fmt:" in `format`.
-  std::string_view print_format;
+  /// What follows "print fmt:" in `format`, without sign markers.
+  std::string print_format;
   /// May be null.
   std::shared_ptr<const KernelStrings> strings;
   Lazy<std::shared_ptr<const PayloadPrinter>> printer;

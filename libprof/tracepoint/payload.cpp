@@ -17,7 +17,7 @@ std::optional<PayloadValue> PayloadField::read(std::span<const std::byte> payloa
   }
   const Bytes bytes = in.take(length);
   if (!in.ok()) return std::nullopt;
-  return PayloadValue{kind, bytes, element_size, is_signed};
+  return PayloadValue{kind, bytes, element_size, is_signed, bit_width};
 }
 
 std::optional<PayloadValue> Sample::field(std::string_view name) const noexcept {

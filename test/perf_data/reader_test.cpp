@@ -79,6 +79,36 @@ std::vector<std::pair<uint64_t, uint64_t>> write_rings(RecordingWriter& writer, 
   return samples;
 }
 
+TEST_F(Reader, TakesTheLayoutsOfSimpleperf) {
+  const std::string formats = "formats inside their record";
+  ByteBuffer records;
+  RecordBuilder{records, RecordType::header_tracing_data}
+      .put(static_cast<uint32_t>(formats.size()))
+      .put_bytes(bytes_of(formats))
+      .finish();
+  RecordBuilder{records, RecordType::header_feature}
+      .put(static_cast<uint64_t>(Feature::aux_trace_index))
+      .put(std::array<uint64_t, 2>{9896, 48})
+      .finish();
+  Recording recording = pipe_with(records);
+  for ([[maybe_unused]] const Record& record : recording) continue;
+  EXPECT_THAT(recording.warnings(), IsEmpty());
+  EXPECT_EQ(text_of(recording.features().tracing_data), formats);
+  ASSERT_EQ(recording.features().aux_trace_index.size(), 1U);
+  EXPECT_EQ(recording.features().aux_trace_index[0].offset, 9896U);
+}
+
+TEST_F(Reader, ReadsSimpleperfsTracepoints) {
+  const std::string file = public_data("perf-data/simpleperf/perf_sched_stat_runtime.data");
+  REQUIRE(!file.empty(), "needs the public recordings");
+  Recording recording{file};
+  size_t with_field = 0;
+  for (const Record& record : recording)
+    with_field += record.sample() && record.sample()->field("runtime");
+  EXPECT_EQ(with_field, 2430U);
+  EXPECT_THAT(recording.warnings(), IsEmpty());
+}
+
 TEST_F(Reader, MergesRingsInStableTimeOrder) {
   for (unsigned seed = 0; seed < 20; seed++) {
     SCOPED_TRACE(seed);

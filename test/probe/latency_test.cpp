@@ -5,6 +5,7 @@
 
 #include <libprof/latency.hpp>
 
+#include "libprof/base/format.hpp"
 #include "test/probe/probed.hpp"
 
 namespace libprof::test {
@@ -12,11 +13,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-Latencies time_calls(const Words& functions, const Words& arguments, int output = -1) {
+Latencies time_calls(const Words& functions, const Words& arguments, int output = -1,
+                     const LatencyOptions& options = {}) {
   Words words = arguments;
   words.insert(words.begin(), probed());
   Command command{words, {.output = output}};
-  LatencyMeter meter{probed(), functions, Target::command(command)};
+  LatencyMeter meter{probed(), functions, Target::command(command), options};
   EXPECT_EQ(command.wait().status, 0);
   return meter.finish();
 }
@@ -70,7 +72,12 @@ TEST(Latency, PairsCallsAcrossThreadsRecursionAndLongjmp) {
   EXPECT_EQ(deep.functions.at(0).calls.count(), 500);
   EXPECT_THAT(deep.warnings, IsEmpty());
 
-  const Latencies limited = time_calls({"ends_in_jump"}, {"recurse", "100"});
+  const Latencies leaving = time_calls({"ends_in_jump"}, {"recurse", "100"});
+  EXPECT_EQ(leaving.functions.at(0).calls.count(), 100);
+  EXPECT_THAT(leaving.warnings, IsEmpty());
+
+  const Latencies limited =
+      time_calls({"ends_in_jump"}, {"recurse", "100"}, -1, {.return_probes = true});
   EXPECT_EQ(limited.functions.at(0).calls.count(), 64);
   EXPECT_EQ(limited.functions[0].unfinished, 36);
   EXPECT_THAT(limited.warnings, ElementsAre(HasSubstr("64 nested returns")));
@@ -87,6 +94,29 @@ TEST(Latency, LetsExceptionsPass) {
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.out,
               testing::StartsWith("shop::check: 6 calls, and 3 that did not return\n"));
+}
+
+TEST(Latency, FollowsTailCallsWithoutTouchingTheStack) {
+  REQUIRE_UPROBES();
+  const std::string program = workload("tail_calls.cpp", "c++ -O2");
+  Command command{{program}};
+  LatencyMeter meter{program,
+                     {"parse", "dispatch", "is_even", "nap", "empty", "who_calls"},
+                     Target::command(command)};
+  // It fails if an exception is not caught, or if it sees a return address that is not its own.
+  EXPECT_EQ(command.wait().status, 0);
+  const Latencies latencies = meter.finish();
+  Words counts;
+  for (const FunctionLatency& function : latencies.functions)
+    counts.push_back(
+        str_format("{} {}+{}", function.function, function.calls.count(), function.unfinished));
+  EXPECT_THAT(counts, ElementsAre("parse 90+10", "dispatch 1+0", "is_even 6+0", "nap 1+0",
+                                  "empty 1+0", "who_calls 1+0"));
+  EXPECT_GE(latencies.functions.at(3).calls.min(), 5ms);
+  EXPECT_THAT(latencies.warnings, IsEmpty());
+
+  EXPECT_THAT(run_tool("latency", {"-x", program, "called_by_pointer", "--", program}).err,
+              AllOf(HasSubstr("cannot be timed safely"), HasSubstr("--return-probes")));
 }
 
 TEST(Latency, TheToolTimesACommandOrAProcess) {

@@ -71,6 +71,41 @@ TEST_P(EachBuild, HitsEveryInlinedCopy) {
               ElementsAre(2, 2, 2, 2));
 }
 
+TEST(Probes, CountEachRunOfALineThatClangHasUnrolled) {
+  REQUIRE_UPROBES();
+  REQUIRE(!find_program("clang").empty(), "needs clang");
+  const Words source = lines_of(contents_of(source_path("test/workloads/unrolled.c")));
+  for (const char* compiler : {"clang -O2 -g", "clang -O0 -g"}) {
+    const std::string program = workload("unrolled.c", compiler);
+    std::string events;
+    std::vector<double> expected;
+    for (size_t index = 0; index < source.size(); index++) {
+      const std::string point = "unrolled.c:" + std::to_string(index + 1);
+      if (const size_t at = source[index].find("// runs "); at != std::string::npos) {
+        events += (events.empty() ? "uprobe:" : ",uprobe:") + program + ":" + point;
+        expected.push_back(std::stod(source[index].substr(at + 8)));
+      } else if (source[index].ends_with("// vectorised") && compiler[8] == '2') {
+        EXPECT_THAT(ProbeFinder::of_file(program).find(point).at(0).warnings,
+                    ElementsAre(HasSubstr("merged its runs")));
+      }
+    }
+    EXPECT_EQ(counts_of(events, {program}), expected) << compiler;
+    EXPECT_THAT(ProbeFinder::of_file(program).find("one_line:2").at(0).warnings, IsEmpty());
+  }
+}
+
+TEST(Probes, KeepTheSignsOfBitfieldsAndOfPartsOfRegisters) {
+  REQUIRE_UPROBES();
+  const std::string program = workload("unrolled.c");
+  const std::string event =
+      "uprobe:" + program + ":move step.x step.y mode->bias mode->kind raw=mode->bias:u mode->up";
+  EXPECT_THAT(hits_of(event, {program}), ElementsAre("x=-3 y=-7 bias=-2 kind=7 raw=30 up=15"));
+  const ScratchFolder folder;
+  run_tool("record", {"-e", event, program}, {.folder = folder.path()});
+  EXPECT_THAT(run_tool("script", {"--json"}, {.folder = folder.path()}).out,
+              HasSubstr(R"("x":-3,"y":-7,"bias":-2,"kind":7,"raw":30,"up":15})"));
+}
+
 TEST(Probes, FetchArgumentsOfInlinedCopies) {
   REQUIRE_UPROBES();
   EXPECT_THAT(hits_of("uprobe:" + probed() + ":folded step", {probed(), "values"}),

@@ -184,8 +184,6 @@ TEST_F(ProbeTool, SaysWhatItCannotFetch) {
                 HasSubstr(std::string{
                     '\'', argument[0] == '*' || argument[0] == '&' ? argument[0] : '$', '\''}));
   }
-  EXPECT_THAT(tool("probe", {"-x", name, "-D", "describe item->change item->low"}).err,
-              AllOf(HasSubstr("'change' is signed"), Not(HasSubstr("'low'"))));
   EXPECT_THAT(tool("probe", {"-x", name, "-D", "folded absent"}).err,
               HasSubstr("libprof-probe's --no-inlines"));
 }

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+
+namespace libprof::inline v1 {
+
+/// The kernel takes all events off a process when its `exec` makes it undumpable, and they then
+/// read nearly 0. Says why that would happen to the program at `path` and what helps, or is empty.
+std::string why_unobservable(const std::string& path);
+
+}  // namespace libprof::inline v1
