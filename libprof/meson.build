@@ -96,18 +96,25 @@ libprof_internal_dep = declare_dependency(
   include_directories: project_root,
   dependencies: dependencies + [sanitized ? libprof_dep : libprof_static_dep, fmt_headers])
 
-# The dependencies stay shared. Required by name, they would bring in their own static ones, which
-# distributions do not install with them.
-private_libraries = []
+# Required by name, the dependencies would bring in all their own static ones, some of which
+# distributions do not install with them. So they are listed, each before what it may need, and then
+# what elfutils needs: enough for a fully static program that neither packs nor unpacks archives.
+direct = []
+indirect = []
 foreach dependency : dependencies
   if dependency.found() and dependency.type_name() == 'pkgconfig'
-    private_libraries += run_command('pkg-config', '--libs', dependency.name(), check: true).stdout().split()
+    direct = run_command('pkg-config', '--libs', dependency.name(), check: true).stdout().split() + direct
+    if dependency.name() in ['libdw', 'libelf']
+      foreach flag : run_command('pkg-config', '--static', '--libs-only-l', dependency.name(), check: false).stdout().split()
+        indirect += cpp.find_library(flag.substring(2), required: false).found() ? flag : []
+      endforeach
+    endif
   else
-    private_libraries += dependency
+    direct = [dependency] + direct
   endif
 endforeach
 import('pkgconfig').generate(
   name: 'libprof',
   description: 'Linux perf events for C++',
   libraries: '-L${libdir} -lprof',
-  libraries_private: private_libraries)
+  libraries_private: direct + indirect)

@@ -43,7 +43,9 @@ bool is_same_file(int fd, uint32_t identity) {
 
 }  // namespace
 
-Descriptor::Descriptor(int fd) noexcept : own_{fd, DescriptorTable::of_calling_thread().id} {}
+Descriptor::Descriptor(int fd) noexcept : own_{fd, DescriptorTable::of_calling_thread().id} {
+  if (DescriptorTable::is_shared_unawares()) hold();
+}
 
 Descriptor::~Descriptor() {
   if (own_.fd < 0) return;

@@ -17,7 +17,7 @@ namespace libprof::inline v1 {
 namespace {
 
 constinit DescriptorTable hosts_table;
-constinit thread_local DescriptorTable* private_table = nullptr;
+constinit thread_local DescriptorTable* own_table = nullptr;  // null on the host's threads
 
 /// Linux 5.9 copies only the descriptors below `first_unwanted`.
 bool unshare_table(int first_unwanted) {
@@ -38,12 +38,14 @@ void close_all_but(const std::set<int>& kept) {
 }  // namespace
 
 DescriptorTable& DescriptorTable::of_calling_thread() noexcept {
-  return private_table ? *private_table : hosts_table;
+  return own_table ? *own_table : hosts_table;
 }
 
-void DescriptorTable::set_for_calling_thread(DescriptorTable* table) noexcept {
-  private_table = table;
+void DescriptorTable::set_for_calling_thread(DescriptorTable& table) noexcept {
+  own_table = &table;
 }
+
+bool DescriptorTable::is_shared_unawares() noexcept { return own_table == &hosts_table; }
 
 std::shared_ptr<DescriptorTable> DescriptorTable::make_private(std::span<const int> kept) {
   static constinit std::atomic<uint32_t> last_id = hosts_id;
@@ -55,7 +57,7 @@ std::shared_ptr<DescriptorTable> DescriptorTable::make_private(std::span<const i
   if (!unshare_table(numbers.empty() ? 0 : *numbers.rbegin() + 1)) return nullptr;
   table->id = ++last_id;
   table->held = numbers.size();
-  private_table = table.get();
+  own_table = table.get();
   // A copy of the host's pipe or socket would keep it open after the host has closed it.
   close_all_but(numbers);
   // Whatever prints on these threads must not hit a recording.
@@ -65,7 +67,7 @@ std::shared_ptr<DescriptorTable> DescriptorTable::make_private(std::span<const i
 }
 
 void DescriptorTable::close_all() noexcept {
-  if (private_table) close_all_but({});
+  if (of_calling_thread().id != hosts_id) close_all_but({});
 }
 
 bool DescriptorTable::can_spare(size_t count) const noexcept {

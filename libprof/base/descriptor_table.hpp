@@ -20,8 +20,11 @@ struct DescriptorTable {
   /// /dev/null for the other standard streams. Null if it has to stay with the one that it has, as
   /// where seccomp refuses.
   static std::shared_ptr<DescriptorTable> make_private(std::span<const int> kept);
-  /// A new thread has its creator's table. Null stands for the host's.
-  static void set_for_calling_thread(DescriptorTable* table) noexcept;
+  /// For a new thread of the library, which has its creator's table.
+  static void set_for_calling_thread(DescriptorTable& table) noexcept;
+  /// Whether this is one of the library's threads in the host's table. The host does not know of
+  /// it, and may close its descriptors at any moment.
+  static bool is_shared_unawares() noexcept;
   /// Closes all that is in the calling thread's private table.
   static void close_all() noexcept;
 
@@ -29,6 +32,22 @@ struct DescriptorTable {
   bool can_spare(size_t count) const noexcept;
   /// Whether they would fit, in a table that has no other use.
   bool can_fit(size_t count) const noexcept;
+
+  /// Counts descriptors as held while they are being opened, or else many threads at once would
+  /// each find room.
+  class Reservation {
+   public:
+    Reservation(DescriptorTable& table, size_t count) : table_(table), count_(count) {
+      table.held += count;
+    }
+    Reservation(const Reservation&) = delete;
+    Reservation& operator=(const Reservation&) = delete;
+    ~Reservation() { table_.held -= count_; }
+
+   private:
+    DescriptorTable& table_;
+    size_t count_;
+  };
 
   uint32_t id = hosts_id;
   /// See Descriptor::hold.

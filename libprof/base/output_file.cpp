@@ -90,10 +90,12 @@ struct OutputFile::State {
   }
 
   Descriptor open_in_folder(const std::string& name, int flags) const {
-    return Descriptor{retry_interrupted([&] {
+    Descriptor file{retry_interrupted([&] {
       return openat(folder_.get(), name.c_str(), flags | O_CLOEXEC | O_NOCTTY,
                     options_.owner_only ? 0600 : 0666);
     })};
+    file.hold();
+    return file;
   }
 
   /// Either opens the output, or sets `target` to where its link leads and returns false.
@@ -160,6 +162,7 @@ struct OutputFile::State {
     if (!file_ && earlier && (errno == EACCES || errno == EROFS || errno == EPERM)) {
       has_foreign_draft_ = true;
       file_ = Descriptor{memfd_create("libprof-draft", MFD_CLOEXEC)};
+      file_.hold();
     }
     if (!file_) refuse(errno);
     if (earlier && !options_.owner_only) copy_permissions(*earlier, file_);

@@ -79,8 +79,7 @@ class NativeThread {
     is_library_thread = true;
     prctl(PR_SET_NAME, thread.name_);
     if (thread.knows_cpus_) sched_setaffinity(0, sizeof thread.cpus_, &thread.cpus_);
-    if (thread.table_.id != DescriptorTable::hosts_id)
-      DescriptorTable::set_for_calling_thread(&thread.table_);
+    DescriptorTable::set_for_calling_thread(thread.table_);
     count_running(1);
     thread.body_();
     count_running(-1);

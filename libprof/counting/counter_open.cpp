@@ -147,9 +147,11 @@ class CounterSet::Builder {
     size_t count = 0;
     for (const PlannedGroup& planned : plan_)
       count += places_of(planned).size() * planned.members.size();
+    DescriptorTable& table = DescriptorTable::of_calling_thread();
+    std::optional<DescriptorTable::Reservation> reserved{std::in_place, table, count};
     // A cgroup's folder is open only in this table.
-    set_.has_keepers_ = !DescriptorTable::of_calling_thread().can_spare(count) &&
-                        target().kind() != Target::Kind::cgroups;
+    set_.has_keepers_ = !table.can_spare(0) && target().kind() != Target::Kind::cgroups;
+    if (set_.has_keepers_) reserved.reset();
     for (PlannedGroup& planned : plan_)
       for (const Place& place : places_of(planned))
         if (!open_where_there_is_room(planned, place, ungrouped && !planned.forced)) return false;
@@ -172,9 +174,11 @@ class CounterSet::Builder {
     const auto keeper =
         set_.has_keepers_ ? open_on_keeper(planned.members.size() + 1, open) : nullptr;
     if (!keeper) {
+      DescriptorTable& table = DescriptorTable::of_calling_thread();
+      const DescriptorTable::Reservation reserved{table,
+                                                  set_.has_keepers_ ? planned.members.size() : 0};
       // Regions would go on, a thread at a time, until the host had nothing left.
-      if (set_.has_keepers_ && is_calling_thread(target()) &&
-          DescriptorTable::of_calling_thread().held >= descriptor_limit() / 2)
+      if (set_.has_keepers_ && is_calling_thread(target()) && table.held > descriptor_limit() / 2)
         fail_errno(EMFILE,
                    "cannot count another thread and leave the program half its descriptors");
       open();

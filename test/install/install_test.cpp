@@ -7,6 +7,7 @@
 #include <libprof/version.hpp>
 
 #include "test/support/process.hpp"
+#include "test/support/recorded.hpp"
 
 namespace libprof::test {
 namespace {
@@ -58,6 +59,12 @@ class Installed : public testing::Test {
     return shell("readelf -d " + program);
   }
 
+  /// Whether an empty program does, with these flags.
+  static bool builds_and_runs(const std::string& flags) {
+    return shell("echo 'int main() {}' | c++ " + flags +
+                 " -xc++ - -o empty && setarch -R ./empty && echo yes; true") == "yes\n";
+  }
+
   static inline std::unique_ptr<ScratchFolder> folder;
 };
 
@@ -85,6 +92,42 @@ TEST_F(Installed, PkgConfigLinksEitherLibrary) {
   EXPECT_THAT(libraries_of("shared"), HasSubstr("[libprof.so.1]"));
   EXPECT_THAT(libraries_of("whole"), testing::AllOf(HasSubstr("libdw"), Not(HasSubstr("libprof"))));
   EXPECT_THAT(libraries_of("alone"), Not(testing::ContainsRegex("libprof|libdw|libelf|libbpf")));
+}
+
+TEST_F(Installed, AFullyStaticProgramProfilesItself) {
+  REQUIRE(may_sample(), "this user may not sample");
+  REQUIRE(builds_and_runs("-static"), "the static C and C++ libraries are not installed");
+  shell(R"(
+    c++ -std=c++20 -static profiled.cpp -o static \
+      $(pkg-config --define-variable=prefix="$PREFIX" --cflags --static --libs libprof)
+    ./static)");
+}
+
+TEST_F(Installed, AHostWithThreadSanitizerGetsNoReports) {
+  REQUIRE(may_sample(), "this user may not sample");
+  REQUIRE(builds_and_runs("-fsanitize=thread"), "ThreadSanitizer does not run here");
+  shell(R"(
+    c++ -std=c++20 -fsanitize=thread -I"$PREFIX/include" profiled.cpp -L"$LIBDIR" -lprof -o checked
+    LD_LIBRARY_PATH=$LIBDIR setarch -R ./checked)");
+}
+
+TEST_F(Installed, TheLinkerRefusesAnotherStandardLibraryAbiByName) {
+  const auto link_with = [](const std::string& flag) {
+    return shell("! echo 'int main() {}' | c++ -std=c++20 " + flag + R"( -I"$PREFIX/include" \
+      -include libprof/version.hpp -fdata-sections -Wl,--gc-sections -xc++ - -L"$LIBDIR" -lprof 2>&1)");
+  };
+  EXPECT_THAT(link_with("-D_GLIBCXX_DEBUG"), HasSubstr("library_built_with_GLIBCXX_DEBUG"));
+  EXPECT_THAT(link_with("-D_GLIBCXX_USE_CXX11_ABI=0"), HasSubstr("GLIBCXX_USE_CXX11_ABI_0"));
+}
+
+TEST_F(Installed, ABenchmarkCountsTheThreadsThatWorkForIt) {
+  REQUIRE(run({"pkg-config", "benchmark"}).status == 0, "Google Benchmark is not installed");
+  const std::vector<std::string> faults = words_of(shell(R"(
+    c++ -std=c++20 -I"$PREFIX/include" workers_benchmark.cpp -L"$LIBDIR" -lprof -o workers \
+      $(pkg-config --cflags --libs benchmark)
+    LD_LIBRARY_PATH=$LIBDIR ./workers --benchmark_format=json | sed -n 's/.*"page-faults.*": //p')"));
+  ASSERT_EQ(faults.size(), 3U);
+  for (const std::string& each : faults) EXPECT_NEAR(std::stod(each), 270, 15);
 }
 
 TEST_F(Installed, EachHeaderCompilesAlone) {
