@@ -70,8 +70,16 @@ int main() try {
   print_running_cost(100);
   print_running_cost(999);
 
-  constexpr int labels = 200'000;
+  constexpr int labels = 2'000'000;
   libprof::Profiler profiler{at_rate(999, false)};
+  const libprof::Tags tags{{"route", "/users"}, {"tenant", "acme"}};
+  profiler.snapshot();  // reads the names
+  constexpr int scopes = 20'000'000;
+  const double tagging = cpu_seconds([&] {
+    for (int round = 0; round < scopes; round++) const auto scope = tags.apply();
+  });
+  std::printf("| applying tags and ending their scope, under a `Profiler` | %.0f ns | | |\n",
+              tagging / scopes * 1e9);
   const double labelling = cpu_seconds([&] {
     for (int round = 0; round < labels; round++) const auto label = profiler.label("GET /users");
     profiler.stop();

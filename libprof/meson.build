@@ -98,7 +98,7 @@ libprof_internal_dep = declare_dependency(
 
 # Required by name, the dependencies would bring in all their own static ones, some of which
 # distributions do not install with them. So they are listed, each before what it may need, and then
-# what elfutils needs: enough for a fully static program that neither packs nor unpacks archives.
+# what elfutils needs: enough for a fully static program.
 direct = []
 indirect = []
 foreach dependency : dependencies
