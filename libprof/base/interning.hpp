@@ -68,28 +68,43 @@ class TextPool {
   size_t bytes_ = 0;
 };
 
-/// Grows a tree whose nodes are `{parent, value}`, and whose root is node 0.
+/// Grows a tree whose nodes are `{parent, value}`, and which starts as its root, node 0.
 template <class Node>
 class TreeInterner {
  public:
   explicit TreeInterner(std::vector<Node>& nodes) : nodes_(nodes) {}
 
   uint32_t push(uint32_t parent, uint32_t value) {
-    auto [node, added] = children_.insert(two_halves(parent, value));
-    if (added) {
-      node = static_cast<uint32_t>(nodes_.size());
-      nodes_.push_back({parent, value});
+    // Most nodes have one child, which lies right after them. Only further ones are hashed.
+    const uint32_t first = first_children_[parent].node;
+    if (first && first_children_[parent].value == value) return first;
+    const auto next = static_cast<uint32_t>(nodes_.size());
+    if (!first) {
+      first_children_[parent] = {next, value};
+    } else {
+      auto [node, added] = children_.insert(two_halves(parent, value));
+      if (!added) return node;
+      node = next;
     }
-    return node;
+    nodes_.push_back({parent, value});
+    first_children_.emplace_back();
+    return next;
   }
 
   void clear() {
     nodes_.resize(1);
+    first_children_.assign(1, {});
     children_.clear();
   }
 
  private:
+  struct Child {
+    uint32_t node = 0;
+    uint32_t value = 0;
+  };
+
   std::vector<Node>& nodes_;
+  std::vector<Child> first_children_ = std::vector<Child>(1);  // by node
   FlatMap<uint64_t, uint32_t> children_;
 };
 

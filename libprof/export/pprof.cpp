@@ -221,14 +221,14 @@ class PprofWriter {
   /// pprof takes the first mapping for the program's.
   void number_mappings(std::span<const ProfileSum> sums) {
     // A profile has one copy of each path.
-    std::map<const char*, uint64_t> samples;
+    FlatMap<uint64_t, uint64_t> samples;
     for (const ProfileSum& sum : sums)
-      samples[document_.frames[sum.frame].binary.data()] += sum.weight.samples;
+      samples[TextPool::id_of(document_.frames[sum.frame].binary)] += sum.weight.samples;
     const auto rank = [&](const ProfileFrame& frame) {
       return std::pair{frame.kind == FrameKind::native && !frame.inlined &&
                            frame.binary.starts_with('/') &&
                            frame.binary.find(".so") == frame.binary.npos,
-                       samples[frame.binary.data()]};
+                       samples[TextPool::id_of(frame.binary)]};
     };
     const auto program =
         std::max_element(document_.frames.begin(), document_.frames.end(),

@@ -1,5 +1,7 @@
 #include "libprof/profile/model/accumulator.hpp"
 
+#include <algorithm>
+
 #include "libprof/base/fail.hpp"
 #include "libprof/profile/filter.hpp"
 #include "libprof/replay/stages/close_waits.hpp"
@@ -15,6 +17,13 @@ constexpr size_t stackless_batch = 256;
   fail(std::errc::invalid_argument,
        "a sample has a frame that is not this builder's; take each from its ProfileBuilder::frame, "
        "or from one Replay");
+}
+
+/// `known` has each key once, and as many tags as `given`, which may be in any order.
+bool same_tags(std::span<const ProfileTag> known, std::span<const ProfileTag> given) {
+  return std::all_of(known.begin(), known.end(), [&](const ProfileTag& tag) {
+    return std::find(given.begin(), given.end(), tag) != given.end();
+  });
 }
 
 FrameKind kind_of(const InternedFrame& frame) {
@@ -40,18 +49,34 @@ FrameHandle Accumulator::frame(const ProfileFrame& frame) {
   return handle;
 }
 
+inline bool Accumulator::is_context(uint32_t index, const SampleContext& context, int32_t cpu,
+                                    uint64_t time) const {
+  if (index >= data_.contexts.size()) return false;
+  const SampleContext& known = data_.contexts[index];
+  return known.tid == context.tid && known.pid == context.pid && known.event == context.event &&
+         known.cpu == cpu && known.time == time && known.branch_flags == context.branch_flags &&
+         known.access == context.access && same_text(known.comm, context.comm) &&
+         known.tags.size() == context.tags.size() &&
+         (known.tags.empty() || same_tags(known.tags, context.tags));
+}
+
 inline uint32_t Accumulator::context_index(const SampleContext& context) {
   const int32_t cpu = data_.kept & kept_cpus ? context.cpu : -1;
   uint64_t time = data_.kept & kept_details ? timeline_.slice_of(context.time) : 0;
   if (data_.kept & kept_times) time = context.time / time_quantum_ * time_quantum_;
-  if (!data_.contexts.empty()) [[likely]] {
-    const SampleContext& last = data_.contexts[last_context_];
-    if (last.tid == context.tid && last.pid == context.pid && last.event == context.event &&
-        last.cpu == cpu && last.time == time && last.branch_flags == context.branch_flags &&
-        last.access == context.access && same_text(last.comm, context.comm) &&
-        std::equal(last.tags.begin(), last.tags.end(), context.tags.begin(), context.tags.end()))
-      return last_context_;
-  }
+  if (!is_context(last_context_, context, cpu, time)) [[unlikely]]
+    last_context_ = find_context(context, cpu, time);
+  return last_context_;
+}
+
+uint32_t Accumulator::find_context(const SampleContext& context, int32_t cpu, uint64_t time) {
+  uint64_t hash = hash_words(two_halves(context.tid, context.event + context.branch_flags),
+                             time + two_halves(cpu, context.access));
+  for (const ProfileTag& tag : context.tags)
+    hash += tag.number ? hash_words(*tag.number) : std::hash<std::string_view>{}(tag.text);
+  uint32_t& recent = recent_contexts_[hash % recent_contexts_.size()];
+  if (is_context(recent, context, cpu, time)) return recent;
+
   if (context.event >= data_.events.size())
     fail(std::errc::invalid_argument,
          "a sample is of event {}, and the builder has {}; take the index from "
@@ -60,7 +85,7 @@ inline uint32_t Accumulator::context_index(const SampleContext& context) {
   SampleContext kept = context;
   kept.cpu = cpu;
   kept.time = time;
-  return last_context_ = tables_.context(kept);
+  return recent = tables_.context(kept);
 }
 
 inline uint32_t Accumulator::stage(FrameHandle frame) {
@@ -90,6 +115,21 @@ uint32_t Accumulator::stage(std::span<const FrameHandle> stack) {
     last_path_.emplace_back(*next, node);
   }
   return node;
+}
+
+inline void Accumulator::stage(const ProfileSum& sum) {
+  first_sums_.resize(staged_nodes_.size());
+  uint32_t& first = first_sums_[sum.stack];
+  if (!first) {
+    staged_sums_.push_back(sum);
+    first = static_cast<uint32_t>(staged_sums_.size());
+  } else if (ProfileSum& known = staged_sums_[first - 1];
+             known.context == sum.context && known.frame == sum.frame &&
+             known.branch_target == sum.branch_target) {
+    known.weight += sum.weight;
+  } else {
+    sum_interner_.add(sum);
+  }
 }
 
 void Accumulator::stage(uint32_t frame_id, FrameSum& sum) {
@@ -139,9 +179,8 @@ void Accumulator::add(const ProfileSample& sample) {
     sum_stackless();
   } else {
     const uint32_t sampled = stage(sample.frame ? sample.frame : sampled_frame(sample.stack));
-    sum_interner_.add({context, sampled, stage(sample.stack),
-                       sample.branch_target ? stage(sample.branch_target) : sampled,
-                       sample.weight});
+    stage(ProfileSum{context, sampled, stage(sample.stack),
+                     sample.branch_target ? stage(sample.branch_target) : sampled, sample.weight});
   }
   if (staged_nodes_.size() > most_staged || staged_sums_.size() > most_staged) fold();
 }
@@ -225,6 +264,7 @@ void Accumulator::fold() {
                  sum.weight});
   node_interner_.clear();
   sum_interner_.clear();
+  first_sums_.clear();
   last_path_.clear();
 
   data_.time_range = timeline_.range();

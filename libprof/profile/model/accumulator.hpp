@@ -57,7 +57,10 @@ class Accumulator {
     Weight weight;
   };
 
+  bool is_context(uint32_t index, const SampleContext& context, int32_t cpu, uint64_t time) const;
   uint32_t context_index(const SampleContext& context);
+  uint32_t find_context(const SampleContext& context, int32_t cpu, uint64_t time);
+  void stage(const ProfileSum& sum);
   uint32_t stage(FrameHandle frame);
   uint32_t stage(std::span<const FrameHandle> stack);
   void stage(uint32_t frame_id, FrameSum& sum);
@@ -75,6 +78,8 @@ class Accumulator {
   Timeline timeline_;
   /// Mostly the next sample has the same one.
   uint32_t last_context_ = 0;
+  /// Guesses at others, by hash, which spare their names and tags being interned one by one.
+  std::array<uint32_t, 2048> recent_contexts_{};
 
   std::vector<const InternedFrame*> frames_;  // by id
   /// Samples without a stack are summed in batches, in which the cache misses overlap, and by frame
@@ -85,6 +90,9 @@ class Accumulator {
   std::vector<ProfileSum> staged_sums_;
   TreeInterner<StackNode> node_interner_{staged_nodes_};
   SumInterner sum_interner_{staged_sums_};
+  /// By node, one more than the index of its first sum, which is found so and not by its hash. Most
+  /// stacks have no other.
+  std::vector<uint32_t> first_sums_;
   /// The last stack with its staged nodes, the outermost first. Mostly the next starts the same.
   std::vector<std::pair<FrameHandle, uint32_t>> last_path_;
 

@@ -10,7 +10,8 @@ class SumInterner {
   explicit SumInterner(std::vector<ProfileSum>& sums) : sums_(sums) {}
 
   void add(const ProfileSum& sum) {
-    auto [index, added] = indexes_.insert({sum.context, sum.frame, sum.stack, sum.branch_target});
+    auto [index, added] = indexes_.insert(
+        {two_halves(sum.context, sum.frame), two_halves(sum.stack, sum.branch_target)});
     if (!added) {
       sums_[index].weight += sum.weight;
       return;
@@ -25,15 +26,8 @@ class SumInterner {
   }
 
  private:
-  using Key = std::array<uint32_t, 4>;
-  struct KeyHash {
-    uint64_t operator()(const Key& key) const {
-      return hash_words(two_halves(key[0], key[1]), two_halves(key[2], key[3]));
-    }
-  };
-
   std::vector<ProfileSum>& sums_;
-  FlatMap<Key, uint32_t, KeyHash> indexes_;
+  FlatMap<std::pair<uint64_t, uint64_t>, uint32_t> indexes_;
 };
 
 /// Fills the tables of a ProfileData, so that each holds a thing once. What it is given is copied.

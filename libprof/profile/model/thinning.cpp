@@ -39,7 +39,6 @@ void Accumulator::rebuild(const std::function<Fate(ProfileSum&, const SampleCont
   const std::shared_ptr<const TagPool> tags_of_contexts = data_.tags;
   const std::vector<StackNode> stacks = data_.stacks;
   tables_.clear();
-  last_context_ = 0;
 
   std::vector<uint32_t> moved(stacks.size());
   std::vector<uint32_t> path;
