@@ -61,7 +61,7 @@ PayloadTags::PayloadTags(std::span<const RecordedEvent> events, std::span<const 
            "fields:\n{}",
            printable(name), key_names(), list_payload_fields(events));
   }
-  values_.resize(keys_.size());
+  last_.resize(events.size());
   for (const RecordedEvent& event : events) tracepoints_.push_back(event.tracepoint);
 }
 
@@ -70,16 +70,23 @@ void PayloadTags::append(std::vector<ProfileTag>& tags, const ResolvedSample& sa
   const std::optional<Tracepoint>& tracepoint = tracepoints_[sample.event_index];
   const Bytes payload = tracepoint ? payload_of(sample) : Bytes{};
   if (payload.empty()) return;
-  const PayloadPrinter& printer = PayloadPrinter::of(*tracepoint);
-  for (size_t key = 0; key < keys_.size(); key++) {
-    std::string& value = values_[key];
-    value.clear();
-    if (fields_[key].empty())
-      printer.append(value, payload, namer);
-    else if (const PayloadField* field = fields_[key][sample.event_index])
-      printer.append_field(value, *field, payload, namer);
-    if (!value.empty()) tags.emplace_back(keys_[key], value);
+  Printed& last = last_[sample.event_index];
+  if (const std::string_view bytes{reinterpret_cast<const char*>(payload.data()), payload.size()};
+      bytes != last.payload) {
+    const PayloadPrinter& printer = PayloadPrinter::of(*tracepoint);
+    last.values.resize(keys_.size());
+    for (size_t key = 0; key < keys_.size(); key++) {
+      std::string& value = last.values[key];
+      value.clear();
+      if (fields_[key].empty())
+        printer.append(value, payload, namer);
+      else if (const PayloadField* field = fields_[key][sample.event_index])
+        printer.append_field(value, *field, payload, namer);
+    }
+    last.payload = bytes;
   }
+  for (size_t key = 0; key < keys_.size(); key++)
+    if (!last.values[key].empty()) tags.emplace_back(keys_[key], last.values[key]);
 }
 
 }  // namespace libprof::inline v1

@@ -27,10 +27,16 @@ class PayloadTags {
               const Tracepoint::AddressNamer& namer);
 
  private:
+  /// A payload, and the values of its keys. A loop repeats its payloads, and printing is slow.
+  struct Printed {
+    std::string payload;
+    std::vector<std::string> values;
+  };
+
   std::vector<std::optional<Tracepoint>> tracepoints_;  // by event
   std::vector<std::string> keys_;
   std::vector<std::vector<const PayloadField*>> fields_;  // by key and event; empty for "trace"
-  std::vector<std::string> values_;                       // by key
+  std::vector<Printed> last_;                             // by event
 };
 
 }  // namespace libprof::inline v1
