@@ -14,6 +14,8 @@ std::vector<std::string> register_names() {
   std::vector<std::string> names;
   for (int number = 0; number < 30; number++) names.push_back(fmt::format("x{}", number));
   names.insert(names.end(), {"lr", "sp", "pc"});
+  names.resize(46);
+  names.emplace_back("vg");
   return names;
 #else
   return {"ax", "bx", "cx", "dx", "si", "di", "bp",  "sp",  "ip",  "flags", "cs",  "ss",

@@ -69,7 +69,10 @@ std::string user_space_reads() {
 std::string precise_sampling() {
   Attr attr = attr_of("cycles:u", 100'000);
   attr->precise_ip = 3;
-  if (const unsigned level = require_open(attr, {.tid = gettid()}, true)->precise_ip)
+  const unsigned level = require_open(attr, {.tid = gettid()}, true)->precise_ip;
+  // Arm's PMUs take any level and have none. Only those that look at it state their highest.
+  const std::vector<Pmu> cores = PmuCatalog::from_sysfs().cores();
+  if (level && !cores.empty() && cores[0].max_precise())
     return str_format("up to :{}", std::string(level, 'p'));
   lacks("the PMU offers no precise samples; use a machine with PEBS or IBS, outside a VM");
 }

@@ -42,7 +42,7 @@ bool needs_wall_time(const CountLayout& layout) {
   });
 }
 
-/// What can be told without the kernel.
+/// Why an event would give no true count, although the kernel may open it.
 std::optional<Error> objection(const Event& event, const Target& target) {
   const auto error = [&](std::errc code, std::string_view why) {
     return Error{code, str_format("cannot count '{}': {}", printable(event.name()), why)};
@@ -59,6 +59,10 @@ std::optional<Error> objection(const Event& event, const Target& target) {
   if (is_offline(encoding.pmu))
     return error(std::errc::no_such_device,
                  "all CPUs of its kind are offline; name no PMU, or bring them online");
+  if (all_code_causes(event) && try_event(event) == Availability::silent)
+    return error(std::errc::not_supported,
+                 "it opens and stays at 0, as when a hypervisor filters events; use task-clock, or "
+                 "a machine whose provider allows the event");
   if (encoding.pmu.is_uncore() && !target.system_wide())
     return error(std::errc::not_supported,
                  "its PMU is shared by many CPUs and cannot follow a task; count all CPUs "

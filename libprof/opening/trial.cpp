@@ -73,14 +73,6 @@ bool means_absent(int error, const Encoding& encoding) {
          (error == EINVAL && has_extended_type(encoding.attr->type));
 }
 
-bool all_code_causes(const Event& event) {
-  const std::optional<GenericCode>& code = state_of(event).generic;
-  return code && code->type == PERF_TYPE_HARDWARE && !event.attr().exclude_user &&
-         !event.attr().exclude_host &&
-         (code->config == PERF_COUNT_HW_CPU_CYCLES || code->config == PERF_COUNT_HW_INSTRUCTIONS ||
-          code->config == PERF_COUNT_HW_BRANCH_INSTRUCTIONS);
-}
-
 bool is_among(const Pmu& pmu, const std::vector<Pmu>& pmus) {
   return std::any_of(pmus.begin(), pmus.end(),
                      [&](const Pmu& other) { return other.type() == pmu.type(); });
@@ -182,12 +174,21 @@ Fit try_group(std::span<const OpenRequest> members, bool pinned) {
   return group.size() <= surely_free_counters ? Fit::yes : Fit::unknown;
 }
 
+bool all_code_causes(const Event& event) {
+  const std::optional<GenericCode>& code = state_of(event).generic;
+  return code && code->type == PERF_TYPE_HARDWARE && !event.attr().exclude_user &&
+         !event.attr().exclude_host &&
+         (code->config == PERF_COUNT_HW_CPU_CYCLES || code->config == PERF_COUNT_HW_INSTRUCTIONS ||
+          code->config == PERF_COUNT_HW_BRANCH_INSTRUCTIONS);
+}
+
 Availability try_event(const Event& event) {
   Availability result = Availability::absent;
   for (const Encoding& encoding : event.encodings()) {
     TrialGroup alone;
     const int error = alone.add(counting_request(event, encoding));
     if (!error && !(all_code_causes(event) && alone.run() == 0U)) return Availability::works;
+    if (!error) result = Availability::silent;
     if (error && !means_absent(error, encoding)) result = Availability::fails;
   }
   return result;

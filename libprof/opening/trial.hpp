@@ -30,13 +30,16 @@ Fit try_group(std::span<const OpenRequest> members, bool pinned = false);
 /// What comes of counting an event by itself, on any of its PMUs.
 enum class Availability {
   works,
-  /// No PMU has it. Or it is one that all code causes and it stays at 0, as happens where a
-  /// hypervisor filters events.
   absent,
+  /// It is one that all code causes, and yet it stays at 0, as where a hypervisor filters events.
+  silent,
   /// For another reason, such as a lack of privileges.
   fails,
 };
 Availability try_event(const Event& event);
+
+/// Whether even the few instructions of a trial must count some: cycles, instructions or branches.
+bool all_code_causes(const Event& event);
 
 /// The same events and groups, each without the kinds of core that cannot count it while another
 /// kind can. The opener gets a note for each.

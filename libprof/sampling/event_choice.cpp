@@ -12,7 +12,8 @@ namespace libprof::inline v1 {
 namespace {
 
 bool machine_lacks_cycles() {
-  return try_event(parse_events("cycles:u")[0]) == Availability::absent;
+  const Availability cycles = try_event(parse_events("cycles:u")[0]);
+  return cycles == Availability::absent || cycles == Availability::silent;
 }
 
 /// As perf does, so that one command works on a laptop and in a virtual machine.

@@ -165,7 +165,8 @@ void Sampler::State::set_enabled(std::optional<std::string_view> name, bool on) 
   check_owner();
   std::set<size_t> leaders;
   for (size_t i = 0; i < events.size(); i++)
-    if (!name || events[i].name == name || opened.plan().events[i].event.name() == name)
+    if (!name || events[i].name == name || opened.plan().events[i].event.name() == name ||
+        opened.plan().events[i].written_name == name)
       leaders.insert(opened.plan().events[i].leader);
   if (leaders.empty())
     fail(std::errc::invalid_argument, "no event named '{}' is sampled; the first is '{}'",

@@ -101,6 +101,13 @@ unsigned highest_useful_precision(const Event& event, const std::vector<Event>& 
              : 3;
 }
 
+std::string written_name_of(const Event& part, const EventGroup& group) {
+  for (const Event& event : group.events)
+    for (const Event& own : event.unmerged())
+      if (own.name() == part.name()) return event.name();
+  return part.name();
+}
+
 void plan_group(SamplingPlan& plan, const EventGroup& group, const SamplerOptions& options,
                 Opener& opener) {
   for (const Event& event : group.events) check_event(event);
@@ -112,6 +119,7 @@ void plan_group(SamplingPlan& plan, const EventGroup& group, const SamplerOption
                                        highest_useful_precision(event, part, plan), options,
                                        opener));
       plan.events.back().leader = leader;
+      plan.events.back().written_name = written_name_of(event, group);
       if (cpus.empty()) cpus = event.encodings()[0].cpus;
     }
     const std::span<PlannedEvent> members = std::span{plan.events}.subspan(leader);

@@ -23,6 +23,8 @@ struct PlannedEvent {
   /// For a leader: the only CPUs that have the group. Empty for all.
   CpuList cpus;
   std::string group_name;
+  /// As the user wrote it, where `event` is its part on one PMU.
+  std::string written_name;
   /// Whether it takes the samples of the list's first group, on one of that group's PMUs.
   bool primary = false;
   CallGraph::Mode call_graph_mode = CallGraph::Mode::none;

@@ -267,6 +267,10 @@ TEST_F(Arm64Recording, WasUnwoundWhileItWasMade) {
   expect_whole_detours(stacks);
 }
 
+TEST_F(Arm64Recording, CrossesAFrameOfSveVectors) {
+  expect_whole(stacks_of("sve"), ";spin;", ";main;keeps_vector;spin;");
+}
+
 TEST_F(Arm64Recording, HasTheCallerOfALeafByFramePointers) {
   EXPECT_TRUE(nearly_all(stacks_of("fp"), ";heavy;", descent(3) + "heavy;"));
 }

@@ -17,6 +17,7 @@ struct KnownAnswers {
   bool samples_memory = false;
   bool has_top_down = false;
   bool has_second_cpu = true;
+  bool is_precise = samples_memory;
 };
 
 const std::map<std::string, KnownAnswers> known_answers = {
@@ -30,7 +31,7 @@ const std::map<std::string, KnownAnswers> known_answers = {
     {"neoverse-n2", {.has_top_down = true}},
     {"no-pmu", {.precise_ip = 0, .has_pmu = false}},
     {"sapphire-rapids", {.samples_memory = true, .has_top_down = true}},
-    {"zen4", {.precise_ip = 2, .has_top_down = true}},
+    {"zen4", {.precise_ip = 2, .has_top_down = true, .is_precise = true}},
 };
 
 class OnEveryModel : public testing::TestWithParam<std::string> {
@@ -112,6 +113,7 @@ TEST_P(OnEveryModel, MemRecordHasAddressesWhereTheCpuGivesThem) {
 
 TEST_P(OnEveryModel, CheckAndListKnowThePmu) {
   EXPECT_EQ(tools.attempt("check", {"-q", "hardware-events"}).status, known.has_pmu ? 0 : 1);
+  EXPECT_EQ(tools.attempt("check", {"-q", "precise-sampling"}).status, known.is_precise ? 0 : 1);
   EXPECT_EQ(tools.attempt("list", {"hw"}).out.find("instructions") != std::string::npos,
             known.has_pmu);
 }

@@ -4,4 +4,5 @@ tests += {'machines': files(
   'defaults_test.cpp',
   'pmu_rules_test.cpp',
   'test_bed_test.cpp',
+  'whole_cpus_test.cpp',
 )}

@@ -5,6 +5,7 @@
 #include <ctime>
 
 #include <libprof/counters.hpp>
+#include <libprof/sampler.hpp>
 
 #include "test/machines/tools_on_model.hpp"
 
@@ -121,7 +122,8 @@ TEST_F(PmuRules, IbsSamplesUserSpaceAloneWhereTheKernelCan) {
 
 TEST_F(PmuRules, AnEventCountsOnTheKindOfCoreThatHasIt) {
   ON_MODEL("alder-lake");
-  Counters counters{"task-clock,cycles,L1-dcache-loads,L1-dcache-load-misses"};
+  Counters counters{"task-clock,cycles,L1-dcache-loads,L1-dcache-load-misses",
+                    {.metrics = "l1d_miss_rate"}};
   EXPECT_THAT(counters.warnings(),
               testing::Contains(HasSubstr("'L1-dcache-load-misses' leaves out cpu_atom")));
   const auto measure_on = [&](std::initializer_list<int> cpus) {
@@ -141,8 +143,9 @@ TEST_F(PmuRules, AnEventCountsOnTheKindOfCoreThatHasIt) {
   };
   const auto has_miss_rate = [](const Counts& counts) {
     const std::vector<CountMetric> metrics = counts.metrics();
-    return std::any_of(metrics.begin(), metrics.end(),
-                       [](const CountMetric& metric) { return metric.name == "l1d_miss_rate"; });
+    return std::any_of(metrics.begin(), metrics.end(), [](const CountMetric& metric) {
+      return metric.name == "l1d_miss_rate" && metric.value;
+    });
   };
   const Counts big = measure_on({0}), both = measure_on({0, 1});
   EXPECT_NEAR(big["L1-dcache-load-misses"].value() / big["cycles"].value(), 0.01, 0.001);
@@ -177,6 +180,18 @@ TEST_F(PmuRules, AGroupRunsOnTheKindOfCoreThatItFits) {
   EXPECT_THAT(sample_counts_of(tools.record({"-e", "{cpu_core/cycles/,cpu_atom/cycles/}"},
                                             spin_on_cpus(20, 20))),
               AllOf(testing::SizeIs(2), Each(testing::Gt(30))));
+}
+
+TEST_F(PmuRules, AnEventOfBothKindsIsStartedByItsWrittenName) {
+  ON_MODEL("alder-lake");
+  Sampler sampler{"cycles", Target::this_thread(), {.enabled = false}};
+  sampler.start("cycles");
+  for (const clock_t end = clock() + CLOCKS_PER_SEC / 50; clock() < end;)
+    for (volatile int i = 0; i < 10'000;) i = i + 1;
+  sampler.stop("cycles");
+  Recorded recorded;
+  sampler.flush(recorded.collector());
+  EXPECT_GT(recorded.samples().size(), 20);
 }
 
 TEST_F(PmuRules, AKindOfCoreThatIsOfflineIsNamed) {
@@ -243,6 +258,7 @@ TEST_F(PmuRules, AClockStandsInForCyclesThatTheMachineLacks) {
     EXPECT_THAT(tools.messages, HasSubstr("cpu-clock is sampled in place of"));
     EXPECT_THAT(tools.record({}, {"true"}).events[0].name, HasSubstr("cpu-clock"));
     EXPECT_FALSE(tools.stat({}, {"true"}).contains("cycles"));
+    EXPECT_FALSE(tools.stat({"-e", "cycles,task-clock"}, {"true"}).contains("cycles"));
   }
 }
 
