@@ -32,7 +32,7 @@ Annotation::State::State(Recording& recording, const AnnotationOptions& options)
   std::vector<Event> all(merged.events.size());
   for (const Spot& spot : spots_) {
     all[spot.event].total += spot.weight;
-    all[spot.event].skids |= spot.landing == Landing::skidding;
+    all[spot.event].skids |= spot.skid == Skid::variable;
   }
   std::vector<size_t> columns;
   for (size_t index = 0; index < all.size(); index++) {
@@ -52,12 +52,12 @@ void Annotation::State::read(Recording& recording, const AnnotationOptions& opti
                     !matches_thread(filter, sample.pid, sample.tid, sample.comm)))
       return;
     const InternedFrame& frame = InternedFrame::of(*sample.ip.frame);
-    const Landing landing = landing_of(sample, **sample.record->attr());
+    const Skid skid = skid_of(sample, **sample.record->attr());
     auto [index, is_new] = indexes.insert(
-        {uint64_t{frame.id()} << 8 | static_cast<uint8_t>(landing), sample.event_index});
+        {uint64_t{frame.id()} << 8 | static_cast<uint8_t>(skid), sample.event_index});
     if (is_new) {
       index = spots_.size();
-      spots_.push_back({&frame, landing, sample.event_index, {}});
+      spots_.push_back({&frame, skid, sample.event_index, {}});
     }
     spots_[index].weight += {1, sample.period};
   };

@@ -3,7 +3,7 @@
 #include <libprof/annotation.hpp>
 #include <libprof/warning.hpp>
 
-#include "libprof/profile/records/landing.hpp"
+#include "libprof/profile/records/sample_skid.hpp"
 
 namespace libprof::inline v1 {
 
@@ -20,7 +20,7 @@ class Annotation::State {
   /// The samples of one event that landed in one way on one instruction.
   struct Spot {
     const InternedFrame* frame;
-    Landing landing;
+    Skid skid;
     size_t event;
     Weight weight;
   };

@@ -125,7 +125,7 @@ class DataTypeSums {
 DataTypeProfile Annotation::State::data_types(std::string_view name) {
   std::vector<Hit> hits;
   for (const Spot& spot : spots_)
-    hits.push_back(hit_at(*spot.frame, spot.landing, spot.weight.samples));
+    hits.push_back(hit_at(*spot.frame, spot.skid, spot.weight.samples));
   const std::vector<Access> accesses = analyser_.attribute(hits);
 
   TypeChoice choice{name};

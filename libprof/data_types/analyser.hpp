@@ -16,7 +16,7 @@ struct Hit {
   /// Null if no file describes the code.
   Binary* binary = nullptr;
   uint64_t position = 0;
-  Landing landing = Landing::on;
+  Skid skid = Skid::none;
   uint64_t samples = 0;
 };
 

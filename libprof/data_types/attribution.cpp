@@ -40,7 +40,7 @@ std::vector<Access> AccessAnalyser::attribute(std::span<const Hit> hits) {
     places[index] = {function, *instruction};
     std::vector<uint64_t>& counts = samples[function];
     counts.resize(function->flow.instructions().size());
-    if (hit.landing == Landing::skidding) counts[*instruction] += hit.samples;
+    if (hit.skid == Skid::variable) counts[*instruction] += hit.samples;
   }
   std::vector<Suspects> suspects(hits.size());
   std::map<const Function*, std::vector<uint32_t>> wanted;
@@ -48,10 +48,10 @@ std::vector<Access> AccessAnalyser::attribute(std::span<const Hit> hits) {
     const auto [function, instruction] = places[index];
     if (!function) continue;
     // arm64's watchpoints stop before the access.
-    const bool is_exact = hits[index].landing == Landing::just_after &&
+    const bool is_exact = hits[index].skid == Skid::one_instruction &&
                           function->code->image->file().machine() == EM_AARCH64;
     suspects[index] = suspects_of(function->flow, instruction,
-                                  is_exact ? Landing::on : hits[index].landing, samples[function]);
+                                  is_exact ? Skid::none : hits[index].skid, samples[function]);
     for (const uint32_t suspect : suspects[index].instructions) wanted[function].push_back(suspect);
   }
   for (size_t index = 0; index < hits.size(); index++) {

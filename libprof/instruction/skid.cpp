@@ -46,17 +46,17 @@ Approach approach_from(const ControlFlow& flow, const ControlFlow::Block& block,
 
 }  // namespace
 
-Suspects suspects_of(const ControlFlow& flow, uint32_t instruction, Landing landing,
+Suspects suspects_of(const ControlFlow& flow, uint32_t instruction, Skid skid,
                      std::span<const uint64_t> samples) {
   const auto one = [](std::optional<uint32_t> access) {
     return access ? Suspects{{*access}} : Suspects{};
   };
   const Instruction& sampled = flow.instructions()[instruction];
-  if (landing == Landing::fetching) return {};
+  if (skid == Skid::instruction_fetch) return {};
   // An interrupt leaves a string instruction unfinished.
-  if (landing == Landing::on || (sampled.memory && sampled.memory->count != no_register))
+  if (skid == Skid::none || (sampled.memory && sampled.memory->count != no_register))
     return one(sampled.memory ? std::optional{instruction} : std::nullopt);
-  const bool skids = landing == Landing::skidding;
+  const bool skids = skid == Skid::variable;
   const ControlFlow::Block& block = flow.blocks()[flow.block_of(instruction)];
   if (instruction > block.first)
     return one(access_before(flow, block, instruction, instruction, {}));

@@ -6,15 +6,15 @@
 
 namespace libprof::inline v1 {
 
-/// Where an event's samples land, seen from their cause.
-enum class Landing : uint8_t {
-  on,
-  /// On the instruction that ran next, as after a trap.
-  just_after,
+/// How far a sample's ip lies behind the instruction that caused it.
+enum class Skid : uint8_t {
+  none,
+  /// The ip is that of the instruction that ran next, as after a trap.
+  one_instruction,
   /// An interrupt waits for the instruction that stalls, and so mostly lands on the next.
-  skidding,
+  variable,
   /// The cause is no instruction, but the fetching of one.
-  fetching,
+  instruction_fetch,
 };
 
 /// The instructions that may have caused the samples at one, as far as they access memory.
@@ -25,7 +25,7 @@ struct Suspects {
 };
 
 /// `samples` has, for each instruction, how many landed on it. They tell which ways were taken.
-Suspects suspects_of(const ControlFlow& flow, uint32_t instruction, Landing landing,
+Suspects suspects_of(const ControlFlow& flow, uint32_t instruction, Skid skid,
                      std::span<const uint64_t> samples);
 
 }  // namespace libprof::inline v1

@@ -9,7 +9,7 @@ sources += files(
   'model/thinning.cpp',
   'records/accesses.cpp',
   'records/core_kinds.cpp',
-  'records/landing.cpp',
+  'records/sample_skid.cpp',
   'records/payload_fields.cpp',
   'records/record_producer.cpp',
   'records/weight_field.cpp',

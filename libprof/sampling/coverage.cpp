@@ -169,7 +169,7 @@ void explain_coverage(SamplingSummary& summary, const SamplingEvents& events, co
   if (cpu) summary.cpu_time = cpu->total;
 
   const OpenRequest& first = events.plan().events[0].request;
-  const std::optional<double> sample_time = time_per_sample(first.attr);
+  const std::optional<double> sample_time = time_per_sample(first.attr, first.name);
   if (!sample_time) return;
   const auto periods = [&](uint64_t count) {
     return nanoseconds{std::llround(std::min(static_cast<double>(count) * *sample_time, 1e18))};

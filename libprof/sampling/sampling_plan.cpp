@@ -192,7 +192,7 @@ bool can_fill_gaps(const SamplingPlan& plan, const SamplerOptions& options) {
          std::all_of(plan.events.begin(), plan.events.end(), [](const PlannedEvent& event) {
            const Attr& attr = event.request.attr;
            return event.primary && event.call_graph_mode == CallGraph::Mode::unwind &&
-                  time_per_sample(attr) &&
+                  time_per_sample(attr, event.request.name) &&
                   (attr->sample_type & (needed | unlike_a_clock)) == needed;
          });
 }
@@ -215,7 +215,7 @@ void plan_reserve(SamplingPlan& plan) {
   const size_t samples = std::min(plan.suitable_ring, lockable_ring()) / plan.largest_sample;
   if (samples < fewest_samples_in_ring) return;
   const double period = nanoseconds_in_ring / static_cast<double>(samples);
-  if (period < 2 * *time_per_sample(first.attr) || can_raise_thread_priority()) return;
+  if (period < 2 * *time_per_sample(first.attr, first.name) || can_raise_thread_priority()) return;
 
   // A clock takes none of the PMU's counters.
   Attr attr = first.attr;
@@ -229,16 +229,25 @@ void plan_reserve(SamplingPlan& plan) {
   for (PlannedEvent& event : plan.events) event.request.attr->context_switch = false;
 }
 
+/// "cpu-cycles:u" or "apple_firestorm_pmu/cycles/P".
+bool names_cycles(std::string_view name) {
+  const auto starts_with_cycles = [](std::string_view text) {
+    const std::string_view word = text.substr(0, text.find_first_of(":/,"));
+    return word == "cycles" || word == "cpu-cycles" || word == "cpu_cycles";
+  };
+  return starts_with_cycles(name) || starts_with_cycles(name.substr(name.find('/') + 1));
+}
+
 }  // namespace
 
-std::optional<double> time_per_sample(const Attr& attr) {
+std::optional<double> time_per_sample(const Attr& attr, std::string_view name) {
   constexpr double shortest_timer = 10'000;
   const auto rate = static_cast<double>(attr->sample_period);
   if (rate == 0) return std::nullopt;
   if (is_clock(attr)) return std::max(attr->freq ? 1e9 / rate : rate, shortest_timer);
   const bool cycles = attr->type == PERF_TYPE_HARDWARE &&
                       static_cast<uint32_t>(attr->config) == PERF_COUNT_HW_CPU_CYCLES;
-  if (cycles && attr->freq) return 1e9 / rate;
+  if ((cycles || names_cycles(name)) && attr->freq) return 1e9 / rate;
   return std::nullopt;
 }
 

@@ -52,7 +52,8 @@ struct SamplingPlan {
 /// opener's notes.
 SamplingPlan plan_sampling(const EventList& events, const SamplerOptions& options, Opener& opener);
 
-/// The CPU time that one sample stands for, in nanoseconds, if the event says.
-std::optional<double> time_per_sample(const Attr& attr);
+/// The CPU time that one sample stands for, in nanoseconds, if the event says. Only its name
+/// tells cycles that were opened by a PMU's own code.
+std::optional<double> time_per_sample(const Attr& attr, std::string_view name = {});
 
 }  // namespace libprof::inline v1

@@ -164,15 +164,15 @@ TEST(Skid, BlamesTheAccessThatRetiredLast) {
   ASSERT_EQ(flow.instructions().size(), 8U);
   using Indexes = std::vector<uint32_t>;
   std::vector<uint64_t> samples(8);
-  const auto blamed = [&](uint32_t index, Landing landing = Landing::skidding) {
-    return suspects_of(flow, index, landing, samples);
+  const auto blamed = [&](uint32_t index, Skid skid = Skid::variable) {
+    return suspects_of(flow, index, skid, samples);
   };
-  EXPECT_EQ(blamed(0, Landing::on).instructions, Indexes{0});
-  EXPECT_THAT(blamed(0, Landing::fetching).instructions, IsEmpty());
+  EXPECT_EQ(blamed(0, Skid::none).instructions, Indexes{0});
+  EXPECT_THAT(blamed(0, Skid::instruction_fetch).instructions, IsEmpty());
   EXPECT_THAT(blamed(0).instructions, IsEmpty());
   EXPECT_THAT(blamed(2).instructions, IsEmpty());
   EXPECT_EQ(blamed(5).instructions, Indexes{3}) << "a fused comparison";
-  EXPECT_THAT(blamed(5, Landing::just_after).instructions, IsEmpty());
+  EXPECT_THAT(blamed(5, Skid::one_instruction).instructions, IsEmpty());
   EXPECT_EQ(blamed(6).instructions, Indexes{6}) << "an unfinished string instruction";
   EXPECT_THAT(blamed(7).instructions, Contains(3));
 

@@ -8,7 +8,7 @@
 
 #include "libprof/base/format.hpp"
 #include "libprof/config.hpp"
-#include "libprof/profile/records/landing.hpp"
+#include "libprof/profile/records/sample_skid.hpp"
 #include "test/support/recorded.hpp"
 
 namespace libprof::test {
@@ -89,7 +89,7 @@ TEST_P(KnownPlaces, PageFaultsNameTheFieldAtTheirAddress) {
         const uint64_t into = *sample.fields->address() - pool.start;
         if (into >= pool.size || !pool.element || sample.ip.frame->binary() != program) continue;
         hits.push_back(
-            hit_at(InternedFrame::of(*sample.ip.frame), landing_of(sample, **record.attr()), 1));
+            hit_at(InternedFrame::of(*sample.ip.frame), skid_of(sample, **record.attr()), 1));
         truths.emplace_back(pool.element, into % pool.element->size());
       }
     });

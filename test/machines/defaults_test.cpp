@@ -1,5 +1,7 @@
 // Each tool's default and the manual's examples, on every model.
 
+#include <libprof/profiler.hpp>
+
 #include "test/docs/shell.hpp"
 #include "test/machines/tools_on_model.hpp"
 
@@ -77,6 +79,7 @@ TEST_P(OnEveryModel, RecordIsAsPreciseAsItCanBeAndIsReadBack) {
   const std::string last = known.has_second_cpu ? "second" : "first";
   EXPECT_THAT(tools.succeed("report", {"--stdio"}).out, HasSubstr(last));
   EXPECT_THAT(tools.succeed("script", {}).out, HasSubstr(last));
+  EXPECT_THAT(tools.succeed("annotate", {"--stdio", last}).out, HasSubstr(last));
 }
 
 TEST_P(OnEveryModel, DefaultStacksAreRight) {
@@ -97,6 +100,22 @@ TEST_P(OnEveryModel, ProfileSamplesAllOfTheTimeBesideItsCounts) {
     EXPECT_THAT(text, ContainsRegex("(1\\.9|2\\.0).* insn per cycle"));
   }
   EXPECT_NEAR(tools.share_of("all.folded", ";main;second"), share_of_second(), 0.2);
+}
+
+TEST_P(OnEveryModel, AProfileIsOneEventThatStandsForCpuTime) {
+  ON_MODEL(GetParam());
+  Command command{program()};
+  Profiler profiler{Target::command(command), {.stacks = false}};
+  const Profile profile = profiler.stop(command.wait());
+  ASSERT_EQ(profile.events().size(), 1);
+  const ProfileEvent& event = profile.events()[0];
+  const auto time = static_cast<double>(
+      event.is_time ? event.total.period : event.total.samples * event.sample_interval);
+  EXPECT_NEAR(time, 90e6, 45e6);
+}
+
+TEST_P(OnEveryModel, TopShowsTheHotFunctions) {
+  EXPECT_THAT(tools.succeed("top", {}, spin_on_cpus(40)).out, HasSubstr("first"));
 }
 
 TEST_P(OnEveryModel, MemRecordHasAddressesWhereTheCpuGivesThem) {

@@ -123,6 +123,7 @@ TEST_F(PmuRules, IbsSamplesUserSpaceAloneWhereTheKernelCan) {
 TEST_F(PmuRules, AnEventCountsOnTheKindOfCoreThatHasIt) {
   ON_MODEL("alder-lake");
   Counters counters{"task-clock,cycles,L1-dcache-loads,L1-dcache-load-misses",
+                    Target::this_thread(),
                     {.metrics = "l1d_miss_rate"}};
   EXPECT_THAT(counters.warnings(),
               testing::Contains(HasSubstr("'L1-dcache-load-misses' leaves out cpu_atom")));

@@ -55,8 +55,8 @@ uint32_t AccessTable::index_of(const ResolvedSample& sample, uint32_t event, Rep
   if (data_.kept & (kept_types | kept_addresses | kept_instructions))
     facts.code = &InternedFrame::of(*sample.ip.frame);
   if (data_.kept & kept_types) {
-    facts.landing = landing_of(sample, *events_[sample.record->event_index().value_or(0)]);
-    if (facts.landing == Landing::skidding) data_.events[event].skids = true;
+    facts.skid = skid_of(sample, *events_[sample.record->event_index().value_or(0)]);
+    if (facts.skid == Skid::variable) data_.events[event].skids = true;
   }
   if (data_.kept & kept_sources) facts.numbers.source = fields.data_source().value_or(0);
   if (data_.kept & kept_latencies) {
@@ -84,7 +84,7 @@ uint32_t AccessTable::index_of(const ResolvedSample& sample, uint32_t event, Rep
 void AccessTable::describe_types() {
   std::vector<Hit> hits;
   for (size_t index = 0; index < facts_.size(); index++)
-    hits.push_back(hit_at(*facts_[index].code, facts_[index].landing, samples_[index]));
+    hits.push_back(hit_at(*facts_[index].code, facts_[index].skid, samples_[index]));
   const std::vector<Access> accesses = analyser_.attribute(hits);
   for (size_t index = 0; index < accesses.size(); index++) {
     const Access& access = accesses[index];

@@ -3,7 +3,7 @@
 // What samples say of the data that they touched, for the keys of data types and of memory.
 
 #include "libprof/profile/model/profile_data.hpp"
-#include "libprof/profile/records/landing.hpp"
+#include "libprof/profile/records/sample_skid.hpp"
 
 namespace libprof::inline v1 {
 
@@ -26,7 +26,7 @@ class AccessTable {
     const InternedFrame* data = nullptr;
     /// From the instruction to the data.
     uint64_t distance = 0;
-    Landing landing = Landing::on;
+    Skid skid = Skid::none;
     ProfileData::Access::Numbers numbers;
 
     bool operator==(const Facts&) const = default;

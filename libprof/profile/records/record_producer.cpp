@@ -86,7 +86,8 @@ RecordProducer::RecordProducer(ProfileData& data, Accumulator& sums,
     if (event.is_time)
       event.unit = "nanoseconds";
     else if (!of_branches)
-      event.sample_interval = static_cast<uint64_t>(time_per_sample(attr).value_or(0));
+      event.sample_interval =
+          static_cast<uint64_t>(time_per_sample(attr, events[index].name).value_or(0));
     if (weight_) weight_->describe(index, event);
   }
 }

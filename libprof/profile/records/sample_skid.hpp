@@ -6,10 +6,10 @@
 namespace libprof::inline v1 {
 
 /// Where a sample lies, seen from the instruction that caused it.
-Landing landing_of(const ResolvedSample& sample, const perf_event_attr& event);
+Skid skid_of(const ResolvedSample& sample, const perf_event_attr& event);
 
-inline Hit hit_at(const InternedFrame& frame, Landing landing, uint64_t samples) {
-  return {frame.module().binary, frame.position(), landing, samples};
+inline Hit hit_at(const InternedFrame& frame, Skid skid, uint64_t samples) {
+  return {frame.module().binary, frame.position(), skid, samples};
 }
 
 }  // namespace libprof::inline v1
