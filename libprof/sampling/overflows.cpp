@@ -14,9 +14,10 @@ Overflows::Overflows(const SamplingEvents& events, RingSet& rings, MergeQueue& q
     : events_(events), rings_(rings), queue_(queue) {
   const SamplingPlan& plan = events.plan();
   if (!plan.fills_gaps) return;
-  const double ratio = plan.reserve ? *time_per_sample(plan.reserve->attr) /
-                                          *time_per_sample(plan.events[0].request.attr, plan.events[0].request.name)
-                                    : 0;
+  const double ratio =
+      plan.reserve ? *time_per_sample(plan.reserve->attr) /
+                         *time_per_sample(plan.events[0].request.attr, plan.events[0].request.name)
+                   : 0;
   // The reader is woken when a ring is half full, so the later half is from the time of its delay.
   const size_t neighbours = std::max<size_t>(rings.ring_size() / plan.largest_sample / 2, 1);
   for (size_t index = 0; index < plan.events.size(); index++)

@@ -19,9 +19,9 @@ struct Event {
   perf_event_attr attr{};  // as the command gave it
   int tid = -1;
   int cpu = -1;
-  int owner = 0;      // the process that opened it
-  int owner_fd = -1;  // and its number there
-  int fd = -1;        // of the software event, in this process
+  int owner = 0;                       // the process that opened it
+  int holder_tid = 0, holder_fd = -1;  // where a descriptor of it was last seen there
+  int fd = -1;                         // of the software event, in this process
   uint64_t id = 0;
   const Pmu* pmu = nullptr;
   uint64_t code = 0;

@@ -2,8 +2,10 @@
 // answering as its kernel does. See ../README.md.
 
 #include <fcntl.h>
+#include <linux/kcmp.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -40,6 +42,8 @@ int run(const Model& model, char** command) {
   int paranoid = 2;
   std::ifstream{"/proc/sys/kernel/perf_event_paranoid"} >> paranoid;
   const bool privileged = !model.unprivileged && (geteuid() == 0 || paranoid < 2);
+  if (syscall(SYS_kcmp, getpid(), getpid(), KCMP_FILES, 0, 0) != 0)
+    throw std::system_error{errno, std::generic_category(), "cannot compare descriptors with kcmp"};
   mount_files(model);
   if (!model.cpuid.empty())
     for (const char* name : {"LIBPROF_CPUID", "PERF_CPUID"}) setenv(name, model.cpuid.c_str(), 1);

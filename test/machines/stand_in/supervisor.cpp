@@ -2,10 +2,12 @@
 
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/kcmp.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/utsname.h>
@@ -13,8 +15,8 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <system_error>
 
@@ -39,12 +41,29 @@ std::string line_with(int tid, const std::string& name, const std::string& text)
   return {};
 }
 
-int free_descriptor(int pid) {
-  for (int fd = first_event_fd;; fd++) {
-    const int taken = borrow(pid, fd);
-    if (taken < 0) return fd;
-    close(taken);
-  }
+// The threads of one process may have different tables of descriptors, so these go by thread.
+
+std::string path_of_descriptor(int tid, int fd) {
+  return "/proc/" + std::to_string(tid) + "/fd/" + std::to_string(fd);
+}
+
+int free_descriptor(int tid) {
+  int fd = first_event_fd;
+  for (struct stat status{}; lstat(path_of_descriptor(tid, fd).c_str(), &status) == 0;) fd++;
+  return fd;
+}
+
+bool refers_to(int tid, int fd, const Event& event) {
+  return syscall(SYS_kcmp, tid, getpid(), KCMP_FILE, fd, event.fd) == 0;
+}
+
+std::vector<int> numbers_in(const std::string& folder) {
+  std::vector<int> numbers;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry{folder, error}, end; !error && entry != end;
+       entry.increment(error))
+    numbers.push_back(std::stoi(entry->path().filename()));
+  return numbers;
 }
 
 /// A control page that puts its event on a counter that no CPU has, so that `rdpmc` faults.
@@ -101,11 +120,28 @@ int borrow(int pid, int fd) {
 }
 
 Event* Supervisor::event_at(uint64_t fd) {
-  const int copy = borrow(caller_, static_cast<int>(fd));
-  uint64_t id = 0;
-  const bool is_event = ioctl(copy, PERF_EVENT_IOC_ID, &id) == 0;
-  ::close(copy);
-  return is_event ? events_.with_id(id) : nullptr;
+  for (Event& event : events_.all())
+    if (refers_to(static_cast<int>(call_.pid), static_cast<int>(fd), event)) return &event;
+  return nullptr;
+}
+
+bool Supervisor::is_held(Event& event, int closing) const {
+  const auto holds = [&](int tid, int fd) {
+    if (!refers_to(tid, fd, event) ||
+        (fd == closing && syscall(SYS_kcmp, tid, call_.pid, KCMP_FILES, 0, 0) == 0))
+      return false;
+    event.holder_tid = tid;
+    event.holder_fd = fd;
+    return true;
+  };
+  if (holds(event.holder_tid, event.holder_fd) ||
+      std::any_of(swaps_.begin(), swaps_.end(),
+                  [&](const Swap& swap) { return swap.id == event.id; }))
+    return true;
+  for (const int tid : numbers_in("/proc/" + std::to_string(event.owner) + "/task"))
+    for (const int fd : numbers_in("/proc/" + std::to_string(tid) + "/fd"))
+      if (holds(tid, fd)) return true;
+  return false;
 }
 
 bool Supervisor::give(int own_fd, int as_fd, bool close_on_exec) const {
@@ -131,14 +167,17 @@ std::optional<long> Supervisor::on_open() {
       attr.size > sizeof wide || !transfer(process_vm_readv, call_.pid, &wide, args[0], attr.size))
     return {};
   for (auto next = events_.all().begin(); next != events_.all().end();)
-    if (Event& old = *next++; kill(old.owner, 0) != 0) close(old);
+    if (Event& old = *next++; !is_held(old)) close(old);
 
   const bool cgroup = args[4] & PERF_FLAG_PID_CGROUP;
   const auto given = static_cast<int>(args[1]), cpu = static_cast<int>(args[2]),
              group = static_cast<int>(args[3]);
   Event* leader = group < 0 ? nullptr : event_at(group);
   if (group >= 0 && !leader) return -EBADF;
-  const int pid = cgroup ? borrow(caller_, given) : given ? given : static_cast<int>(call_.pid);
+  const auto tid = static_cast<int>(call_.pid);
+  const int pid = cgroup  ? open(path_of_descriptor(tid, given).c_str(), O_RDONLY | O_CLOEXEC)
+                  : given ? given
+                          : tid;
   Event* event = events_.open({.attr = attr,
                                .tid = cgroup ? -1 : pid,
                                .cpu = cpu,
@@ -153,8 +192,9 @@ std::optional<long> Supervisor::on_open() {
             attr.type, attr.config, static_cast<int>(attr.precise_ip), attr.sample_period, cpu,
             group >= 0, event ? event->pmu->name.c_str() : strerrorname_np(error));
   if (!event) return -error;
-  event->owner_fd = free_descriptor(caller_);
-  if (give(event->fd, event->owner_fd, args[4] & PERF_FLAG_FD_CLOEXEC)) return event->owner_fd;
+  event->holder_tid = tid;
+  event->holder_fd = free_descriptor(tid);
+  if (give(event->fd, event->holder_fd, args[4] & PERF_FLAG_FD_CLOEXEC)) return event->holder_fd;
   close(*event);
   return -EMFILE;
 }
@@ -204,7 +244,7 @@ std::optional<long> Supervisor::on_mmap(Event& event) {
     const int page = page_offering_rdpmc(name, fd);
     give(page, fd);
     ::close(page);
-    swaps_.push_back({caller_, static_cast<int>(call_.pid), fd, event.id, name});
+    swaps_.push_back({static_cast<int>(call_.pid), fd, event.id, name});
     return {};
   }
   const bool samples = std::any_of(events_.all().begin(), events_.all().end(), [&](const Event& e) {
@@ -221,13 +261,13 @@ std::optional<long> Supervisor::on_mmap(Event& event) {
     return -error.code().value();
   }
   give(rings_.back().file(), fd);
-  swaps_.push_back({caller_, static_cast<int>(call_.pid), fd, event.id, rings_.back().name()});
+  swaps_.push_back({static_cast<int>(call_.pid), fd, event.id, rings_.back().name()});
   return {};
 }
 
 void Supervisor::undo_swaps() {
   std::erase_if(swaps_, [&](const Swap& swap) {
-    if (swap.owner != caller_) return false;
+    if (syscall(SYS_kcmp, swap.tid, call_.pid, KCMP_FILES, 0, 0) != 0) return false;
     if (swap.tid != static_cast<int>(call_.pid) && line_with(caller_, "maps", swap.name).empty())
       return false;
     if (const Event* event = events_.with_id(swap.id)) give(event->fd, swap.fd);
@@ -259,7 +299,7 @@ std::optional<long> Supervisor::answer() {
   if (call == SYS_read) return on_read(*event);
   if (call == SYS_ioctl) return on_ioctl(*event);
   if (call == SYS_mmap) return on_mmap(*event);
-  if (event->owner == caller_ && event->owner_fd == static_cast<int>(fd)) close(*event);
+  if (event->owner == caller_ && !is_held(*event, static_cast<int>(fd))) close(*event);
   return {};
 }
 

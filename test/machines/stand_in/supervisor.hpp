@@ -32,7 +32,7 @@ class Supervisor {
  private:
   /// A descriptor of the command that is a ring's file until its `mmap` is through.
   struct Swap {
-    int owner, tid, fd;
+    int tid, fd;
     uint64_t id;
     std::string name;
   };
@@ -46,6 +46,8 @@ class Supervisor {
   long on_uname();
 
   Event* event_at(uint64_t fd);
+  /// Whether its owner still has a descriptor of it, apart from the caller's `closing`.
+  bool is_held(Event& event, int closing = -1) const;
   bool give(int own_fd, int as_fd, bool close_on_exec = true) const;
   void undo_swaps();
   void close(Event& event);
