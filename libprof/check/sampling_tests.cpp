@@ -43,7 +43,7 @@ void sample_work(TestRun& run, Sampler& sampler, size_t wanted, const std::funct
 void test_sample_shares(TestRun& run) {
   Sampler sampler{Target::this_thread(), {.user_only = true}};
   // Rounds of one length could keep step with the sampling period.
-  std::minstd_rand lengths{1};  // NOLINT(cert-msc51-cpp, bugprone-random-generator-seed)
+  std::minstd_rand lengths{1};
   double in_a = 0, in_b = 0;
   sample_work(
       run, sampler, 1500,
