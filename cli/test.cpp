@@ -5,7 +5,6 @@
 
 #include "cli/shared/options.hpp"
 #include "cli/shared/output.hpp"
-#include "cli/shared/own_flags.hpp"
 #include "cli/shared/tool.hpp"
 #include "cli/shared/wording.hpp"
 
@@ -46,7 +45,8 @@ int body(const Arguments& arguments) {
                 [&](const std::string& text) { runs = to_integer(text, 1, 1'000'000); });
   options.always("sequential,S", "Run the tests one after the other");
   options.always("dont-fork,F", "Run the tests in this process");
-  add_json_flag(options, json, "test");
+  // perf's -j is --junit.
+  options.flag("json", "Print a line of JSON for each test.", json);
   options.value("capture", "FILE",
                 "Run no test, and save the CPU's model and the PMUs as libprof's test bed loads "
                 "them. The file is text, and holds nothing private.",
@@ -67,8 +67,7 @@ int body(const Arguments& arguments) {
   const Output out{STDOUT_FILENO};
   int status = 0;
   for (const SelfTest& test : list_self_tests(words, unwanted)) {
-    if (only_list)
-      out.write(json ? to_json(test) + "\n" : to_string(test) + "\n");
+    if (only_list) out.write(json ? to_json(test) + "\n" : to_string(test) + "\n");
     for (uint64_t run = 0; run < runs && !only_list; run++) {
       const SelfTestResult result = run_self_test(test);
       if (result.status == SelfTestResult::Status::failed) status = 1;

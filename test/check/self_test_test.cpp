@@ -52,7 +52,7 @@ TEST(SelfTests, WhatAMachineLacksIsSkippedWithTheReason) {
   EXPECT_THAT(none.out,
               AllOf(ContainsRegex("instructions .*: Skip\n +this machine shows no hard"),
                     ContainsRegex("faults .*: Ok\n +expected +measured +of\n +2,000 +2,0")));
-  const Outcome guest = Model{"cloud-vm"}.run_tool("test", {"-j", "5", "7", "8", "9"});
+  const Outcome guest = Model{"cloud-vm"}.run_tool("test", {"--json", "5", "7", "8", "9"});
   EXPECT_EQ(guest.status, 0) << guest;
   EXPECT_THAT(lines_of(guest.out),
               ElementsAre(HasSubstr("'libprof check' says"), HasSubstr("PEBS and IBS"),

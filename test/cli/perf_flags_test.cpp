@@ -95,7 +95,8 @@ TEST(PerfFlagsPage, NamesThatPerfLacksAreTheSameInEveryTool) {
   for (const std::string& tool : all_tools())
     for (const ListedFlag& flag : flags_in(help_of(tool))) {
       if (flag.name == "--json") {
-        EXPECT_EQ(flag.letter, tool == "profile" || tool == "top" ? "" : "-j") << tool;
+        EXPECT_EQ(flag.letter, tool == "profile" || tool == "test" || tool == "top" ? "" : "-j")
+            << tool;
       }
       if (flag.name.empty() || perfs.contains(flag.name)) continue;
       const ListedFlag& other = first.emplace(flag.name, flag).first->second;
