@@ -3,6 +3,7 @@ program_options = dependency('boost', modules: 'program_options', include_type: 
 cli_objects = static_library('cli',
   'shared/analysis_flags.cpp',
   'shared/control.cpp',
+  'shared/download_progress.cpp',
   'shared/event_flags.cpp',
   'shared/filter_flags.cpp',
   'shared/help.cpp',

@@ -1,43 +1,8 @@
 #include "cli/shared/symbol_flags.hpp"
 
-#include <fmt/core.h>
-
-#include <chrono>
-#include <csignal>
-#include <mutex>
-
-#include <libprof/text.hpp>
-
-#include "cli/shared/tool.hpp"
+#include "cli/shared/download_progress.hpp"
 
 namespace libprof::cli {
-namespace {
-
-/// A tool that runs a command blocks these signals, and looks for them only between its steps.
-bool is_asked_to_stop() {
-  sigset_t pending;
-  return sigpending(&pending) == 0 &&
-         (sigismember(&pending, SIGINT) == 1 || sigismember(&pending, SIGTERM) == 1 ||
-          sigismember(&pending, SIGHUP) == 1);
-}
-
-bool show_download(const DownloadProgress& progress) {
-  static std::mutex mutex;
-  static std::chrono::steady_clock::time_point due;
-  const std::lock_guard lock{mutex};
-  if (const auto now = std::chrono::steady_clock::now(); progress.seconds >= 1 && now >= due) {
-    due = now + std::chrono::seconds{5};
-    const auto mebibytes = [](uint64_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
-    std::string state = "waiting for the debuginfod server";
-    if (progress.received) state = fmt::format("{:.1f} MiB", mebibytes(progress.received));
-    if (progress.size) state += fmt::format(" of {:.1f}", mebibytes(progress.size));
-    warn(fmt::format("downloading for {}: {} (Ctrl-C stops it; DEBUGINFOD_URLS= turns it off)",
-                     printable(progress.binary), state));
-  }
-  return !is_asked_to_stop();
-}
-
-}  // namespace
 
 void add_cache_flag(Options& options, std::optional<std::string>& folder) {
   options.value("buildid-dir", "FOLDER", "Use this build-id cache. The default is ~/.debug.",
@@ -45,7 +10,7 @@ void add_cache_flag(Options& options, std::optional<std::string>& folder) {
 }
 
 void add_symfs_flag(Options& options, SymbolOptions& symbols) {
-  symbols.on_download = show_download;
+  show_downloads(symbols);
   options.value("symfs", "FOLDER", "Look for binaries and debug files under this folder.",
                 symbols.symfs);
 }

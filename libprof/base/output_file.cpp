@@ -165,6 +165,7 @@ struct OutputFile::State {
       file_.hold();
     }
     if (!file_) refuse(errno);
+    file_.hold();
     if (earlier && !options_.owner_only) copy_permissions(*earlier, file_);
   }
 

@@ -4,6 +4,8 @@
 
 #include <string>
 
+#include "libprof/base/descriptor.hpp"
+
 namespace libprof::inline v1 {
 
 /// Keeps a folder or a growing file within reach after its path has gone, as a container's /tmp
@@ -25,7 +27,7 @@ class PathAnchor {
  private:
   void release();
 
-  int fd_ = -1;
+  Descriptor file_;
   pid_t opener_ = 0;
   dev_t device_ = 0;
   ino_t inode_ = 0;
