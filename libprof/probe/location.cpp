@@ -56,30 +56,30 @@ class LocationReader {
   }
 
  private:
-  using Kind = Whereabouts::Kind;
+  using Kind = FetchLocation::Kind;
 
   std::nullopt_t give_up(std::string_view problem) {
     problem_ = problem;
     return std::nullopt;
   }
 
-  std::optional<Whereabouts> from_register(Kind kind, uint64_t number, int64_t offset) {
+  std::optional<FetchLocation> from_register(Kind kind, uint64_t number, int64_t offset) {
     std::string name = probe_register(program_.machine(), number);
     if (name.empty()) return give_up(in_other_register);
-    return Whereabouts{kind, std::move(name), offset};
+    return FetchLocation{kind, std::move(name), offset};
   }
 
-  std::optional<Whereabouts> frame_address(int64_t offset) {
+  std::optional<FetchLocation> frame_address(int64_t offset) {
     const auto rule = program_.frame_rule(site_.address);
     if (rule && rule->kind == RegisterRule::is_register)
       return from_register(Kind::memory, rule->base, wrapping_sum(rule->offset, offset));
     if (!site_.at_entry || site_.is_inlined)
       return give_up("is in a frame that has no simple unwind rule");
-    return Whereabouts{Kind::memory, "%sp",
-                       wrapping_sum(offset, program_.machine() == EM_X86_64 ? 8 : 0)};
+    return FetchLocation{Kind::memory, "%sp",
+                         wrapping_sum(offset, program_.machine() == EM_X86_64 ? 8 : 0)};
   }
 
-  std::optional<Whereabouts> in_frame(int64_t offset) {
+  std::optional<FetchLocation> in_frame(int64_t offset) {
     Dwarf_Die function = site_.scopes.size() > 1 ? site_.scopes[1] : Dwarf_Die{};
     Dwarf_Attribute attribute;
     if (!function.addr || !dwarf_attr(&function, DW_AT_frame_base, &attribute))
@@ -89,11 +89,11 @@ class LocationReader {
     auto base = evaluate(attribute, operations, false);
     if (!base) return base;
     uses_own_frame_ = offset < 0 || operations[0].atom != DW_OP_call_frame_cfa;
-    return Whereabouts{Kind::memory, base->base, wrapping_sum(base->offset, offset)};
+    return FetchLocation{Kind::memory, base->base, wrapping_sum(base->offset, offset)};
   }
 
   /// What a register held when the function was entered is still there at its entry.
-  std::optional<Whereabouts> entry_value(Dwarf_Attribute& attribute, Dwarf_Op& operation) {
+  std::optional<FetchLocation> entry_value(Dwarf_Attribute& attribute, Dwarf_Op& operation) {
     Dwarf_Attribute inner;
     Dwarf_Op* operations = nullptr;
     size_t count = 0;
@@ -113,7 +113,7 @@ class LocationReader {
     return std::nullopt;
   }
 
-  std::optional<Whereabouts> address_in(const LocationPiece& piece, bool may_use_frame) {
+  std::optional<FetchLocation> address_in(const LocationPiece& piece, bool may_use_frame) {
     switch (piece.base) {
       case LocationPiece::Base::machine_register:
         return from_register(Kind::memory, piece.which, piece.offset);
@@ -122,17 +122,17 @@ class LocationReader {
       case LocationPiece::Base::frame:
         return frame_address(piece.offset);
       case LocationPiece::Base::image:
-        return Whereabouts{Kind::address, "", piece.offset};
+        return FetchLocation{Kind::address, "", piece.offset};
       default:
         return give_up("is thread-local, which probes cannot read");
     }
   }
 
-  std::optional<Whereabouts> evaluate(Dwarf_Attribute& attribute, Operations operations,
-                                      bool may_use_frame) {
+  std::optional<FetchLocation> evaluate(Dwarf_Attribute& attribute, Operations operations,
+                                        bool may_use_frame) {
     if (operations.empty()) return give_up(optimised_out);
     if (const auto constant = constant_of(operations))
-      return Whereabouts{.base = str_format("\\{}", *constant)};
+      return FetchLocation{.base = str_format("\\{}", *constant)};
     const unsigned first = operations[0].atom;
     if (first == DW_OP_regx) return give_up(in_other_register);
     if (first == DW_OP_entry_value || first == DW_OP_GNU_entry_value)
@@ -145,9 +145,9 @@ class LocationReader {
     auto where = address_in(pieces[0], may_use_frame);
     if (!where || pieces[0].form == LocationPiece::Form::memory) return where;
     if (pieces[0].form == LocationPiece::Form::indirect)
-      return Whereabouts{Kind::memory, where->kind == Kind::address
-                                           ? program_.memory_text(where->offset, site_.address)
-                                           : str_format("{:+}({})", where->offset, where->base)};
+      return FetchLocation{Kind::memory, where->kind == Kind::address
+                                             ? program_.memory_text(where->offset, site_.address)
+                                             : str_format("{:+}({})", where->offset, where->base)};
     if (where->kind == Kind::memory && where->offset == 0)
       where->kind = Kind::value;
     else
@@ -183,15 +183,15 @@ std::string probe_register(uint16_t machine, uint64_t number) {
   return machine == EM_AARCH64 && number == 31 ? "%sp" : "";
 }
 
-std::optional<Whereabouts> argument_word(uint16_t machine, size_t index) {
+std::optional<FetchLocation> argument_word(uint16_t machine, size_t index) {
   constexpr unsigned x86_registers[] = {5, 4, 1, 2, 8, 9};
   if (machine != EM_X86_64 && machine != EM_AARCH64) return std::nullopt;
   const bool is_x86 = machine == EM_X86_64;
   const size_t in_registers = is_x86 ? 6 : 8;
   if (index < in_registers)
-    return Whereabouts{.base = probe_register(machine, is_x86 ? x86_registers[index] : index)};
-  return Whereabouts{Whereabouts::Kind::memory, "%sp",
-                     static_cast<int64_t>(8 * (index - in_registers + is_x86))};
+    return FetchLocation{.base = probe_register(machine, is_x86 ? x86_registers[index] : index)};
+  return FetchLocation{FetchLocation::Kind::memory, "%sp",
+                       static_cast<int64_t>(8 * (index - in_registers + is_x86))};
 }
 
 }  // namespace libprof::inline v1

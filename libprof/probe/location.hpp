@@ -7,7 +7,8 @@
 
 namespace libprof::inline v1 {
 
-struct Whereabouts {
+/// A DWARF location, reduced to an operand of a tracefs fetch argument.
+struct FetchLocation {
   enum class Kind {
     value,    // `base` fetches the value itself
     memory,   // it is `offset` bytes after what `base` fetches
@@ -28,7 +29,7 @@ inline int64_t wrapping_sum(int64_t a, uint64_t b) { return static_cast<int64_t>
 struct Piece {
   uint64_t offset = 0;
   uint64_t size = UINT64_MAX;
-  Whereabouts where;
+  FetchLocation where;
 };
 
 struct VariableLocation {
@@ -46,6 +47,6 @@ VariableLocation locate_variable(ProbedProgram& program, const ProbeSite& site, 
 /// tracefs's name for a DWARF register, such as "%di". Empty if probes cannot read it.
 std::string probe_register(uint16_t machine, uint64_t number);
 /// Where a function's entry has the word of integer arguments with this index.
-std::optional<Whereabouts> argument_word(uint16_t machine, size_t index);
+std::optional<FetchLocation> argument_word(uint16_t machine, size_t index);
 
 }  // namespace libprof::inline v1

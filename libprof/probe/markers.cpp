@@ -37,8 +37,8 @@ std::optional<int64_t> operand_number(std::string_view text) {
 }
 
 /// "total", "total+8" or "8+total", before "(%rip)".
-std::optional<Whereabouts> operand_symbol(const ProbedProgram& program, std::string_view text) {
-  Whereabouts where{Whereabouts::Kind::address};
+std::optional<FetchLocation> operand_symbol(const ProbedProgram& program, std::string_view text) {
+  FetchLocation where{FetchLocation::Kind::address};
   for (const std::string_view term : split(text, '+')) {
     const auto number = operand_number(term);
     const auto value = number ? static_cast<uint64_t>(*number) : program.address_of(term);
@@ -48,12 +48,12 @@ std::optional<Whereabouts> operand_symbol(const ProbedProgram& program, std::str
   return where;
 }
 
-std::optional<Whereabouts> locate_operand(const ProbedProgram& program, std::string_view text) {
+std::optional<FetchLocation> locate_operand(const ProbedProgram& program, std::string_view text) {
   const uint16_t machine = program.machine();
-  if (const auto name = operand_register(machine, text)) return Whereabouts{.base = *name};
+  if (const auto name = operand_register(machine, text)) return FetchLocation{.base = *name};
   if (machine == EM_AARCH64 || text.starts_with('$'))
     if (const auto value = operand_number(text.substr(text.starts_with('$'))))
-      return Whereabouts{.base = str_format("\\{}", *value)};
+      return FetchLocation{.base = str_format("\\{}", *value)};
 
   std::string_view base;
   std::string_view displacement;
@@ -70,7 +70,7 @@ std::optional<Whereabouts> locate_operand(const ProbedProgram& program, std::str
   const auto name = operand_register(machine, base);
   const auto offset = displacement.empty() ? 0 : operand_number(displacement);
   if (!name || !offset) return std::nullopt;
-  return Whereabouts{Whereabouts::Kind::memory, *name, *offset};
+  return FetchLocation{FetchLocation::Kind::memory, *name, *offset};
 }
 
 /// "-4@%edi 8@[sp, 16]": arm64's have spaces in their brackets.

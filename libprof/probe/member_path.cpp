@@ -53,7 +53,7 @@ class MemberPath {
   }
 
  private:
-  using Kind = Whereabouts::Kind;
+  using Kind = FetchLocation::Kind;
 
   [[noreturn]] void refuse(std::string_view problem) const {
     fail(std::errc::invalid_argument, "cannot fetch '{}' at {}: {}", printable(request_.expression),
@@ -64,17 +64,17 @@ class MemberPath {
   bool is_untyped() const { return !variable_.fetch_type.empty(); }
 
   /// Within a value, `offset` is that of the byte.
-  Whereabouts here() const {
+  FetchLocation here() const {
     for (const Piece& piece : variable_.location.pieces) {
       if (piece.size != UINT64_MAX && offset_ - piece.offset >= piece.size) continue;
-      Whereabouts where = piece.where;
+      FetchLocation where = piece.where;
       where.offset = wrapping_sum(where.offset, offset_ - piece.offset);
       return where;
     }
     refuse("that part is optimised out");
   }
 
-  std::string fetch_of(const Whereabouts& where, bool is_last) const {
+  std::string fetch_of(const FetchLocation& where, bool is_last) const {
     if (where.is_pointer_to) refuse("it is optimised out, and only what it points to can be read");
     if (where.kind == Kind::value) return where.base;
     if (where.kind == Kind::address) return program_.memory_text(where.offset, site_.address);
@@ -85,7 +85,7 @@ class MemberPath {
   }
 
   void enter_target() {
-    Whereabouts target = here();
+    FetchLocation target = here();
     if (!std::exchange(target.is_pointer_to, false))
       target = {Kind::memory, fetch_of(target, false)};
     variable_.location.pieces = {{.where = std::move(target)}};
@@ -148,7 +148,7 @@ class MemberPath {
   }
 
   FetchedArgument scalar() {
-    const Whereabouts where = here();
+    const FetchLocation where = here();
     FetchedArgument argument{.fetch = fetch_of(where, true), .type = request_.type};
     const bool chooses_size = argument.type.size() > 1;
     if (is_untyped()) {

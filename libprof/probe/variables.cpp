@@ -33,7 +33,7 @@ std::vector<ProbeVariable> parameters_from_btf(ProbedProgram& program, const Pro
         .name = std::string{parameter.name}, .type = parameter.type, .is_parameter = true});
     const uint64_t size = parameter.type.size();
     const auto is_in_register = [&](size_t index) {
-      return argument_word(program.machine(), index)->kind == Whereabouts::Kind::value;
+      return argument_word(program.machine(), index)->kind == FetchLocation::Kind::value;
     };
     is_known &= size <= 8 || (size <= 16 && is_in_register(word + 1));
     if (!is_known) variable.location.problem = "follows a struct that is passed by value";

@@ -17,14 +17,15 @@ Outcome run_script(const std::string& script) {
 TEST(Output, AFullDiskLeavesTheEarlierFiles) {
   const Outcome outcome = run_script(R"(
     ${T}record -q -N -e page-faults -c 1 true || exit
-    for name in a.html a.svg a.json counts events; do echo good >$name; done
+    for name in a.html a.svg a.json a.tar counts events; do echo good >$name; done
     (trap '' XFSZ; ulimit -f 0
      for name in a.html a.svg a.json; do ${T}export -o $name && echo written; done
      ${T}stat -e page-faults -o counts true && echo written
+     ${T}archive -o a.tar perf.data && echo written
      ${T}list -o events sw && echo written) 2>/dev/null | cat
     ${T}stat -e page-faults -o counts ./missing
     cat a.* counts events | uniq; ls -A | xargs)");
-  EXPECT_EQ(outcome.out, "good\na.html a.json a.svg counts events perf.data\n") << outcome;
+  EXPECT_EQ(outcome.out, "good\na.html a.json a.svg a.tar counts events perf.data\n") << outcome;
 }
 
 TEST(Output, PagesAndExportsHaveTheModeOfRecordings) {
