@@ -21,10 +21,10 @@ bool with_spare_descriptors(const std::function<bool()>& attempt) {
   int error = EMFILE;
   bool succeeded = false;
   std::exception_ptr thrown;
+  std::shared_ptr<DescriptorTable> table;  // outlives its thread
   try {
     start_thread("libprof-open", [&] {
       has_spare_table = true;
-      std::shared_ptr<DescriptorTable> table;
       try {
         table = DescriptorTable::make_private({});
         if (!table) return;
@@ -33,7 +33,6 @@ bool with_spare_descriptors(const std::function<bool()>& attempt) {
       } catch (...) {
         thrown = std::current_exception();
       }
-      DescriptorTable::set_for_calling_thread(nullptr);
     }).join();
   } catch (const Error&) {
     error = EMFILE;  // out of threads too
