@@ -63,6 +63,7 @@ foreach name, test_sources : tests
     override_options: test_options)
   test(name, program, depends: tools + manuals + examples, timeout: 600,
     suite: suites.get(name, []),
+    is_parallel: name != 'load',  # its hundreds of busy threads would starve the others
     priority: name in longest ? 1 : 0)
 endforeach
 

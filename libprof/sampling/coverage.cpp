@@ -26,7 +26,7 @@ void explain_loss(SamplingSummary& summary, const SamplingEvents& events, const 
     return 100.0 * static_cast<double>(count) /
            static_cast<double>(summary.samples + summary.thinned + summary.lost());
   };
-  if (const uint64_t count = summary.thinned)
+  if (const uint64_t count = summary.thinned; count && percent(count) >= 1)
     summary.warnings.add(
         Warning::Kind::throttled,
         str_format("libprof got too little of the CPU, so {:.0f}% of the time was sampled at only "

@@ -33,9 +33,10 @@ struct Phases {
     }
   }
 
-  /// The clock event also counts what a hypervisor takes, which a thread's own clock leaves out.
+  /// The samples leave out the kernel. The clock event also counts what a hypervisor takes, which a
+  /// thread's own clock leaves out.
   void expect_total(double milliseconds) const {
-    EXPECT_GT(early + late, 0.9 * milliseconds);
+    EXPECT_GT(early + late, 0.8 * milliseconds);
     EXPECT_LT(early + late, 1.5 * milliseconds);
   }
   double early_share() const { return early / (early + late); }
@@ -81,7 +82,8 @@ class Load : public testing::Test {
 TEST_F(Load, AReaderThatIsKeptWaitingGetsALowerRateWithTheRightWeights) {
   REQUIRE(has_locked_memory(), "needs a `ulimit -l` of 2 MiB for each CPU");
   as_nobody([] {
-    if (can_raise_thread_priority()) return;
+    const rlimit no_higher_priority{};
+    setrlimit(RLIMIT_NICE, &no_higher_priority);
     for (const std::chrono::milliseconds pause : {300ms, 60'000ms}) {
       const auto [profile, summary] = read_every(pause);
       const Phases phases{profile};
@@ -89,7 +91,9 @@ TEST_F(Load, AReaderThatIsKeptWaitingGetsALowerRateWithTheRightWeights) {
       EXPECT_NEAR(phases.early_share(), 0.25, 0.1);
       EXPECT_LT(summary.lost(), 32U);
       EXPECT_LT(profile.lost(), 32U);
-      if (pause > 1s) EXPECT_THAT(summary.warnings, Contains(HasSubstr("was sampled at only")));
+      if (pause > 1s) {
+        EXPECT_THAT(summary.warnings, Contains(HasSubstr("was sampled at only")));
+      }
     }
   });
 }

@@ -22,15 +22,18 @@ class MachineStage final : public ReplayStage {
     sample_.attr = &attr;
     sample_.event_index = *record.event_index();
     sample_.period = fields->period().value_or(attr.sample_period ? attr.sample_period : 1);
-    sample_.time = fields->time();
+    // Not as one optional, whose copy would wait for its two narrow stores.
+    const uint64_t time = fields->time().value_or(0);
+    sample_.time = time;
+    if (!(attr.sample_type & PERF_SAMPLE_TIME)) sample_.time.reset();
     sample_.pid = fields->pid().value_or(-1);
     sample_.tid = fields->tid().value_or(-1);
     sample_.thread = &machine_.tasks().find_sampled(sample_.pid, sample_.tid, record.cpu_mode());
     sample_.comm = sample_.thread->comm;
-    sample_.call_chain =
-        attr.sample_type & PERF_SAMPLE_CALLCHAIN ? *fields->call_chain() : PackedSpan<uint64_t>{};
+    sample_.call_chain = {};
+    if (attr.sample_type & PERF_SAMPLE_CALLCHAIN) sample_.call_chain = *fields->call_chain();
     sample_.unwound = false;
-    machine_.set_time(fields->time().value_or(0));
+    machine_.set_time(time);
 
     // The next record is usually a sample like this one, whose address would miss the CPU's cache.
     const size_t ip_offset = attr.sample_type & PERF_SAMPLE_IDENTIFIER ? 16 : 8;

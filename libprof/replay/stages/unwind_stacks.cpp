@@ -1,6 +1,6 @@
 // The one place where a stack is assembled, for a recorder, a profiler and a report alike.
 
-#include <map>
+#include <deque>
 
 #include "libprof/record/layout.hpp"
 #include "libprof/replay/stages/stage.hpp"
@@ -132,9 +132,14 @@ class UnwindStage final : public ReplayStage, CodeMap {
     if (end == UnwindEnd::no_information && !frames_.empty() && !space_->find(frames_[0].address))
       end = UnwindEnd::bad_data;
 
-    chain_.resize(kernel_entries_);
-    for (const UnwoundFrame& frame : frames_)
-      frame.is_return_address ? chain_.push_back(frame.address) : push_exact(frame.address);
+    // Sized once, since this runs for every frame of every sample.
+    chain_.resize(kernel_entries_ + 2 * frames_.size());
+    uint64_t* entry = chain_.data() + kernel_entries_;
+    for (const UnwoundFrame& frame : frames_) {
+      if (!frame.is_return_address) *entry++ = PERF_CONTEXT_USER;
+      *entry++ = frame.address;
+    }
+    chain_.resize(entry - chain_.data());
     sample.unwound = true;
     sample.stack_end = stack_end_of(end);
     chain_.insert(chain_.end(), markers_for(sample.stack_end), PERF_CONTEXT_USER);
@@ -143,15 +148,17 @@ class UnwindStage final : public ReplayStage, CodeMap {
   std::optional<CodeRegion> find_code(uint64_t address) override {
     const Mapping* mapping = space_->find(address);
     if (!mapping || !mapping->executable) return std::nullopt;
-    CodeRegion region{mapping->start, mapping->end, mapping->file_offset};
-    if (Binary* binary = mapping->module->binary; binary && binary->elf())
-      region.table = &tables_.try_emplace(binary, *binary).first->second;
-    return region;
+    const auto [table, is_new] =
+        tables_by_module_.insert(reinterpret_cast<uintptr_t>(mapping->module));
+    if (Binary* binary = mapping->module->binary; is_new && binary && binary->elf())
+      table = &tables_.emplace_back(*binary);
+    return CodeRegion{mapping->start, mapping->end, mapping->file_offset, table};
   }
 
   size_t max_frames_;
   std::optional<UnwindMachine> machine_;
-  std::map<const Binary*, UnwindTable> tables_;
+  std::deque<UnwindTable> tables_;
+  FlatMap<uint64_t, const UnwindTable*> tables_by_module_;  // null for code without a file
   std::optional<Unwinder> unwinder_;
 
   // Of the current sample.
