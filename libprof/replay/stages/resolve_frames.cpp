@@ -79,28 +79,29 @@ class FrameStage final : public ReplayStage {
   }
 
  private:
-  void resolve_stack(StagedSample& sample) {
+  [[gnu::noinline]] void resolve_stack(StagedSample& sample) {
     const StackEnd end = read_chain(sample);
     if (!sample.unwound) sample.stack_end = end;
-    if (stack_.empty()) stack_.push_back(sample.ip);
+    if (sample.stack.empty()) sample.stack = {&sample.ip, 1};
     if (const size_t most = std::min(max_stack_.value_or(SIZE_MAX), most_stack_frames);
-        stack_.size() > most) {
-      stack_.resize(most);
+        sample.stack.size() > most) {
+      sample.stack = sample.stack.first(most);
       sample.stack_end = StackEnd::depth_limit;
     }
-    sample.stack = stack_;
     const bool as_asked = max_stack_ && sample.stack_end == StackEnd::depth_limit;
     stack_ends_.add(as_asked ? StackEnd::unverified : sample.stack_end);
   }
 
-  /// Fills `stack_`, and returns what the chain tells of its end.
-  StackEnd read_chain(const StagedSample& sample) {
+  /// Sets the sample's stack, and returns what the chain tells of its end.
+  StackEnd read_chain(StagedSample& sample) {
     const AddressSpace& space = sample.thread->process->space;
     CpuMode mode = sample.record->cpu_mode();
     bool is_return_address = false;
     bool gives_calls = false;
     size_t last_markers = 0;
-    stack_.clear();
+    if (room_.size() < sample.call_chain.size()) room_.resize(sample.call_chain.size());
+    ResolvedAddress* end_of_stack = room_.data();
+    ReplayedMachine& machine = machine_;
     for (const uint64_t entry : sample.call_chain) {
       if (is_context_marker(entry)) [[unlikely]] {
         if (entry == context_user_deferred) break;  // a cookie follows
@@ -113,20 +114,21 @@ class FrameStage final : public ReplayStage {
       }
       const bool steps_back = gives_calls && is_return_address;
       const uint64_t address = entry - steps_back;
-      stack_.push_back(
-          {address, &machine_.frame_at(space, mode, address, is_return_address != steps_back)});
+      *end_of_stack++ = {address,
+                         &machine.frame_at(space, mode, address, is_return_address != steps_back)};
       is_return_address = true;
     }
+    sample.stack = {room_.data(), end_of_stack};
     if (!is_return_address && last_markers <= markers_for(last_stack_end))
       if (const auto end = static_cast<StackEnd>(last_markers); markers_for(end)) return end;
-    return stack_.size() == kernel_frame_limit(*sample.attr) ? StackEnd::depth_limit
-                                                             : StackEnd::unverified;
+    return sample.stack.size() == kernel_frame_limit(*sample.attr) ? StackEnd::depth_limit
+                                                                   : StackEnd::unverified;
   }
 
   ReplayedMachine& machine_;
   std::optional<size_t> max_stack_;
   bool names_are_wanted_;
-  std::vector<ResolvedAddress> stack_;
+  std::vector<ResolvedAddress> room_;  // for the current stack
   FrameCounts samples_by_frame_;
   StackEndCounts stack_ends_;
 };
