@@ -130,12 +130,15 @@ bool RecordLayout::locate_fields(Sample& sample, Bytes record) const {
 }
 
 std::optional<Sample> Record::sample() const {
-  std::optional<Sample> sample;
-  if (type() != RecordType::sample || !layout_) return sample;
-  if (!layout_->locate_fields(sample.emplace(layout_->fixed_fields()), bytes()))
-    fail(std::errc::bad_message,
-         "a sample of {} bytes is too short for its event's fields: the data is damaged", size_);
-  return sample;
+  if (type() != RecordType::sample || !layout_) return std::nullopt;
+  // Made in place and never empty, since GCC would first fill an empty one with zeros, slowly.
+  return [this] {
+    std::optional<Sample> sample{layout_->fixed_fields()};
+    if (!layout_->locate_fields(*sample, bytes()))
+      fail(std::errc::bad_message,
+           "a sample of {} bytes is too short for its event's fields: the data is damaged", size_);
+    return sample;
+  }();
 }
 
 Bytes Sample::from(uint64_t field) const noexcept {
@@ -144,13 +147,14 @@ Bytes Sample::from(uint64_t field) const noexcept {
 }
 
 Bytes Sample::bytes_of(uint64_t field) const noexcept {
-  if (!std::has_single_bit(field) || field > sample_weight_struct) return {};
+  if (!std::has_single_bit(field) || field > sample_weight_struct || !layout_) return {};
   Cursor cursor{from(field)};
   skip_field(cursor, field, *layout_->attr());
   return {from(field).data(), cursor.position()};
 }
 
 std::optional<ReadValues> Sample::values() const noexcept {
+  if (!offset_of(PERF_SAMPLE_READ)) return std::nullopt;
   return ReadValues::decode(from(PERF_SAMPLE_READ), layout_->attr()->read_format);
 }
 

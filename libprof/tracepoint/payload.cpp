@@ -21,6 +21,7 @@ std::optional<PayloadValue> PayloadField::read(std::span<const std::byte> payloa
 }
 
 std::optional<PayloadValue> Sample::field(std::string_view name) const noexcept {
+  if (!layout_) return std::nullopt;
   const std::optional<Tracepoint>& tracepoint = layout_->tracepoint();
   const PayloadField* found = tracepoint ? tracepoint->find_field(name) : nullptr;
   const auto payload = found ? raw() : std::nullopt;

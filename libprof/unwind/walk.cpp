@@ -78,7 +78,7 @@ bool Walk::enter_region() {
   return found.has_value();
 }
 
-inline Walk::Ending Walk::step_simply(const UnwindRule& rule) {
+[[gnu::always_inline]] inline Walk::Ending Walk::step_simply(const UnwindRule& rule) {
   uint64_t cfa = (rule.kind == UnwindRule::from_sp ? sp_ : fp_) + rule.cfa_offset;
   if (sp_is_estimate_) [[unlikely]] {
     if (rule.fp_offset != 0) cfa = fp_ - rule.fp_offset;

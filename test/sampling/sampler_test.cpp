@@ -423,7 +423,7 @@ TEST(SamplingPlan, LetsAnEventsTermsWinAndRefusesWhatItCannotDo) {
   EXPECT_EQ(clock->sample_period, 7000);
   EXPECT_EQ(clock->sample_stack_user, 512);
   EXPECT_FALSE(clock->freq || clock->branch_sample_type);
-  EXPECT_THAT(error_of([&] { plan("duration_time"); }), HasSubstr("libprof-stat"));
+  EXPECT_THAT(error_of([&] { plan("duration_time"); }), HasSubstr("`Counters`"));
   EXPECT_THAT(error_of([&] { plan("cpu-clock/overwrite/,cycles"); }), HasSubstr("all events"));
 }
 
