@@ -4,6 +4,7 @@
 
 #include "libprof/unwind/own_stack.hpp"
 
+#include <sys/auxv.h>
 #include <unwind.h>
 
 #include <array>
@@ -166,7 +167,9 @@ void walk_by_runtime(FrameCollector& collector) {
         FrameCollector& out = *static_cast<FrameCollector*>(data);
         int is_exact = 0;
         const uint64_t pc = _Unwind_GetIPInfo(context, &is_exact);
-        if (pc == 0) out.walk.end = UnwindEnd::entry_point;
+        // A static program registers its CFI with the runtime, all but that of _start.
+        if (pc == 0 || pc - getauxval(AT_ENTRY) < entry_code_size)
+          out.walk.end = UnwindEnd::entry_point;
         return pc != 0 && out.add(pc, out.frame_of(pc, !is_exact)) ? _URC_NO_REASON
                                                                    : _URC_END_OF_STACK;
       },

@@ -11,10 +11,6 @@
 namespace libprof::inline v1 {
 namespace {
 
-// glibc's _start and _dl_start_user fit. Old linkers give a library the start of its text as an
-// entry point, and the first call there comes later than this.
-constexpr uint64_t entry_code_size = 0x50;
-
 LinkedBytes linked(const SectionBytes& section) { return {section.bytes, section.address}; }
 
 /// At `mov $15, %rax; syscall`, or in the byte before, where a return address is looked up.

@@ -9,6 +9,10 @@ namespace libprof::inline v1 {
 
 class Binary;
 
+/// glibc's _start and _dl_start_user fit. Old linkers give a library the start of its text as an
+/// entry point, and the first call there comes later than this.
+constexpr uint64_t entry_code_size = 0x50;
+
 /// The code that one FDE covers, by file offsets.
 struct FunctionRange {
   uint64_t start = 0;
