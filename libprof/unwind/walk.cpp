@@ -1,5 +1,7 @@
 #include "libprof/unwind/walk.hpp"
 
+#include <algorithm>
+
 #include "libprof/unwind/expression.hpp"
 
 namespace libprof::inline v1 {
@@ -7,6 +9,7 @@ namespace {
 
 // With the largest vector registers of either architecture.
 constexpr uint64_t largest_signal_frame = 16 << 10;
+constexpr size_t prefetched_stack = 1536;
 
 constexpr uint64_t low_bits(uint64_t value, unsigned count) {
   return value & ((uint64_t{1} << count) - 1);
@@ -28,6 +31,9 @@ Walk::Walk(const UnwindArchitecture& architecture, RuleCache& rules, std::vector
       sp_(memory_.start()),
       fp_(registers.get(architecture.fp).value_or(0)) {
   lazy_.clear();
+  // Each step's load depends on the one before, so their cache misses would not overlap.
+  for (size_t offset = 0; offset < std::min(stack_size_, prefetched_stack); offset += 64)
+    __builtin_prefetch(&stack.bytes[offset]);
 }
 
 UnwindEnd Walk::run(size_t max_frames, std::vector<UnwoundFrame>& frames) {
