@@ -40,8 +40,9 @@ struct SelfTestResult {
 
   SelfTest test;
   Status status = Status::skipped;
-  /// What the machine or this user lacks for the test, or for one kind of core's part of it.
-  std::string skip_reason;
+  /// What the machine or this user lacks for the test or for one kind of core's part of it, or
+  /// the error with which it failed.
+  std::string reason;
   std::vector<SelfTestFigure> figures;
   /// How it was measured, and the warnings that came with that.
   std::vector<std::string> notes;

@@ -74,7 +74,15 @@ class Affinity {
   std::vector<cpu_set_t> original_ = std::vector<cpu_set_t>(sets);
 };
 
-/// Returns the reasons for what it skipped.
+/// Whether the error is one by which a kernel says that it lacks or forbids something. Any other,
+/// such as EBADF, is a fault that must not pass for a skip.
+bool means_lack(const Error& error) {
+  constexpr int numbers[] = {EACCES, EBUSY,  EINVAL, ENODATA, ENODEV,    ENOENT,
+                             ENOSPC, ENOSYS, ENXIO,  EPERM,   EOPNOTSUPP};
+  return std::count(std::begin(numbers), std::end(numbers), error.code().value()) != 0;
+}
+
+/// Returns the reasons for what it could not measure.
 std::vector<std::string> run_on_each_kind(const KnownTest& known, SelfTestResult& result) {
   const PmuCatalog pmus = PmuCatalog::from_sysfs();
   const std::vector<Pmu> cores = pmus.cores();
@@ -92,6 +100,7 @@ std::vector<std::string> run_on_each_kind(const KnownTest& known, SelfTestResult
       TestRun run{result, pmus, core};
       known.body(run);
     } catch (const Error& error) {
+      if (!means_lack(error)) result.status = SelfTestResult::Status::failed;
       if (std::count(reasons.begin(), reasons.end(), error.what()) == 0)
         reasons.emplace_back(error.what());
     }
@@ -126,11 +135,12 @@ std::vector<SelfTest> list_self_tests(std::span<const std::string> wanted,
 SelfTestResult run_self_test(const SelfTest& test) {
   SelfTestResult result{.test = list_self_tests({&test.name, 1}).front()};
   try {
-    result.skip_reason = join(run_on_each_kind(known_tests[result.test.number - 1], result), "; ");
+    result.reason = join(run_on_each_kind(known_tests[result.test.number - 1], result), "; ");
   } catch (const Error& error) {
-    result.skip_reason = error.what();
+    result.status = SelfTestResult::Status::failed;
+    result.reason = error.what();
   }
-  if (!result.figures.empty())
+  if (!result.figures.empty() && result.status != SelfTestResult::Status::failed)
     result.status = std::all_of(result.figures.begin(), result.figures.end(),
                                 [](const SelfTestFigure& figure) { return figure.passed(); })
                         ? SelfTestResult::Status::passed

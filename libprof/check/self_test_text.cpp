@@ -50,8 +50,8 @@ std::string to_string(const SelfTestResult& result, bool verbose) {
     str_append(text, "{:{}}{}\n", "", detail_indent, printable(line));
   };
   if (!result.figures.empty()) text += figures_table(result, verbose);
-  if (!result.skip_reason.empty())
-    add_line((result.status == Status::skipped ? "" : "skipped in part: ") + result.skip_reason);
+  if (!result.reason.empty())
+    add_line((result.figures.empty() ? "" : "not measured: ") + result.reason);
   if (verbose)
     for (const std::string& note : result.notes) add_line(note);
   return text;
@@ -72,7 +72,7 @@ std::string to_json(const SelfTestResult& result) {
     json.member("status", result.status == Status::passed   ? "passed"
                           : result.status == Status::failed ? "failed"
                                                             : "skipped");
-    json.member("skip_reason", result.skip_reason);
+    json.member("reason", result.reason);
     json.key("figures").objects(result.figures, [&](const SelfTestFigure& figure) {
       json.member("what", figure.what).member("unit", figure.unit);
       json.member("expected", figure.expected).member("measured", figure.measured);

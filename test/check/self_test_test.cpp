@@ -41,7 +41,7 @@ TEST(SelfTests, ThisKernelCountsFaultsAndTheThreadKeepsItsCpus) {
   const SelfTestResult result = run_self_test({.name = "faults"});
   sched_getaffinity(0, sizeof after, &after);
   EXPECT_TRUE(CPU_EQUAL(&before, &after));
-  REQUIRE(result.status != Status::skipped, result.skip_reason);
+  REQUIRE(result.status != Status::skipped, result.reason);
   EXPECT_EQ(result.status, Status::passed) << to_string(result);
 }
 
@@ -61,6 +61,13 @@ TEST(SelfTests, WhatAMachineLacksIsSkippedWithTheReason) {
   EXPECT_THAT(Model{"alder-lake-e-offline"}.run_tool("test", {"faults"}).out, HasSubstr(": Ok\n"));
 }
 
+TEST(SelfTests, AnErrorThatIsNoLackIsAFailure) {
+  REQUIRE_TEST_BED();
+  const Outcome outcome = Model{"zen4", "[cores]\nrefuse branches = EIO"}.run_tool("test", {"2"});
+  EXPECT_THAT(outcome.out, HasSubstr(": FAILED!\n")) << outcome;
+  EXPECT_EQ(outcome.status, 1);
+}
+
 struct Lie {
   const char* test;
   const char* model;
@@ -78,7 +85,7 @@ TEST_P(ModelThatLies, FailsTheTest) {
   const Lie& lie = GetParam();
   if (lie.passes_without) {
     const Outcome honest = Model{lie.model}.run_tool("test", {"-v", lie.test});
-    EXPECT_THAT(honest.out, AllOf(HasSubstr(": Ok\n"), Not(HasSubstr("skipped")))) << honest;
+    EXPECT_THAT(honest.out, AllOf(HasSubstr(": Ok\n"), Not(HasSubstr("not measured")))) << honest;
     EXPECT_EQ(honest.status, 0);
   }
   const Outcome lying = Model{lie.model, lie.lines}.run_tool("test", {"-v", lie.test});
@@ -89,7 +96,7 @@ TEST_P(ModelThatLies, FailsTheTest) {
 INSTANTIATE_TEST_SUITE_P(
     Each, ModelThatLies,
     testing::Values(Lie{"instructions", "zen4", "[cores]\nrate instructions = 0.001", false},
-                    Lie{"branches", "neoverse-n2", "[cores]\nrate branches = 0", false},
+                    Lie{"branches", "neoverse-n2", "[cores]\nrate branches = 0.001", false},
                     Lie{"faults", "no-pmu", "[pmu software]\nrate 2 = 0.5"},
                     Lie{"multiplexing", "zen4", "[cores]\nrunning_time = 0.5"},
                     Lie{"sample-shares", "neoverse-n2", "[cores]\nip_is = 256"},
