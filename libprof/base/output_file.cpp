@@ -12,6 +12,7 @@
 
 #include <libprof/output_file.hpp>
 
+#include "libprof/base/blocked_signals.hpp"
 #include "libprof/base/fail.hpp"
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
@@ -20,20 +21,7 @@ namespace libprof::inline v1 {
 namespace {
 
 /// Keeps Ctrl-C from ending this thread while a draft has a name, or a file is half overwritten.
-class DeferredSignals {
- public:
-  DeferredSignals() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before_);
-  }
-  DeferredSignals(const DeferredSignals&) = delete;
-  DeferredSignals& operator=(const DeferredSignals&) = delete;
-  ~DeferredSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
+using DeferredSignals = BlockedSignals;
 
 /// With its last slash.
 std::string folder_of_output(const std::string& path) {

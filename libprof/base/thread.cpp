@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstdlib>
 
+#include "libprof/base/blocked_signals.hpp"
 #include "libprof/base/call_queue.hpp"
 #include "libprof/base/caller.hpp"
 #include "libprof/base/descriptor_table.hpp"
@@ -30,21 +30,6 @@ struct LibraryThreads {
 };
 
 constinit thread_local bool is_library_thread = false;
-
-class BlockedSignals {
- public:
-  BlockedSignals() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous_);
-  }
-  BlockedSignals(const BlockedSignals&) = delete;
-  BlockedSignals& operator=(const BlockedSignals&) = delete;
-  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
-
- private:
-  sigset_t previous_{};
-};
 
 /// A pthread, with what it takes over from the thread that constructs this.
 class NativeThread {
@@ -133,9 +118,10 @@ class ParentThread {
     const std::lock_guard lock{threads.mutex};
     std::shared_ptr<ParentThread> parent = threads.parent.lock();
     if (parent) return parent;
-    parent.reset(new ParentThread, [fork = ForkDetector{}](ParentThread* ended) {
-      if (!fork.in_child()) delete ended;
-    });
+    parent = std::shared_ptr<ParentThread>(new ParentThread,
+                                           [fork = ForkDetector{}](ParentThread* ended) {
+                                             if (!fork.in_child()) delete ended;
+                                           });
     threads.parent = parent;
     return parent;
   }

@@ -27,8 +27,9 @@ std::shared_ptr<const Worker> open_on_keeper(size_t count, const std::function<v
     return fits;
   };
   std::erase_if(keepers.all, [](const auto& keeper) { return keeper.expired(); });
-  for (auto newest = keepers.all.rbegin(); newest != keepers.all.rend(); ++newest)
-    if (auto keeper = newest->lock(); keeper && keeper->run(open_if_it_fits)) return keeper;
+  for (size_t newest = keepers.all.size(); newest-- > 0;)
+    if (auto keeper = keepers.all[newest].lock(); keeper && keeper->run(open_if_it_fits))
+      return keeper;
 
   auto keeper = std::make_shared<const Worker>("libprof-keeper", Worker::PrivateTable{});
   keepers.refused = !keeper->has_private_table();

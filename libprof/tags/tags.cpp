@@ -48,9 +48,9 @@ Tags::Tags(std::span<const Entry> entries) {
   std::vector<Entry>& own = state->entries;
   own.reserve(entries.size());
   // Backwards, since `unique` keeps the first of a key.
-  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry)
-    own.push_back({append_within_limit(state->text, entry->key),
-                   append_within_limit(state->text, entry->value)});
+  for (size_t index = entries.size(); index-- > 0;)
+    own.push_back({append_within_limit(state->text, entries[index].key),
+                   append_within_limit(state->text, entries[index].value)});
   if (own.size() > 1) {
     std::stable_sort(own.begin(), own.end(), [](auto& a, auto& b) { return a.key < b.key; });
     own.erase(std::unique(own.begin(), own.end(), [](auto& a, auto& b) { return a.key == b.key; }),

@@ -102,7 +102,9 @@ void in_child(const std::function<void()>& body) {
   }
   int status = -1;
   waitpid(child, &status, 0);
-  if (!sanitized || !WIFSIGNALED(status) || WTERMSIG(status) != SIGALRM)
+  if (sanitized && WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
+    std::fputs("a forked child hung\n", stderr);
+  else
     CHECK_BETWEEN(status, 0, 0);
 }
 

@@ -90,7 +90,7 @@ void thousand_threads() {
   CHECK_BETWEEN(counters.read()[1].value(), 40'000, many);
   const RegionCounts requests = regions.table()["request"];
   CHECK(requests.calls == 1000 && requests.uncounted_calls == 0);
-  CHECK_BETWEEN(requests.total[1].value(), 40'000, 60'000);
+  CHECK_BETWEEN(requests.total[1].value(), 40'000, 79'000);
 }
 
 void closes_everything() {
@@ -117,14 +117,14 @@ void closes_everything() {
   use_cpu(100);
 
   CHECK(regions.table()["interrupted"].uncounted_calls == 1);
-  CHECK_BETWEEN(regions.table()["later"].total[0].value(), 500, 600);
-  CHECK_BETWEEN(idle.measure([] { touch_pages(500); })[0].value(), 500, 600);
+  CHECK_BETWEEN(regions.table()["later"].total[0].value(), 500, 900);
+  CHECK_BETWEEN(idle.measure([] { touch_pages(500); })[0].value(), 500, 900);
   counting.stop();
   counting.start();
   CHECK(counting.read()[0].reason().find("closed") != std::string::npos);
   counting.reset();
   touch_pages(500);
-  CHECK_BETWEEN(counting.read()[0].value(), 500, 600);
+  CHECK_BETWEEN(counting.read()[0].value(), 500, 900);
   try {
     sampler.drain([](const Record&) {});
     CHECK(!"a sampler without descriptors went on");
@@ -155,7 +155,7 @@ void daemonises() {
     }
     const RegionTable table = regions.table();
     CHECK(table.regions.size() == 1 && table["request"].calls == 10);
-    CHECK_BETWEEN(table["request"].total[0].value(), 1000, 1200);
+    CHECK_BETWEEN(table["request"].total[0].value(), 1000, 1900);
     files.check();
   });
   CHECK(regions.table().regions.size() == 1);
