@@ -29,7 +29,7 @@ struct RecordSettings {
 
   Arguments command;
   EventFlags events;
-  RecorderOptions recorder;
+  RecorderOptions recorder{.private_descriptors = false};
   TargetFlags target{/*threads_inherit=*/false};
   Control control;
   /// The times after the start at which sampling goes on, off, on and so on.

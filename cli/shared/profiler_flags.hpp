@@ -25,7 +25,7 @@ class ProfilerFlags {
   std::vector<std::string> parse(Options& options, const std::vector<std::string>& arguments);
 
   TargetFlags target;
-  ProfilerOptions profiler;
+  ProfilerOptions profiler{.private_descriptors = false};
 };
 
 /// A Profiler on what the flags name, or else on a command. The command, if any, runs from the

@@ -35,6 +35,11 @@ struct ProfilerOptions {
   /// About how many bytes the sums may take. Past it the lightest lose their threads and times, and
   /// if need be their callers, with a warning. Each function keeps its own time.
   size_t memory_limit = size_t{64} << 20;
+  /// Whether its descriptors are in a table of its own, where the program cannot close them. A
+  /// program that closes only what it opened may say no: tools that look at a process's
+  /// descriptors, such as lsof and the supervisors of seccomp sandboxes, see only those of the main
+  /// table.
+  bool private_descriptors = true;
 };
 
 /// Samples a target into a Profile, on threads of its own. It uses no signals, so it interrupts no

@@ -42,6 +42,8 @@ struct RecorderOptions {
   std::function<void(const std::string&)> on_file{};
   /// For the file's header.
   std::vector<std::string> command_line{};
+  /// As `ProfilerOptions::private_descriptors`.
+  bool private_descriptors = true;
 };
 
 /// What a recorder has done so far.

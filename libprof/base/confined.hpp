@@ -7,12 +7,12 @@ namespace libprof::inline v1 {
 
 /// A T that is made, used and destroyed on a worker with a private table of descriptors. Whatever
 /// it and its threads open takes nothing from the host's limit, cannot be closed by the host, and
-/// does not reach the host's children.
+/// does not reach the host's children. Without `table` it has none of that protection.
 template <class T>
 class Confined {
  public:
   template <class... Arguments>
-  Confined(const char* name, Worker::PrivateTable table, Arguments&&... arguments)
+  Confined(const char* name, std::optional<Worker::PrivateTable> table, Arguments&&... arguments)
       : worker_(name, table), value_(worker_.run([&] {
           return std::make_unique<T>(std::forward<Arguments>(arguments)...);
         })) {}

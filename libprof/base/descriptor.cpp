@@ -69,7 +69,7 @@ bool Descriptor::hold_out_of_reach() noexcept {
   hold();
   if (own_.table != DescriptorTable::hosts_id) return true;
   // Not the top of a large limit, since the table, which each fork copies, grows to the highest.
-  const auto lowest = static_cast<int>(std::min<size_t>(descriptor_limit(), 1024) / 4 * 3);
+  const auto lowest = static_cast<int>(std::min<size_t>(descriptor_limit(), 1024) / 2);
   if (own_.fd >= lowest) return true;
   Descriptor moved{fcntl(own_.fd, F_DUPFD_CLOEXEC, lowest)};
   if (!moved) return false;

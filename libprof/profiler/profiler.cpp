@@ -209,7 +209,9 @@ class Profiler::State {
  public:
   State(const Target& target, const ProfilerOptions& options)
       : options_(with_events_resolved(options)),
-        core_(std::in_place, "libprof-control", Worker::PrivateTable{}, target, options_) {}
+        core_(std::in_place, "libprof-control",
+              options.private_descriptors ? std::optional{Worker::PrivateTable{}} : std::nullopt,
+              target, options_) {}
 
   void set_enabled(bool enabled) {
     const auto lock = locked();

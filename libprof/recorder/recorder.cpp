@@ -190,11 +190,13 @@ class Recorder::State {
   int fd() const { return ended_flag_.fd(); }
 
  private:
-  static Worker::PrivateTable table_for(const RecorderOptions& options) {
+  static std::optional<Worker::PrivateTable> table_for(const RecorderOptions& options) {
     static constexpr int standard_output[] = {STDOUT_FILENO};
-    if (options.output != "-") return {};
-    if (fcntl(STDOUT_FILENO, F_GETFD) < 0) fail_errno(errno, "cannot write standard output");
-    return {standard_output};
+    const bool pipes = options.output == "-";
+    if (pipes && fcntl(STDOUT_FILENO, F_GETFD) < 0)
+      fail_errno(errno, "cannot write standard output");
+    if (!options.private_descriptors) return std::nullopt;
+    return pipes ? Worker::PrivateTable{standard_output} : Worker::PrivateTable{};
   }
 
   RecorderOptions with_hosts_table(RecorderOptions options) const {

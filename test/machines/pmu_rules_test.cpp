@@ -5,6 +5,7 @@
 #include <ctime>
 
 #include <libprof/counters.hpp>
+#include <libprof/profiler.hpp>
 #include <libprof/sampler.hpp>
 
 #include "test/machines/tools_on_model.hpp"
@@ -193,6 +194,16 @@ TEST_F(PmuRules, AnEventOfBothKindsIsStartedByItsWrittenName) {
   Recorded recorded;
   sampler.flush(recorded.collector());
   EXPECT_GT(recorded.samples().size(), 20);
+}
+
+TEST_F(PmuRules, AProfilersCountsDoNotDisplaceItsSamples) {
+  ON_MODEL("zen4");
+  Command command{spin_on_cpus(100)};
+  Profiler profiler{Target::command(command), {.stacks = false, .counted_events = raw_events(5)}};
+  const Profile profile = profiler.stop(command.wait());
+  EXPECT_THAT(profile.warnings(), Each(Not(HasSubstr("had a counter"))));
+  EXPECT_GT(profile.events()[0].total.samples, 60);
+  EXPECT_EQ(profiler.counts()["r105"].status(), CountStatus::scaled);
 }
 
 TEST_F(PmuRules, AKindOfCoreThatIsOfflineIsNamed) {
