@@ -199,7 +199,8 @@ TEST_F(PmuRules, AnEventOfBothKindsIsStartedByItsWrittenName) {
 TEST_F(PmuRules, AProfilersCountsDoNotDisplaceItsSamples) {
   ON_MODEL("zen4");
   Command command{spin_on_cpus(100)};
-  Profiler profiler{Target::command(command), {.stacks = false, .counted_events = raw_events(5)}};
+  Profiler profiler{Target::command(command),
+                    {.events = "cycles", .stacks = false, .counted_events = raw_events(5)}};
   const Profile profile = profiler.stop(command.wait());
   EXPECT_THAT(profile.warnings(), Each(Not(HasSubstr("had a counter"))));
   EXPECT_GT(profile.events()[0].total.samples, 60);

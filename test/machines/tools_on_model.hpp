@@ -33,7 +33,7 @@ class ToolsOnModel {
     flags.insert(flags.end(), {"-x;", "-o", "counts"});
     messages = succeed("stat", flags, command).err;
     std::map<std::string, double> values;
-    for (std::string line : lines_of(text_of("counts"))) {
+    for (const std::string& line : lines_of(text_of("counts"))) {
       Words fields;
       for (size_t start = 0, end = 0; end != line.npos; start = end + 1)
         fields.push_back(line.substr(start, (end = line.find(';', start)) - start));

@@ -74,11 +74,11 @@ bool holds(const Condition& condition, const Event& event) {
 }
 
 const Rule* last_that_applies(const std::vector<Rule>& rules, const Event& event) {
-  for (auto rule = rules.rbegin(); rule != rules.rend(); ++rule)
-    if (std::all_of(rule->conditions.begin(), rule->conditions.end(),
-                    [&](const Condition& condition) { return holds(condition, event); }))
-      return &*rule;
-  return nullptr;
+  const auto last = std::find_if(rules.rbegin(), rules.rend(), [&](const Rule& rule) {
+    return std::all_of(rule.conditions.begin(), rule.conditions.end(),
+                       [&](const Condition& condition) { return holds(condition, event); });
+  });
+  return last == rules.rend() ? nullptr : &*last;
 }
 
 /// Bit N is general counter N, and the fixed ones start at bit 32. Zero if it needs none.
@@ -263,8 +263,8 @@ Event* Events::open(Event wanted, WideAttr attr, int pid_or_cgroup, unsigned lon
   if (!event.leader) event.leader = &event;
   event.enabled = !event.attr.disabled || event.attr.enable_on_exec;
   int error = refusal(event);
-  if (!error && (event.fd = open_software_event(event, attr, pid_or_cgroup, flags)) < 0)
-    error = errno;
+  if (!error) event.fd = open_software_event(event, attr, pid_or_cgroup, flags);
+  if (!error && event.fd < 0) error = errno;
   if (error) {
     events_.pop_back();
     errno = error;
