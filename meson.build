@@ -7,7 +7,7 @@ project('libprof', 'cpp',
     'buildtype=custom',
     'optimization=2',
     'debug=false',
-    'warning_level=2',
+    'warning_level=0',
     'unity=on',
     'unity_size=100',
   ])
@@ -18,6 +18,10 @@ cpp = meson.get_compiler('cpp')
 add_project_arguments(
   cpp.get_supported_arguments('-Wshadow=local', '-Wno-missing-field-initializers', '-Wno-restrict'),
   language: 'cpp')
+# GCC would spend a tenth of its time collecting garbage that is too small to matter.
+add_project_arguments(cpp.get_id() == 'gcc' ? '--param=ggc-min-heapsize=524288' : [], language: 'cpp')
+# For code that runs once for a run, and not for each sample: it compiles in half the time.
+cold_flags = get_option('optimization') in ['2', '3'] ? ['-O1'] : []
 if get_option('unity') != 'off'
   # GCC takes every source in a unity file for a header.
   add_project_arguments(cpp.get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')
@@ -37,6 +41,9 @@ precompile = [cpp.cmd_array(), get_option('cpp_args'), precompile_flags,
   get_option('debug') ? '-g' : [],
   '-std=c++20', '-D_FILE_OFFSET_BITS=64', '-MD', '-MF', '@DEPFILE@',
   '-xc++-header', '@INPUT@', '-o', '@OUTPUT@']
+
+# Those commands do not know the folders of a wrap's headers.
+can_precompile = fmt.type_name() != 'internal'
 
 subdir('libprof')
 subdir('cmake')

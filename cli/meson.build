@@ -23,7 +23,8 @@ cli_objects = static_library('cli',
   'shared/values.cpp',
   'shared/wording.cpp',
   include_directories: [public_headers, project_root],
-  dependencies: [program_options, fmt])
+  cpp_args: cold_flags,
+  dependencies: [program_options, fmt, precompiled_for_tools])
 
 # The tools share their code, so that an installation holds it once.
 private_folder = get_option('libdir') / 'libprof'
@@ -37,13 +38,13 @@ from_bindir = run_command('realpath', '-ms', '--relative-to', get_option('prefix
   get_option('prefix') / get_option('libdir'), check: true).stdout().strip()
 linked_shared = {
   'link_with': cli_library,
-  'dependencies': [libprof_dep, fmt],
+  'dependencies': [libprof_dep, fmt, precompiled_for_tools],
   'install_rpath': '$ORIGIN/@0@:$ORIGIN/@0@/libprof'.format(from_bindir),
 }
 # Except those that scripts start by the thousand, which load only what they call.
 linked_static = sanitized ? linked_shared : {
   'link_with': cli_objects,
-  'dependencies': [libprof_static_dep, fmt],
+  'dependencies': [libprof_static_dep, fmt, precompiled_for_tools],
 }
 quick_starting = ['record', 'stat']
 
@@ -79,7 +80,8 @@ foreach name, sources : {
 }
   commands_of += {name: static_library(name + '_command', sources,
     include_directories: [public_headers, project_root],
-    dependencies: [fmt])}
+    cpp_args: cold_flags,
+    dependencies: [fmt, precompiled_for_tools])}
 endforeach
 commands_of += {'mem': [commands_of['record'], commands_of['report']]}
 
@@ -94,13 +96,14 @@ sources_of = {
 foreach name : tool_names
   tools += executable('libprof-' + name, sources_of.get(name, name.underscorify() + '.cpp'),
     include_directories: project_root,
+    cpp_args: cold_flags,
     link_whole: commands_of.get(name, []),
     kwargs: name in quick_starting ? linked_static : linked_shared,
     install: true)
 endforeach
 
 tools += executable('libprof', 'libprof.cpp',
-  cpp_args: '-DLIBPROF_TOOLS="@0@"'.format(','.join(tool_names)),
+  cpp_args: [cold_flags, '-DLIBPROF_TOOLS="@0@"'.format(','.join(tool_names))],
   include_directories: project_root,
   kwargs: linked_static,
   install: true)

@@ -2,6 +2,8 @@
 # A static link takes whole units, so a layer puts in `apart`, under a name, the sources that
 # need other layers or libraries than the rest of it.
 dependencies = [threads]
+# These are no dependencies of those who link the library. fmt is compiled into one of its files.
+header_only = [fmt.partial_dependency(compile_args: true, includes: true)]
 config = configuration_data()
 config.set_quoted('LIBPROF_VERSION', meson.project_version())
 
@@ -52,27 +54,71 @@ foreach layer : layers
 endforeach
 configure_file(output: 'config.hpp', configuration: config)
 
-# Meson's own unity files would join unrelated layers.
-sources = []
+# What runs for each sample, address or system call. The rest is built with `cold_flags`.
+hot_units = ['data_types', 'dwarf', 'elf', 'perf_data', 'profile', 'record', 'render', 'replay',
+  'stack_counter', 'symbols', 'syscalls', 'tags', 'unwind']
+
+# A layer is compiled as one unit, since most of a file's time goes to what it shares with the next.
+# Meson's own unity files would join unrelated layers. A file that is being edited stands alone.
+sources_by_heat = {'hot': [], 'cold': []}
 foreach name, unit : units
-  sources += get_option('unity') != 'on' ? unit : configure_file(input: unit,
-    output: name + '_unit.cpp',
-    command: ['printf', '#include "%s"\\n', '@INPUT@'],
-    capture: true)
+  together = []
+  sources = []
+  foreach source : unit
+    if get_option('unity') != 'on' or '@0@'.format(source) in get_option('edited')
+      sources += source
+    else
+      together += source
+    endif
+  endforeach
+  if together.length() > 0
+    sources += configure_file(input: together,
+      output: name + '_unit.cpp',
+      command: ['printf', '#include "%s"\\n', '@INPUT@'],
+      capture: true)
+  endif
+  heat = name in hot_units ? 'hot' : 'cold'
+  sources_by_heat += {heat: sources_by_heat[heat] + sources}
 endforeach
 
 # With the sanitizers' checks, the static library would add 100 MB to each test. They link
 # the shared one then, which hides nothing from the tests.
 sanitized = get_option('b_sanitize') != 'none'
 
-# fmt is used header-only, so it is no dependency of those who link the library.
-fmt_headers = fmt.partial_dependency(compile_args: true, includes: true)
+precompiled = {}
+foreach user, visibility : {
+  'library': sanitized ? [] : ['-fvisibility=hidden', '-fvisibility-inlines-hidden'],
+  'tools': [],
+}
+  precompiled += {user: declare_dependency(compile_args: visibility)}
+  if can_precompile
+    header = custom_target(input: 'precompiled.hpp', output: user + '_headers.hpp.gch', depfile: user + '.d',
+      command: [precompile, visibility, get_option('optimization') == 'plain' ? [] : '-O' + get_option('optimization')])
+    # Where GCC finds that the flags differ too much, it reads this in place of the precompiled one.
+    configure_file(input: 'precompiled.hpp', output: user + '_headers.hpp', copy: true)
+    precompiled += {user: declare_dependency(sources: header,
+      include_directories: include_directories('.'),
+      compile_args: visibility + precompile_flags + (is_clang ? ['-include-pch', header.full_path()]
+        : ['-include', user + '_headers.hpp', '-Wno-invalid-pch']))}
+  endif
+endforeach
+precompiled_for_tools = precompiled['tools']
 
-libraries = both_libraries('prof', sources,
-  cpp_pch: 'precompiled/common.hpp',
-  include_directories: [public_headers, project_root],
-  dependencies: dependencies + [fmt_headers],
-  gnu_symbol_visibility: sanitized ? 'default' : 'inlineshidden',
+objects = []
+foreach heat, sources : sources_by_heat
+  objects += static_library(heat, sources,
+    include_directories: [public_headers, project_root],
+    dependencies: dependencies + header_only + precompiled['library'],
+    cpp_args: heat == 'cold' ? cold_flags : [],
+    pic: true,
+    build_by_default: false,
+    override_options: ['unity=off']).extract_all_objects(recursive: false)
+endforeach
+
+libraries = both_libraries('prof',
+  objects: objects,
+  link_language: 'cpp',
+  dependencies: dependencies,
   # libiberty is static, and not ours to export. Without -Bsymbolic, each start of a sanitized tool
   # would look up thousands of templates. The library's threads, and what it keeps for the process,
   # may outlast a plug-in that loaded it, so it is never unloaded.
@@ -94,7 +140,7 @@ meson.override_dependency('libprof',
 # For the tests and benchmarks of what the public headers hide.
 libprof_internal_dep = declare_dependency(
   include_directories: project_root,
-  dependencies: dependencies + [sanitized ? libprof_dep : libprof_static_dep, fmt_headers])
+  dependencies: dependencies + header_only + (sanitized ? libprof_dep : libprof_static_dep))
 
 # Required by name, the dependencies would bring in all their own static ones, some of which
 # distributions do not install with them. So they are listed, each before what it may need, and then

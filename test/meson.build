@@ -1,4 +1,7 @@
-gtest = [dependency('gtest', main: true, include_type: 'system'), dependency('gmock', include_type: 'system')]
+gtest = []
+foreach name : ['gmock', 'gtest_main', 'gtest']
+  gtest += dependency(name, include_type: 'system')
+endforeach
 
 # Unoptimised, tests compile in half the time.
 test_options = ['optimization=0']
@@ -11,6 +14,9 @@ precompiled = declare_dependency(sources: precompiled_file,
   compile_args: precompile_flags + gtest_flag + (is_clang
     ? ['-include-pch', precompiled_file.full_path()]
     : ['-include', 'precompiled.hpp', '-Wno-invalid-pch']))
+if gtest[0].type_name() == 'internal'
+  precompiled = declare_dependency()
+endif
 
 source_from_build = run_command('realpath', '--relative-to', meson.project_build_root(),
   meson.project_source_root(), check: true).stdout().strip()

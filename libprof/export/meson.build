@@ -1,6 +1,10 @@
 pprof = get_option('pprof').require(config.get('LIBPROF_HAVE_LIBDEFLATE') == 1,
   error_message: 'it needs libdeflate')
-config.set10('LIBPROF_HAVE_PPROF', cpp.has_header('protozero/pbf_builder.hpp', required: pprof))
+# Debian's package has no file for pkg-config.
+protozero = pprof.allowed() and cpp.has_header('protozero/pbf_builder.hpp') ? declare_dependency() \
+  : dependency('protozero', required: pprof, include_type: 'system')
+config.set10('LIBPROF_HAVE_PPROF', protozero.found())
+header_only += protozero
 
 configure_file(
   input: files(

@@ -20,8 +20,9 @@ if have_libpfm
   dependencies += cpp.find_library('dl', required: false)
 endif
 
-config.set10('LIBPROF_HAVE_EVENT_TABLES',
-  cpp.has_header('nlohmann/json.hpp', required: get_option('event_tables')))
+json = dependency('nlohmann_json', required: get_option('event_tables'), include_type: 'system')
+config.set10('LIBPROF_HAVE_EVENT_TABLES', json.found())
+header_only += json
 config.set_quoted('LIBPROF_DATA_FOLDER', get_option('prefix') / get_option('datadir'))
 
 subdir('vendor_tables')

@@ -1,7 +1,7 @@
 #ifndef LIBPROF_PRECOMPILED_HPP  // GCC refuses #pragma once in the file that it compiles
 #define LIBPROF_PRECOMPILED_HPP
 
-// What nearly every unit of the library includes, parsed once for all of them.
+// What nearly every unit of the library and the tools includes, parsed once for all of them.
 
 #include <fmt/core.h>
 
