@@ -103,9 +103,10 @@ void TableWriter::append_row(TextBuffer& out, size_t row) const {
       out.fill(is_first ? style_.indent : column.continues ? 0 : column_gap);
     else if (!is_first)
       out << style_.separator;
-    if (column.is_number) out.fill(padding);
-    append_share(out, cell->text, cell->emphasis, style_.color);
-    if (!column.is_number && &column != &columns_.back()) out.fill(padding);
+    if (column.is_number)
+      append_share(out, std::string(padding, ' ') + cell->text, cell->emphasis, style_.color);
+    else
+      (out << cell->text).fill(&column == &columns_.back() ? 0 : padding);
     cell++;
   }
   out << '\n';

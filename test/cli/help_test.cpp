@@ -49,7 +49,7 @@ TEST(Help, HasOneStyle) {
       std::replace_if(
           placeholder.begin(), placeholder.end(), [](char c) { return c < 'A' || c > 'Z'; }, ' ');
       for (const std::string& word : words_of(placeholder))
-        EXPECT_THAT(word, testing::AnyOf(MatchesRegex("MS|SECONDS|CYCLES|BYTES|PAGES"),
+        EXPECT_THAT(word, testing::AnyOf(MatchesRegex("MS|SECONDS|DAYS|CYCLES|BYTES|PAGES"),
                                          Not(MatchesRegex(".*S|DIR|PATH|NUM|SEP"))));
     }
 
