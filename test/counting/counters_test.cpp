@@ -195,7 +195,7 @@ TEST(Counters, ThisProcessIsItsThreadsPresentAndFutureButNotTheLibrarys) {
   for (const CountsPart& part : counters.read_by(Breakdown::thread))
     if (part.counts[0].value() > 0) by_thread.push_back(part.counts[0].value());
   EXPECT_THAT(by_thread, testing::UnorderedElementsAre(faults(2000, 150), faults(1000, 50)));
-  EXPECT_THAT(error_of([&] { counters.read_by(Breakdown::cpu); }), HasSubstr("-a"));
+  EXPECT_THAT(error_of([&] { counters.read_by(Breakdown::cpu); }), HasSubstr("`Target::all_cpus`"));
 }
 
 TEST(Counters, ATaskOnSeveralCpusIsSummedNotScaled) {
