@@ -55,8 +55,8 @@ T& per_process() {
   return slot->value;
 }
 
-/// For what a forked child must not destroy: it has none of the threads, and a copy of whatever
-/// locks they held.
+/// Leaks an object that a forked child must not destroy. The child has none of the object's
+/// threads, and the locks that they held stay locked in it.
 template <class T>
 void abandon(std::unique_ptr<T> inherited) noexcept {
   annotate_leak(inherited.release());

@@ -7,8 +7,8 @@
 
 namespace libprof::inline v1 {
 
-/// Owns a file descriptor, or nothing. To a thread with another table of descriptors than its
-/// maker's, the number means another file: there it is -1, and is not closed.
+/// Owns a file descriptor, or nothing. In a thread whose descriptor table is not the creator's, the
+/// same number means another file, so there `get` returns -1 and the destructor closes nothing.
 class Descriptor {
  public:
   Descriptor() = default;
@@ -21,12 +21,12 @@ class Descriptor {
   /// Leaves errno as it was.
   ~Descriptor();
 
-  /// For one that outlasts the host's call into the library. The host may close it, and give its
-  /// number to a file of its own. From now on that is noticed, at the cost of a system call in
-  /// `get`, which then gives -1, and in the destructor, which leaves that file alone.
+  /// Call this for a descriptor that stays open after the library returns to the host, which may
+  /// close it and reuse its number. From then on, `get` detects that and returns -1, and the
+  /// destructor leaves the host's file open. Each check costs a system call.
   void hold() noexcept;
-  /// Holds it under a number that a host which closes everything does not soon reach again. False
-  /// if none is free.
+  /// Like `hold`, but also moves the descriptor to a high number, which a host that closes all its
+  /// descriptors will not soon reuse. Returns false if no such number is free.
   bool hold_out_of_reach() noexcept;
 
   int get() const noexcept;

@@ -19,7 +19,8 @@ namespace {
 constinit DescriptorTable hosts_table;
 constinit thread_local DescriptorTable* own_table = nullptr;  // null on the host's threads
 
-/// Linux 5.9 copies only the descriptors below `first_unwanted`.
+/// From Linux 5.9, CLOSE_RANGE_UNSHARE copies only the descriptors below `first_unwanted`. The
+/// fallback copies them all.
 bool unshare_table(int first_unwanted) {
   constexpr long close_range_call = 436;  // on every architecture
   constexpr unsigned close_range_unshare = 2;

@@ -13,7 +13,7 @@
 
 namespace libprof::inline v1 {
 
-/// Wakes the thread that drains a sampler, for good.
+/// An eventfd that tells the thread which drains a sampler to stop. Once raised, it stays raised.
 class EndFlag {
  public:
   /// `owner` is for the error.

@@ -34,7 +34,8 @@ class Lazy {
   }
 
  private:
-  /// Clang takes a T that is nested in this object's class for one without a default constructor.
+  /// If T is nested in the class that has this Lazy as a member, Clang considers T not
+  /// default-constructible. This wrapper avoids that check.
   struct Slot {
     Slot() : value() {}
     explicit Slot(T&& made) : value(std::move(made)) {}

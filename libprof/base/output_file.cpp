@@ -169,7 +169,8 @@ struct OutputFile::State {
                   name.c_str(), AT_SYMLINK_FOLLOW) == 0;
   }
 
-  /// Returns 0 or an errno. A link cannot replace a file, so the draft has a name for a moment.
+  /// Returns 0 or an errno. linkat cannot replace an existing file, so in that case the draft is
+  /// linked under a temporary name and then renamed.
   int replace() {
     flush(file_);
     if (link_as(name_)) return 0;
@@ -225,7 +226,8 @@ struct OutputFile::State {
   std::string path_;
   OutputFileOptions options_;
   Descriptor file_;
-  /// Where the draft gets `name_`. Empty once it has, and for what is written directly.
+  /// The folder in which the draft will be linked as `name_`. It is empty after that, and when the
+  /// output is written directly, without a draft.
   Descriptor folder_;
   std::string name_;
   /// The folder takes no new files, so the draft is in memory.

@@ -7,8 +7,8 @@
 
 namespace libprof::inline v1 {
 
-/// Calls `work(index)` for each index below `count`, on this thread and, with `helped`, on another
-/// of that name. Throws what `work` throws.
+/// Calls `work(index)` for each index below `count`. If `helped` is set, a second thread called
+/// `name` shares the calls with this one. Throws what `work` throws.
 template <class Work>
 void share_work(const char* name, bool helped, size_t count, const Work& work) {
   std::atomic<size_t> next = 0;

@@ -25,7 +25,8 @@ bool is_stored(const Descriptor& entry) {
   struct statfs system{};
   if (fstat(entry.get(), &status) != 0) return false;
   errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
-  // The kernel's interfaces all answer; a network's file system may not.
+  // fstatfs succeeds on all of the kernel's pseudo file systems but may fail on a network file
+  // system, so a failure counts as ordinary storage.
   return S_ISREG(status.st_mode) &&
          (fstatfs(entry.get(), &system) != 0 ||
           std::ranges::count(kernel_interfaces, static_cast<uint32_t>(system.f_type)) == 0);
@@ -36,7 +37,8 @@ bool is_stored(const Descriptor& entry) {
 Descriptor open_stored_file(const std::string& path, int folder, int flags) {
   const Descriptor entry{openat(folder, path.c_str(), O_PATH | O_CLOEXEC | flags)};
   if (!entry || !is_stored(entry)) return {};
-  // What was checked gets opened, whatever the path leads to by now, unless /proc is missing.
+  // Reopening the O_PATH descriptor gives the file that was checked, even if the path has been
+  // replaced since. Only without /proc is the path opened again.
   Descriptor file = open_regular_file("/proc/thread-self/fd/" + std::to_string(entry.get()));
   if (!file && errno == ENOENT && folder == AT_FDCWD) return open_regular_file(path);
   return file;

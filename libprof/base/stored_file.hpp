@@ -15,8 +15,9 @@ namespace libprof::inline v1 {
 /// may empty a log or act on a device. `folder` and `flags` are as for `openat`.
 Descriptor open_stored_file(const std::string& path, int folder = AT_FDCWD, int flags = 0);
 
-/// The same, but ELOOP for a link that neither this user nor root made. For a file that gets copied
-/// whatever it holds, and so must not be one that only this user may read.
+/// Like `open_stored_file`, but fails with ELOOP for a symbolic link that neither this user nor
+/// root owns. Use it for a file that is copied whatever it contains: another user's link could
+/// point to a file that only this user may read.
 Descriptor open_unless_strangers_link(const std::string& path);
 
 /// As `try_read_file`, of what `open_stored_file` accepts.

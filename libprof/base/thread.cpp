@@ -97,11 +97,12 @@ bool hosts_threads_have_ended() {
          tasks.st_nlink == links_of_any_folder + zombie + threads.running;
 }
 
-/// The library's first thread, which lasts as long as any other. It starts those that the host's
-/// threads ask for, since they would pass on the events of a profiler.
+/// The library's first thread, which lasts as long as any other. It creates threads on behalf of
+/// the host's threads, whose children would inherit a profiler's perf events.
 ///
 /// It also calls `exit` when only the library's threads are left, as the C library does when the
-/// last thread ends. Having the host's table, it keeps the host's files open for `exit` to flush.
+/// last thread ends. It shares the host's descriptor table, so the host's files stay open for
+/// `exit` to flush.
 class ParentThread {
  public:
   ParentThread() { thread_.start(); }
@@ -129,7 +130,8 @@ class ParentThread {
   void start(NativeThread& thread) {
     calls_.call([](void* child) { static_cast<NativeThread*>(child)->start(); }, &thread);
   }
-  /// Once it has run it has its name, by which a target's listing leaves it out.
+  /// The thread sets its name when it first runs, and a listing of a target's threads relies on
+  /// that name to leave it out.
   void wait_until_running() {
     calls_.call([](void*) {}, nullptr);
   }

@@ -11,7 +11,8 @@ struct Worker::State {
   explicit State(const char* name)
       : thread(start_thread(name, [this] {
           calls.serve();
-          // The kernel would do it only after the thread has been joined.
+          // An exiting thread wakes its joiner before the kernel closes its descriptors, so they
+          // could otherwise still be open after the join.
           if (table) DescriptorTable::close_all();
         })) {}
   State(const State&) = delete;

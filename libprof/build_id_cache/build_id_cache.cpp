@@ -58,7 +58,8 @@ std::optional<CachedBinary> BuildIdCache::find(std::string_view build_id) const 
   const std::string hex = to_hex(canonical_build_id(id));
   const auto root = real_path(folder_);
   const auto entry = real_path(cached_path(*this, id, ""));
-  // Entries get removed, so a link that leads anywhere else is not one.
+  // Callers may delete the folder that is found, so a link counts as an entry only if it leads to
+  // this build id's folder inside the cache.
   if (!root || !entry || !entry->starts_with(*root + "/") || !entry->ends_with("/" + hex))
     return std::nullopt;
   std::string name = entry->substr(root->size(), entry->size() - root->size() - hex.size() - 1);

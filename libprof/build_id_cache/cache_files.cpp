@@ -25,7 +25,7 @@ std::string link_path(const BuildIdCache& cache, Bytes build_id) {
   return str_format("{}/.build-id/{}/{}", cache.folder(), hex.substr(0, 2), hex.substr(2));
 }
 
-/// A relative path without "..", and not among the links.
+/// Turns an untrusted name into a relative path that has no ".." and is not under ".build-id".
 std::string confined(std::string_view name) {
   std::string path;
   for (name = name.substr(0, std::min(name.find('\0'), max_name_size)); !name.empty();) {

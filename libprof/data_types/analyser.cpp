@@ -193,7 +193,8 @@ std::vector<Binding> AccessAnalyser::ask_callers(const Function& function, unsig
 const Inferred& AccessAnalyser::infer(Function& function, std::span<const uint32_t> wanted,
                                       unsigned depth) {
   constexpr unsigned most_depth = 8;
-  // The rest of a function may tell of its arrays, and is worth that unless it is large.
+  // Code that does not lead to the wanted instructions can still show which pointers index arrays,
+  // so a function is analysed whole unless it is large.
   constexpr size_t many_blocks = 64;
   if (function.inferred && !std::exchange(function.is_partial, false)) return *function.inferred;
   if (function.flow.blocks().size() < many_blocks) wanted = {};

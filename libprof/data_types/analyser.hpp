@@ -11,7 +11,7 @@
 
 namespace libprof::inline v1 {
 
-/// The samples that landed in one way on one instruction.
+/// The samples that landed on one instruction with the same kind of skid.
 struct Hit {
   /// Null if no file describes the code.
   Binary* binary = nullptr;

@@ -50,7 +50,8 @@ bool FlowState::join(const FlowState& other, const MemoryView& view, Register st
     if (number != stack_pointer && number != scratch_register)
       merge(registers[number], other.registers[number]);
   if (slots == other.slots) return changed;
-  // A slot that one way never wrote is read only after another way.
+  // A spill slot that only one predecessor wrote keeps that value, since the program reads it only
+  // on paths that wrote it.
   for (const Slot& slot : other.slots) {
     const auto own = slot_from(slots, slot.offset);
     if (own != slots.end() && own->offset == slot.offset) {
@@ -156,14 +157,16 @@ void BlockRunner::learn(Register number, const Value& declared, bool in_scope) {
   write(number, after);
   after = state_.registers[number];
 
-  // Its copies are the same pointer, and so was it earlier in this block.
+  // The new type also applies to copies of this pointer in other registers, and to earlier accesses
+  // through it in this block.
   if (!after.is_object() ||
       (before.is_object() && !holds_at(*after.shape, after.offset - before.offset, *before.shape)))
     return;
   const auto moved = [&](const Value& alias) {
     return after + (Value::constant(alias.offset) - Value::constant(before.offset));
   };
-  // Bytes lie next to anything, so only the very same address is sure to be theirs.
+  // A scalar, such as a byte, can lie next to anything, so its type carries over only to aliases
+  // with exactly the same offset.
   const auto follows = [&](const Value& alias) {
     return are_aliases(before, alias) &&
            (after.shape->has_parts() || alias.offset == before.offset);
@@ -254,8 +257,8 @@ void BlockRunner::call(const Instruction& instruction) {
       target.is_object() && target.shape->kind() == Shape::Kind::function)
     result = Value::held_by(target.shape->target());
 
-  // __tls_get_addr takes a descriptor as its argument, and a descriptor's own function in place of
-  // its result.
+  // __tls_get_addr takes its GOT entry in the first argument register. A TLSDESC resolver takes it
+  // in the result register.
   const bool is_lookup = effect.kind == CallEffect::Kind::finds_thread_local;
   const Value argument = read(convention_.arguments[0]);
   const Value descriptor = is_lookup ? argument : read(convention_.results[0]);
@@ -309,8 +312,8 @@ void BlockRunner::run(const Instruction& instruction) {
   } else if (memory) {
     address = evaluate(memory->address);
     if (memory->is_scattered) address = address + scaled({}, memory->address.scale);
-    // A word is read from a buffer of bytes at a pointer into it, and a struct's member that has
-    // lost its type mostly at a distance.
+    // A wide access through a byte pointer without a displacement is taken to read a byte buffer.
+    // With a displacement, it more likely reads a member of a struct whose type was lost.
     const bool reads_bytes = address.is_object() && address.shape->is_scalar() &&
                              address.shape->size() == 1 && memory->address.displacement == 0;
     operand = place_at(address, reads_bytes ? 1 : memory->size);

@@ -120,8 +120,8 @@ const std::vector<Value>& DwarfProgram::heirs_of(const Shape& base) {
   return heirs_[&base] = std::move(heirs);
 }
 
-/// Beside a class without a vtable may just as well be the next of an array, or the rest of an
-/// object that has it as a member.
+/// This is limited to classes with a vtable. For any other class, an access outside its members may
+/// just as well be to the next array element, or to an enclosing object.
 std::optional<ObjectPlace> DwarfProgram::place_in_derived(const Value& base, uint64_t size) {
   constexpr size_t most_classes = 4096;
   const bool is_past = base.offset >= static_cast<int64_t>(base.shape->size());

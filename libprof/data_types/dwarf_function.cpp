@@ -143,7 +143,8 @@ class FunctionReader {
     if (piece.form == Piece::Form::memory) {
       facts_.stack.push_back({range, piece.which, piece.offset,
                               piece.size ? piece.size : type.size(), &type, piece.inner_offset});
-      // As an argument that is passed by reference. A scalar there is a member of something else.
+      // The register points to the variable, as for an argument passed by reference. A scalar at
+      // that address is a member of some other object, so it does not give the register a type.
       if (!on_stack && piece.offset == 0 && !type.is_scalar())
         bind(piece.which, Value::pointer_to(&type, inner_offset), range, scope);
     } else if (piece.form == Piece::Form::value) {
@@ -153,7 +154,8 @@ class FunctionReader {
       if (on_stack && pointer.shape->has_parts())
         facts_.stack.push_back(
             {range, piece.which, piece.offset, pointer.shape->size(), pointer.shape, 0, true});
-      // A variable that lies ahead of the register says nothing of what the register points to.
+      // If the pointer variable equals the register plus a positive offset, the register points
+      // before the object, at something unknown.
       else if (!on_stack && (piece.offset == 0 || (piece.offset < 0 && piece.offset > -size)))
         bind(piece.which, pointer + Value::constant(-piece.offset), range, scope);
     }

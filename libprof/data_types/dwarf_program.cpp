@@ -103,7 +103,8 @@ Value DwarfProgram::global_at(uint64_t address) {
 }
 
 Value DwarfProgram::thread_local_at(uint64_t offset) {
-  // For arm64, compilers do not say where these are.
+  // On arm64, compilers emit no DWARF location for thread-local variables, so they are matched by
+  // their symbols.
   const auto symbol = image_.thread_local_at(offset);
   Value found = find_static(thread_locals_, offset);
   if (!found.is_object()) found = find_unplaced(symbol, offset);

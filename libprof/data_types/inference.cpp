@@ -45,7 +45,7 @@ class Inference {
   Inferred run() {
     if (const auto entry = flow_.starting_at(around_.facts.ranges[0].start))
       settle_from(flow_.block_of(*entry), true);
-    // Exceptions and unknown jumps lead to the rest.
+    // The blocks not reached so far are landing pads, or targets of unresolved indirect jumps.
     for (const bool only_roots : {true, false})
       for (uint32_t block = 0; block < states_.size(); block++)
         if (is_needed_[block] && !states_[block] &&
@@ -63,7 +63,8 @@ class Inference {
     const uint32_t first = flow_.from(binding.range.start);
     uint32_t end = flow_.from(binding.range.end);
     if (binding.range.start == binding.range.end && flow_.starting_at(binding.range.start)) {
-      // Where ways meet, the moment may be the last of one of them.
+      // An empty range at the start of a block may describe the end of just one predecessor, so it
+      // is used only if control cannot arrive from elsewhere.
       const ControlFlow::Block& block = flow_.blocks()[flow_.block_of(first)];
       const bool is_entry = binding.range.start == around_.facts.ranges[0].start;
       const bool follows_on =

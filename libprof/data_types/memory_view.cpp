@@ -101,7 +101,8 @@ ObjectPlace MemoryView::untyped_place(const Value& address, uint64_t size) const
   if (object.is_object()) {
     if (object.shape->kind() == Shape::Kind::declared)
       place.access.reason = UntypedReason::no_debug_info;
-    // One of two neighbours, as a tree's left or right child, has the type of both.
+    // An index may choose between two adjacent members, such as a tree's left and right child. If
+    // both have the same type, the loaded value has it too.
     Value one = object;
     one.stride = 0;
     const auto first = place_in(one, size);
@@ -159,7 +160,8 @@ Value MemoryView::reconciled(const Value& current, const Value& declared, bool i
     element.in_series |= object.in_series || (size && start && start % size == 0);
     return element;
   }
-  // The outer object says more, as long as the way into it is clear.
+  // The enclosing object's type is more informative than the variable's, so it is kept if the
+  // address resolves to a place inside it.
   if (type.is_scalar() ? !object.shape->is_scalar() && place_in(object, type.size()).has_value()
                        : holds_at(*object.shape, start, type) &&
                              (object.stride == 0 || place_in(object, 1).has_value()))
@@ -182,7 +184,8 @@ Value MemoryView::join(const Value& first, const Value& second) const {
     return joined(first, second);
   const Value a = as_object(first);
   const Value b = as_object(second);
-  // Otherwise they are two steps of a loop, which need not start inside its array.
+  // Unless both addresses are the starts of variables, they are taken for two iterations of a loop,
+  // whose pointer need not start inside its array.
   const bool are_two_variables = a.is_object() && b.is_object() && a.offset == 0 && b.offset == 0 &&
                                  a.stride == 0 && b.stride == 0 && first.offset != second.offset;
   if (first.base == second.base && !first.is_object() && !are_two_variables)

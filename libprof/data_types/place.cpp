@@ -89,7 +89,8 @@ class LeafSearch {
         shape.kind() == Shape::Kind::declared || (path.member && path.member->bit_size);
     if (path.stride != 0 || shape.kind() == Shape::Kind::function) return;
     if (path.access.shape == &shape) {
-      // A pointer to bytes is cast to anything, so only a byte or a vector is taken for bytes.
+      // A byte pointer is often cast to other types, so it types an access only if that is one byte
+      // or a vector wide.
       const bool is_whole = size_ == shape.size() || (size_ > shape.size() && shape.size() > 1);
       if (offset != 0 || shape.size() == 0 || !(is_whole || size_ >= 16)) return;
     } else if (!is_vague && offset != 0 && offset + size_ > shape.size()) {
@@ -102,7 +103,7 @@ class LeafSearch {
     if (path.member && path.member->role == Field::Role::vtable_pointer)
       leaf.content = {.base = Value::Base::vtable, .shape = path.derived, .stride = 0};
     if (!leaf.content.is_object()) return;
-    // A hash table's buckets point to its nodes' base class at one remove.
+    // A hash table's bucket array is a pointer to pointers to the nodes' base class.
     const Shape* link = leaf.content.shape;
     if (link->kind() == Shape::Kind::pointer) link = link->target();
     if (path.node && link && link->has_parts() && holds_at(*path.node, 0, *link))
@@ -138,7 +139,8 @@ std::optional<ObjectPlace> place_in(const Value& object, uint64_t size) {
       if (object.stride != 0) return std::nullopt;
       place.access = {object.shape, static_cast<uint64_t>(object.offset), size};
     }
-    // What is used as an address was one of the union's pointers.
+    // If the loaded value is later dereferenced, it came from one of the union's pointer members,
+    // so the other members are ignored.
     if (!other.content.is_number())
       place.content =
           place.content.is_number() ? other.content : joined(place.content, other.content);

@@ -8,7 +8,8 @@
 
 namespace libprof::inline v1 {
 
-/// A register holds a variable. An empty range says so of the one moment before its address.
+/// Says that a register holds a variable over a range of addresses. An empty range means that it
+/// does so only just before the instruction at that address.
 struct Binding {
   AddressRange range;
   Register where = no_register;
@@ -29,7 +30,7 @@ struct StackVariable {
   uint64_t inner_offset = 0;
   /// It has no name, and is known only because a variable points to it.
   bool is_implied = false;
-  /// Where it, or any before it with the same base, ends at most.
+  /// The highest end offset of this variable and of all earlier ones with the same base.
   int64_t reach = 0;
 };
 
@@ -85,8 +86,8 @@ class Program {
     return {};
   }
 
-  // These give a pointer into the variable, with its own type also if that is an array, or else
-  // anything.
+  // These return a pointer into the variable, typed as the whole variable even if that is an array.
+  // If there is no such variable, they return the unknown Value.
 
   virtual Value global_at(uint64_t /*address*/) { return {}; }
   virtual Value thread_local_at(uint64_t /*offset*/) { return {}; }

@@ -46,11 +46,12 @@ Value as_element(Value pointer) {
   return normalised(pointer);
 }
 
-/// One way brought `pointer`, and the other a number.
+/// Joins two control-flow paths, of which one brings `pointer` and the other a number.
 Value joined_with_number(Value pointer, const Value& number) {
   if (number.is_constant() && number.offset == 0) return pointer;
   if (pointer.is_object() && pointer.stride != 0) pointer = as_element(pointer);
-  // It is one variable of the program on both ways, but only its own type is sure to hold.
+  // The register holds the same source variable on both paths, but only that variable's own type is
+  // sure to hold, not the type of an object around it.
   if (!pointer.is_object() || (pointer.offset != 0 && !pointer.in_series)) return conflicting;
   pointer.is_weak = true;
   return pointer;

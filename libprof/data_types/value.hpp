@@ -37,7 +37,7 @@ struct Value {
   /// An object is one of an array, so offsets past it are in its neighbours. A number counts from
   /// a known start, so its offset is a value that it really had.
   bool in_series = false;
-  /// On another way here, nothing was known of it.
+  /// On another control-flow path to this point, the value's type was unknown.
   bool is_weak = false;
   /// Within a basic block, values of one origin differ only by their offsets and strides. 0 if
   /// none.

@@ -7,7 +7,8 @@
 
 namespace libprof::inline v1 {
 
-/// The entry's own, or that of the one that it is an instance or the definition of. Null if none.
+/// A string attribute of the DIE, or of the DIE that its DW_AT_abstract_origin or
+/// DW_AT_specification refers to. Null if there is none.
 inline const char* inherited_string(Dwarf_Die& die, unsigned name) {
   Dwarf_Attribute attribute;
   return dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute));

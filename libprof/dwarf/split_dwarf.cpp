@@ -29,7 +29,8 @@ Bytes slice(Bytes bytes, uint64_t offset, std::optional<uint64_t> size = std::nu
 Sections sections_of_object(const ElfFile& object) {
   Sections sections;
   for (const SplitSection& wanted : split_sections) {
-    // With type units there is a section for each, and the compilation unit's is in no group.
+    // Each type unit has a section of the same name in a COMDAT group. The compilation unit's
+    // section is the one outside any group.
     for (const ElfSection& section : object.sections())
       if (section.name == wanted.name && !(section.flags & SHF_GROUP))
         sections.push_back({wanted.name, object.contents(section)});

@@ -13,7 +13,8 @@ namespace {
 
 constexpr uint32_t compressed_with_zstd = 2;  // ELFCOMPRESS_ZSTD, which older headers lack
 constexpr uint64_t max_section_size = uint64_t{16} << 30;
-// Debug information shrinks 3 to 10 times, and no one section is all of its file.
+// These limits guard against decompression bombs. Real debug information compresses 3 to 10 times,
+// and any one section is only a part of its file.
 constexpr uint64_t free_unpacked_size = 64 << 20;
 constexpr uint64_t max_unpacked_ratio = 32;
 

@@ -22,7 +22,7 @@ namespace {
 constexpr size_t most_mapped_files = 8192;
 std::atomic<size_t> mapped_files = 0;
 
-/// Of the first and the last page, which hold an ELF file's headers and its build id.
+/// Hashes the first and the last page, which hold an ELF file's headers and its build id.
 template <class Read>
 size_t fingerprint_of(uint64_t file_size, const Read& read) {
   const size_t size = std::min<uint64_t>(file_size, 4096);

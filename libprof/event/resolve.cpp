@@ -63,7 +63,8 @@ class Builder {
   std::span<const TermSyntax> pmu_terms() const { return terms_.for_pmu; }
 
   Event::State finish() {
-    // A hybrid PMU has nothing to count on the other kind of CPU.
+    // On a hybrid machine, a `cpu` term may select only CPUs of the other core type, which leaves
+    // this PMU's encoding with no CPU to count on.
     const auto is_idle = [&](const Encoding& encoding) {
       return terms_.cpus && encoding.cpus.empty();
     };

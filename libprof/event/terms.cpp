@@ -102,7 +102,8 @@ CpuList cpus_named(std::string_view text, const PmuCatalog& pmus) {
   return pmu->cpus().empty() ? CpuList::online(pmus.sysfs_root()) : pmu->cpus();
 }
 
-// The whole fields, and perf's terms for the generic codes.
+// The index of the config field that a term sets as a whole: config, config1 to config4, or one of
+// perf's legacy-*-config terms for the generic events.
 std::optional<unsigned> whole_field(std::string_view key) {
   const std::string name = to_lower(key);
   if (name == "config" || name == "legacy-hardware-config" || name == "legacy-cache-config")
@@ -153,7 +154,8 @@ SortedTerms take_common_terms(Event::State& event, std::span<const TermSyntax> t
       event.name_ends_in_modifiers = false;
       continue;
     }
-    // Some PMUs have a format of this name, but no PMU has a colon in its own.
+    // Some PMUs have a format term called "filter", so it means a tracepoint filter only if the
+    // event's head has a colon, which no PMU's name does.
     if (key == "filter" && event.head.find(':') != std::string::npos) {
       event.terms.filter = text_of(term);
       continue;

@@ -23,8 +23,8 @@ struct FlowContext {
 class ControlFlow {
  public:
   struct Block {
-    /// Indexes of instructions. A block without any joins the indirect jumps that may share
-    /// targets.
+    /// The block's range of instruction indexes. An empty block is a synthetic node that links
+    /// several indirect jumps to the targets that they may share.
     uint32_t first = 0;
     uint32_t end = 0;
     std::vector<uint32_t> successors;
@@ -42,7 +42,8 @@ class ControlFlow {
   uint32_t block_of(uint32_t instruction) const { return block_of_[instruction]; }
 
   std::optional<uint32_t> starting_at(uint64_t address) const;
-  /// The first instruction at or after an address, or their number.
+  /// The index of the first instruction at or after an address, or the instruction count if there
+  /// is none.
   uint32_t from(uint64_t address) const;
   /// For each block, whether it has or leads to one of these instructions.
   std::vector<bool> leading_to(std::span<const uint32_t> instructions) const;

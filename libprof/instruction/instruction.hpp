@@ -115,9 +115,11 @@ class Disassembler {
   virtual ~Disassembler() = default;
 
   virtual CallingConvention convention() const = 0;
-  /// The first instruction of `code`, which is not empty. Bytes that are none give one that leaves.
+  /// Decodes the first instruction of `code`, which is not empty. Invalid bytes give an instruction
+  /// with Flow::leave, though on arm64 most unknown words are taken for newer instructions.
   virtual Instruction decode(Bytes code, uint64_t address) = 0;
-  /// Visits the address and the target of whatever has the bytes of a direct call or a far jump.
+  /// Visits the address and the target of every byte sequence that looks like a direct call or
+  /// jump: `call` and `jmp` with a rel32 on x86-64, `bl` and `b` on arm64.
   virtual void find_calls(Bytes code, uint64_t address,
                           const std::function<void(uint64_t, uint64_t)>& visit) const = 0;
   /// x86 has AT&T's syntax unless `intel`.

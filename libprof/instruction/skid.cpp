@@ -5,18 +5,20 @@
 namespace libprof::inline v1 {
 namespace {
 
-/// One way to a sampled instruction.
+/// One predecessor block through which control reaches a sampled instruction.
 struct Approach {
-  /// The access that retires last on it.
+  /// The memory access that retires just before the sampled instruction on this path.
   std::optional<uint32_t> access;
-  /// The most samples on one instruction of its block, among those that no access explains.
+  /// The highest sample count in the block among instructions that do not follow a memory access.
+  /// It estimates how many samples an instruction on this path gets without a stall.
   uint64_t pace = 0;
   /// All the samples of its block.
   uint64_t samples = 0;
 };
 
-/// The last access to retire before `end`, which follows `block` or is in it. A comparison and its
-/// branch are one if `samples` are given, and next to none of them land between the two.
+/// The last memory access to retire before `end`, which follows `block` or is in it. If `samples`
+/// is given and almost none land on a branch, the branch is taken to be macro-fused with the
+/// comparison before it.
 std::optional<uint32_t> access_before(const ControlFlow& flow, const ControlFlow::Block& block,
                                       uint32_t end, uint32_t sampled,
                                       std::span<const uint64_t> samples) {
@@ -73,7 +75,8 @@ Suspects suspects_of(const ControlFlow& flow, uint32_t instruction, Skid skid,
   }
   if (skids && std::any_of(accesses.begin(), accesses.end(), [](auto way) { return way.samples; }))
     std::erase_if(accesses, [](const Approach& way) { return way.samples == 0; });
-  // Without a stall, a way brings about as many samples as each of its own instructions has.
+  // Even without a stall, a path contributes about as many samples here as each of its own
+  // instructions has. The accesses are blamed with confidence only well above that level.
   constexpr uint64_t margin = 4;
   Suspects suspects{.doubtful = skids && !accesses.empty() && pace * margin > samples[instruction]};
   for (const Approach& way : accesses) suspects.instructions.push_back(*way.access);

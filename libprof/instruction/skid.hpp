@@ -6,7 +6,7 @@
 
 namespace libprof::inline v1 {
 
-/// How far a sample's ip lies behind the instruction that caused it.
+/// How far a sample's ip has moved past the instruction that caused the sample.
 enum class Skid : uint8_t {
   none,
   /// The ip is that of the instruction that ran next, as after a trap.
@@ -17,14 +17,14 @@ enum class Skid : uint8_t {
   instruction_fetch,
 };
 
-/// The instructions that may have caused the samples at one, as far as they access memory.
+/// The memory-accessing instructions that may have caused the samples at one ip.
 struct Suspects {
   std::vector<uint32_t> instructions;
-  /// Whether another way there, without an access, is as likely.
+  /// Whether a path that ends without a memory access explains the samples just as well.
   bool doubtful = false;
 };
 
-/// `samples` has, for each instruction, how many landed on it. They tell which ways were taken.
+/// `samples` has the number of samples at each instruction, which shows which paths were taken.
 Suspects suspects_of(const ControlFlow& flow, uint32_t instruction, Skid skid,
                      std::span<const uint64_t> samples);
 

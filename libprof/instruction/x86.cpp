@@ -126,7 +126,8 @@ class X86Translation {
         return true;
       default:
         out_.is_padding = decoded_.mnemonic == ZYDIS_MNEMONIC_INT3;
-        // The kernel's warnings go on after a ud2, but a branch leads there too.
+        // The kernel's WARN resumes after its ud2, but a branch also leads to that code, so ud2 can
+        // end the flow.
         if (!out_.is_padding && decoded_.mnemonic != ZYDIS_MNEMONIC_UD2) return false;
         out_.flow = Flow::leave;
         return true;
@@ -198,7 +199,7 @@ class X86Translation {
       if (is_memory(1)) return false;
       const ZydisRegister part = operands_[1].reg.value;
       if (part >= ZYDIS_REGISTER_AH && part <= ZYDIS_REGISTER_BH) return false;
-      // The sign does not change a stride.
+      // Sign extension is treated as zero extension, since it does not change an index's stride.
       out_.add(Kind::mask, target,
                {.base = x86_register(part), .displacement = size(1) == 1 ? 0xff : 0xffff});
       return true;

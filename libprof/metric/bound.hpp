@@ -19,7 +19,8 @@ struct Metric::State {
   std::vector<FormulaStep> threshold;
 };
 
-/// The built-in metrics that need only generic events. Each belongs beside its first name.
+/// The built-in metrics that need only generic events. Each is shown beside the first event that
+/// its formula names.
 std::vector<MetricDefinition> generic_metrics();
 
 }  // namespace libprof::inline v1

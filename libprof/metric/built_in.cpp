@@ -77,7 +77,7 @@ std::vector<MetricDefinition> generic_metrics() { return define(generic_rules); 
 
 std::vector<MetricDefinition> list_metrics(const PmuCatalog& pmus) {
   std::map<std::pair<std::string, std::string>, MetricDefinition> by_name;
-  // The first of a name wins, and joins the groups of those that it replaces.
+  // The first definition of a name wins, and also joins the metric groups of the later ones.
   const auto add = [&](const std::vector<MetricDefinition>& definitions) {
     for (MetricDefinition definition : definitions) {
       // With a hybrid CPU's small cores turned off, the big cores' PMU has the usual name.

@@ -15,7 +15,7 @@ double FormulaStep::compute(std::span<const double> values) const {
   const double b = operand_count() > 1 ? values[operands[1]] : 0;
   const auto is_true = [](double value) { return value != 0 && !std::isnan(value); };
 
-  // These need not know every operand.
+  // These operators short-circuit, so they can have a result even if an operand is unknown (NaN).
   if (kind == Kind::choose && !std::isnan(b)) return b != 0 ? a : values[operands[2]];
   if (kind == Kind::logical_and && (a == 0 || b == 0)) return 0;
   if (kind == Kind::logical_or && (is_true(a) || is_true(b))) return 1;

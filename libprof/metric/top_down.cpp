@@ -19,7 +19,8 @@ struct SlotShares {
   std::string backend{};
   std::string smt_contention{};
 
-  // Level 2 halves each of the four. The other half is the remainder.
+  // Level 2 splits each of the four level 1 categories in two. These give one part of each, and the
+  // other part is the remainder.
   std::string heavy_operations{};
   std::string branch_mispredicts{};
   std::string fetch_latency{};

@@ -10,7 +10,7 @@
 namespace libprof::inline v1 {
 namespace {
 
-// Rounds that fit in this are read once.
+// Blocks stay in memory up to this total, so a round that fits is read from the file only once.
 constexpr size_t cached_bytes = 4 << 20;
 constexpr size_t bytes_before_spilling = 32 << 20;
 constexpr uint64_t most_spilled_bytes = uint64_t{4} << 30;

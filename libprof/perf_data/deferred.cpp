@@ -5,8 +5,9 @@
 namespace libprof::inline v1 {
 namespace {
 
-// A thread may sleep for hours before it returns to user space. Past this, its sample steps out of
-// the queue and comes late; and past as much again, it goes without its user stack.
+// A thread may sleep for hours before it returns to user space. When this many bytes are queued,
+// its sample is set aside and delivered out of order. When as many again are set aside, the sample
+// is delivered without its user stack.
 constexpr size_t most_waiting_bytes = 32 << 20;
 
 size_t cost_of(const DeferredCallChains::Item& item) { return item.bytes.size() + 96; }

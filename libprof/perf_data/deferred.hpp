@@ -44,7 +44,7 @@ class DeferredCallChains {
   using Items = std::list<Item>;
   struct Thread {
     std::vector<Items::iterator> waiting;
-    size_t set_aside = 0;  // how many of the first ones are
+    size_t set_aside = 0;  // how many at the front of `waiting` were set aside
     uint64_t last_cookie = 0;
     Chain last_chain;
   };

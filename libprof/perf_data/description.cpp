@@ -91,7 +91,8 @@ void RecordingDescription::add_record(Bytes record, Bytes payload) {
     case RecordType::header_build_id:
       return add_feature(static_cast<unsigned>(Feature::build_id), record);
     case RecordType::header_feature: {
-      // The last one is empty, and has the first bit that its writer did not know.
+      // perf ends the features with an empty record, whose bit is the first that its version did
+      // not know. That record must not count as a feature.
       const uint64_t bit = fields.u64();
       const bool is_flag = Feature(bit) == Feature::branch_stack || Feature(bit) == Feature::stat;
       if (bit < feature_bit_count && (is_flag || !fields.empty())) add_feature(bit, fields.rest());

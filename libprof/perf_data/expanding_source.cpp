@@ -10,8 +10,9 @@
 namespace libprof::inline v1 {
 namespace {
 
-// Real recordings shrink 3 to 50 times, and up to 1,000 times with huge, empty stack dumps. Each of
-// their records costs some bytes, as its time is new.
+// These limits guard against decompression bombs. Real recordings compress 3 to 50 times, and up to
+// 1,000 times with huge, empty stack dumps. Each real record takes some compressed bytes, because
+// its timestamp is new.
 constexpr uint64_t free_bytes = 128 << 20;
 constexpr uint64_t most_bytes_per_byte = 4096;
 constexpr uint64_t free_records = 2 << 20;
@@ -83,7 +84,8 @@ class ExpandingSource : public ByteSource {
     } else if (const size_t got = source_.read(outer_.room())) {
       outer_.add(got);
     } else {
-      // Whoever reads these finds that they are no whole record.
+      // The input has ended. Any leftover is passed on as less than a record header, so that the
+      // reader reports a truncated recording.
       Window& cut = outer_.held().empty() ? inner_ : outer_;
       ready_ = cut.take(std::min(cut.held().size(), sizeof(perf_event_header) - 1));
       outer_.take(outer_.held().size());

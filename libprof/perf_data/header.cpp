@@ -17,7 +17,8 @@ namespace {
 using Kind = RecordingWarning::Kind;
 
 constexpr uint64_t most_attr_bytes = 4096;
-// Most sections grow several times when they are parsed, and are tiny. The rest are kept as bytes.
+// Parsing takes several times a section's size in memory, so the parsed sections, which are
+// normally tiny, have a lower limit than those that are kept as bytes.
 constexpr uint64_t most_parsed_section_bytes = 16 << 20;
 constexpr uint64_t most_section_bytes = 256 << 20;
 
@@ -155,7 +156,8 @@ class HeaderReader {
     const ByteBuffer table =
         contents_of({header_.data.offset + header_.data.size, bits.size() * sizeof(FileSection)});
     Cursor places{table};
-    // A record's header, taken for an offset, lies far beyond any file.
+    // In an unfinished file, a record is where the feature table would be. Its header, read as a
+    // section's offset, points far beyond the end of any file.
     const bool has_table = !table.empty() && fits(Cursor{table}.read<FileSection>());
     if (bits.empty() || (header_.data.size == 0 && !has_table)) return false;
 

@@ -12,7 +12,7 @@ namespace {
 
 using Kind = RecordingWarning::Kind;
 
-// Past these, records are given before they are due.
+// Past these limits, records are delivered early, and so possibly out of time order.
 constexpr size_t most_held_bytes = 512 << 20;
 constexpr size_t most_runs = 2 << 20;
 constexpr uint64_t most_payload_bytes = 1 << 30;
@@ -109,7 +109,8 @@ void RecordQueue::scan_block() {
   if (scanned_ == first) read_more(size);
 }
 
-/// The common case, in registers: samples that go on with the open run.
+/// The fast path for samples that continue the open run. It works on locals, so that the compiler
+/// can keep them in registers.
 void RecordQueue::scan_samples() {
   if (!open_run_.block) return;
   const std::byte* const bytes = tail_->bytes.get();
@@ -196,7 +197,7 @@ void RecordQueue::start_expanding() {
 
 void RecordQueue::stop(Kind kind, std::string_view what, std::string_view cause) {
   end_run();
-  // Of course an unfinished file ends anywhere.
+  // An unfinished file is expected to end in the middle of a record, and already has a warning.
   const bool expected = std::any_of(description_.warnings.begin(), description_.warnings.end(),
                                     [](const auto& seen) { return seen.kind == Kind::unfinished; });
   if (!cause.empty() && !(expected && kind == Kind::truncated))

@@ -69,7 +69,7 @@ class RecordQueue {
   static size_t size_in(const Run& run, const std::byte* record) {
     const auto header = load_unaligned<perf_event_header>(record);
     const size_t left = run.end - run.begin;
-    // Such a record ends its run.
+    // An AUXTRACE record's size leaves out its payload, but such a record always ends its run.
     const bool has_data = static_cast<RecordType>(header.type) == RecordType::aux_trace;
     return has_data || header.size < sizeof header || header.size > left ? left : header.size;
   }

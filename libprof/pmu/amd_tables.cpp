@@ -101,7 +101,8 @@ std::vector<MetricDefinition> translate_amd_metrics(const TableValue& metrics,
                             .expression = translate_amd_formula(formula),
                             .description = title,
                             .unit = unit};
-    // There an event stands for its rate in a second, and here for its count.
+    // In PerfSpect's formulas an event stands for its rate per second. In ours it stands for its
+    // count.
     if (unit.ends_with("/sec") || unit == "watts" || title.ends_with("per_sec"))
       metric.expression = str_format("({}) / duration_time", metric.expression);
     if (const size_t dash = title.find(" - "); dash != std::string::npos)

@@ -42,7 +42,7 @@ constexpr Pair linux_spellings[] = {
     {"system.sockets[0].cpus.count * system.socket_count", "#num_cpus_online"},
 };
 
-// What follows a colon, up to its number.
+// Maps the qualifiers in Intel's event names, such as the "c" of "EVENT:c1", to perf's terms.
 constexpr Pair qualifiers_to_terms[] = {
     {"c", "cmask"},         {"e", "edge"},          {"i", "inv"},
     {"eq", "eq"},           {"u", "umask"},         {"ocr_msr_val=", "offcore_rsp"},
@@ -103,7 +103,8 @@ bool is_word_character(char c) {
 }
 
 std::string substitute(std::string_view formula, const Meanings& meanings) {
-  // More than a formula may hold, so that it is refused when used, but bounded.
+  // This bounds the expansion. It exceeds the parser's limit on a formula, so a truncated result is
+  // refused when it is used.
   constexpr size_t most = size_t{128} << 10;
   std::string result;
   while (!formula.empty() && result.size() < most) {

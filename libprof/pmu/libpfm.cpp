@@ -26,7 +26,8 @@ struct EncodeArguments {
   int padding = 0;
 };
 
-// Where the PMU's formats cover the attr they are easier to read, and let the user replace one.
+// Prefers the PMU's named format terms to a raw `config=`, if they cover all its bits: they are
+// easier to read, and the user can override one of them.
 std::string terms_for(const Pmu& pmu, const Attr& attr) {
   std::vector<std::string> terms;
   Attr rebuilt;
@@ -63,7 +64,8 @@ class Libpfm {
     std::vector<NamedEvent> events;
     for (const pfm_pmu_info_t& model : models_) {
       if (!may_serve(model, pmu)) continue;
-      // A server has a model for each of a hundred boxes: its first events tell whether it is ours.
+      // On a server, libpfm4 has a model for each of a hundred uncore boxes. If none of a model's
+      // first few events belongs to this PMU, the model is skipped.
       const size_t earlier = events.size();
       int patience = pmu.is_core() ? INT_MAX : 4;
       for (int index = model.first_event;

@@ -62,7 +62,7 @@ bool is_offline(const Pmu& pmu);
 
 bool is_auxtrace_name(std::string_view name);
 
-/// "uncore_imc" for uncore_imc_3: the name that its like share.
+/// The name that all boxes of one uncore PMU share, such as "uncore_imc" for uncore_imc_3.
 std::string without_box_number(const Pmu& pmu);
 
 /// Whether `pattern` means the PMU `name`: see PmuCatalog::match.

@@ -141,8 +141,9 @@ std::string topic_of(const TableValue& entry, const TableFile& file) {
 
 void add_event(Table& table, const TableValue& entry, const TableFile& file) {
   const std::string name = to_lower(entry["EventName"].text);
-  // `perf list -j` also lists forms, and what sysfs, tracefs and the ABI name. A free-running
-  // counter has a PMU of its own, whose events are in sysfs.
+  // `perf list -j` also lists syntax templates and the events that sysfs, tracefs and the ABI
+  // already name, none of which belong in a table. A free-running counter has a PMU of its own,
+  // whose events are in sysfs.
   if (!entry["EventType"].text.empty() && entry["Encoding"].text.empty()) return;
   if (name.find_first_of("/:") != std::string::npos || entry["CounterType"].text == "FREERUN")
     return;

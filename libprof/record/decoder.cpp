@@ -16,7 +16,8 @@ size_t id_offset(const RecordLayout& layout, bool is_sample, size_t size) {
 
 bool can_share_a_stream(const RecordLayout& a, const RecordLayout& b) {
   constexpr size_t any_size = 1024;
-  // Without ids, old recordings credit everything to their first event, and so must look alike.
+  // Old recordings have no sample ids, so every record is attributed to the first event. All their
+  // events must therefore have the same sample_type.
   if (!id_offset(a, true, any_size)) return a.attr()->sample_type == b.attr()->sample_type;
   return id_offset(a, true, any_size) == id_offset(b, true, any_size) &&
          id_offset(a, false, any_size) == id_offset(b, false, any_size);

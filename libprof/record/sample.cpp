@@ -131,7 +131,8 @@ bool RecordLayout::locate_fields(Sample& sample, Bytes record) const {
 
 std::optional<Sample> Record::sample() const {
   if (type() != RecordType::sample || !layout_) return std::nullopt;
-  // Made in place and never empty, since GCC would first fill an empty one with zeros, slowly.
+  // The lambda constructs the optional in place and already engaged. GCC would zero-fill an empty
+  // one first, which is slow.
   return [this] {
     std::optional<Sample> sample{layout_->fixed_fields()};
     if (!layout_->locate_fields(*sample, bytes()))

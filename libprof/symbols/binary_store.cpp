@@ -68,7 +68,8 @@ struct BinaryStore::State {
     return entry->second;
   }
 
-  /// The earliest and the latest that it can have been, in nanoseconds since 1970.
+  /// Converts a record's timestamp to the earliest and the latest wall-clock time that it can stand
+  /// for, in nanoseconds since 1970.
   std::optional<ClockOffset> time_of_day(uint64_t time) {
     const RecordingOrigin& origin = context.origin;
     if (time == 0 || !origin.clock_offset) return std::nullopt;
@@ -85,8 +86,9 @@ struct BinaryStore::State {
     return range;
   }
 
-  /// Without a build id, only its time tells the contents that were mapped from those that "cp"
-  /// has put in the same inode since. Returns the latest time that the right ones can have.
+  /// "cp" overwrites a file without changing its inode, so without a build id only the ctime tells
+  /// whether the contents are still those that were mapped. Returns the latest ctime that the
+  /// mapped contents can have.
   int64_t written_by(const MmapRecord& mapping, const std::string& key) {
     const RecordingOrigin& origin = context.origin;
     if (mapping.inode == 0 || !context.options.symfs.empty() ||
@@ -150,7 +152,8 @@ Binary& BinaryStore::user_binary(const MmapRecord& mapping) {
   }
   const Bytes id = canonical_build_id(mapping.build_id);
   const bool is_vdso = mapping.path == "[vdso]";
-  // A recording that lists one vdso does not mean it for the 32-bit processes too.
+  // The vdso build id that a recording lists does not apply to its 32-bit processes, which have a
+  // different vdso.
   const bool is_narrow_vdso = is_vdso && mapping.start <= UINT32_MAX;
   std::string key{mapping.path};
   key.append(1, '\0').append(1, is_narrow_vdso ? '4' : '8').append(text_of(id));

@@ -48,7 +48,9 @@ class CodeHistory {
   std::deque<Code> code_;
   std::deque<std::string> text_;
   std::deque<std::vector<Line>> lines_;
-  // Code is listed under the one or two blocks that it touches, in blocks at least its own size.
+  // `by_block_` is keyed by a shift and by address >> shift. Each piece of code uses blocks at
+  // least as large as itself, so it is listed under at most two. This has a bit for each shift in
+  // use.
   uint64_t block_shifts_ = 0;
   FlatMap<std::pair<uint64_t, uint64_t>, std::vector<Code*>> by_block_;
 };

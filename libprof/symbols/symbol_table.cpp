@@ -6,8 +6,9 @@
 namespace libprof::inline v1 {
 namespace {
 
-/// Users know a function by the alias that perf shows: one with a size, not weak, global, with
-/// fewer leading underscores, longer; and otherwise the first. Of the kernel's, it shows the last.
+/// Picks the alias that perf shows, since users know the function by it. In order, it prefers a
+/// name that has a size, is not weak, is global, has fewer leading underscores, is longer, and
+/// comes first. Among names without sizes, as in kallsyms, the last one wins.
 bool is_better(const SymbolTable::Name& later, const SymbolTable::Name& earlier) {
   if (!later.sized && !earlier.sized) return true;
   const auto merit = [](const SymbolTable::Name& name) {

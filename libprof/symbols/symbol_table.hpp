@@ -34,12 +34,13 @@ class SymbolTable {
   }
   /// Picks one name per address, and ends the labels.
   void finish();
-  /// Ends each label that is longer than `longest` at the next multiple of `alignment` but one.
+  /// Shortens each label that is longer than `longest`, so that it ends at the second multiple of
+  /// `alignment` after its start.
   void shorten_labels(uint64_t longest, uint64_t alignment);
 
   const std::vector<Entry>& entries() const { return index_.ranges(); }
   const Entry* find(uint64_t address) const { return index_.find(address); }
-  /// Also that of an alias which lost.
+  /// Also finds the aliases that `finish` did not pick.
   std::optional<uint64_t> address_of(std::string_view mangled_name) const;
   /// The addresses of the names that are spelled so, mangled or not, without a version.
   std::vector<uint64_t> addresses_named(std::string_view name) const;

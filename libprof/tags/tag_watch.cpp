@@ -38,7 +38,7 @@ std::optional<Tags> TagWatch::at(int tid, uint64_t time) const {
   const std::lock_guard lock{registry_.mutex};
   const auto found = registry_.by_tid.find(tid);
   if (found == registry_.by_tid.end()) return Tags{};
-  // The mutex keeps it from being given to another thread meanwhile.
+  // Holding the registry's mutex keeps this ThreadTags from being reused for another thread.
   return found->second->at(time);
 }
 

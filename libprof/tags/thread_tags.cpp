@@ -16,9 +16,11 @@ namespace {
 
 /// For the logs of all threads. It is reached only while a profiler falls far behind.
 constexpr size_t most_logged_bytes = size_t{32} << 20;
-/// Each head is in a page of its own, so more of them take longer to read than the cycle counter.
+/// Each ring's `data_head` is in a page of its own, so reading more heads than this takes longer
+/// than reading the cycle counter.
 constexpr size_t most_heads_to_sum = 4;
-/// Some microseconds: too few for a thread to move to another CPU, be sampled there and come back.
+/// This is a few microseconds, too short for a thread to migrate to another CPU, be sampled there
+/// and migrate back.
 constexpr uint64_t ticks_of_a_round_trip = 16'384;
 
 uint64_t cycle_counter() {

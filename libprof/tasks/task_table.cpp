@@ -109,7 +109,8 @@ void TaskTable::fork(const TaskRecord& task) {
     threads_.erase(task.tid);
     if (is_process) processes_.erase(task.pid);
   }
-  // Names are kept for ever, so a thread that inherits one is not given ":TID" first.
+  // Interned names are never freed, so a thread that inherits its parent's name is created here,
+  // before `find` would give it the placeholder ":TID".
   if (parent.named) threads_.try_emplace(task.tid, TrackedThread{.tid = task.tid});
   TrackedThread& child = find(task.pid, task.tid);
   if (parent.named && !child.named) {

@@ -183,7 +183,8 @@ class PrintParser {
     return node;
   }
 
-  /// Takes "(TYPE)". The kernel's typedefs are not known, but an operand right after them is.
+  /// Consumes a cast, "(TYPE)". The kernel's typedefs are unknown here, so an unknown name in
+  /// parentheses counts as a type if an operand follows it directly.
   std::optional<std::string_view> cast() {
     const std::string_view start = rest_;
     if (take("(") && is_word_char(peek()) && !is_digit_char(peek())) {

@@ -310,7 +310,8 @@ class BtfGraph : public TypeGraph {
     };
     const auto consider = [&](uint32_t id) {
       const Entry entry = entry_at(id);
-      // First what nearly always fails: the kinds come in no order that a CPU could predict.
+      // The name is tested before the kind, because that test nearly always fails and so predicts
+      // well. A branch on the kind would often be mispredicted.
       const std::string_view text = strings_from(entry.name);
       if (text.size() <= name.size() || text[0] != name[0] || text[name.size()] != '\0') return;
       const auto actual = name_space_of(entry);

@@ -60,7 +60,8 @@ uint64_t member_offset(Dwarf_Die& die) {
 void place_member(Dwarf_Die& die, TypeMember& member) {
   member.bit_size = number_attribute(die, DW_AT_bit_size).value_or(0);
   member.bit_offset = number_attribute(die, DW_AT_data_bit_offset).value_or(member_offset(die) * 8);
-  // The older attribute counts from the top of a storage unit, and is negative in a packed struct.
+  // The older DW_AT_bit_offset counts from the most significant bit of the storage unit, and can be
+  // negative in a packed struct.
   if (const auto from_top = number_attribute(die, DW_AT_bit_offset))
     member.bit_offset +=
         number_attribute(die, DW_AT_byte_size).value_or(0) * 8 - *from_top - member.bit_size;
@@ -71,7 +72,8 @@ void read_enumerators(Dwarf_Die die, TypeDescription& type) {
   type.is_signed = has_signed_encoding(underlying.value_or(die));
   for_each_child(die, [&](Dwarf_Die& child, int tag) {
     if (tag != DW_TAG_enumerator) return;
-    // Compilers use the forms of a fixed width only for what is not negative.
+    // Compilers use the fixed-width DW_FORM_data* forms only for values that are not negative, so
+    // those need no sign extension.
     const auto value = static_cast<int64_t>(number_attribute(child, DW_AT_const_value).value_or(0));
     type.enumerators.push_back({own_name(child), value});
     type.is_signed |= !underlying && value < 0;

@@ -12,8 +12,8 @@ class DwarfTypes : public TypeGraph {
   DwarfTypes(std::shared_ptr<DwarfFile> dwarf, std::shared_ptr<void> owner,
              const std::string& binary_path, const std::string& symfs = {});
 
-  /// For those who walk the entries themselves. libdw is not thread-safe, so meanwhile no other
-  /// thread may use any of these types.
+  /// This is for callers that walk the DIEs themselves. libdw is not thread-safe, so meanwhile no
+  /// other thread may use any of these types.
   const DwarfFile& dwarf() const { return *dwarf_; }
   /// The type that an entry describes; for a function, its prototype.
   Type type_at(Dwarf_Die die);

@@ -116,7 +116,7 @@ std::vector<Hole> holes_of(const TypeNode& holder) {
     if (member.bit_offset > used) holes.push_back({used, member.bit_offset - used});
     used = std::max(used, member.bit_offset + bit_size_of(holder, index));
   }
-  // What follows may be a virtual base that it inherits.
+  // The space after the last member may hold an inherited virtual base, and is then not padding.
   TypeWalk walk{holder};
   const auto inherits_virtually = [&](const auto& self, const TypeNode& node) -> bool {
     const TypeWalk::Level level{walk};

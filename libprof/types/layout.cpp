@@ -7,7 +7,8 @@ namespace libprof::inline v1 {
 namespace {
 
 constexpr size_t indent_width = 4;
-/// Longer declarations push their own comment to the right, and not everyone's.
+/// A declaration longer than this does not widen the column of comments; only its own comment moves
+/// right.
 constexpr size_t widest_aligned = 64;
 
 std::string amount(uint64_t bits) {

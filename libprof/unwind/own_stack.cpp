@@ -129,8 +129,8 @@ struct FrameCollector {
   uint64_t pc = 0;
   uint64_t sp = 0;
   uint64_t fp = 0;
-  // The outputs are written in this order, as the compiler may put one in the frame pointer's
-  // place.
+  // The frame pointer is read first, because the compiler may allocate its register to one of the
+  // outputs.
 #if defined(__x86_64__)
   asm volatile("mov %%rbp, %0; mov %%rsp, %1; lea 0(%%rip), %2" : "=r"(fp), "=r"(sp), "=r"(pc));
 #elif defined(__aarch64__)

@@ -64,7 +64,8 @@ bool RuleCache::follows_call(const UnwindTable& table, uint64_t position) {
 }
 
 CallMatch RuleCache::match_call(const CodePosition& return_address, const CodePosition& callee) {
-  // Pairs of addresses are far more than addresses.
+  // This cache is keyed by pairs of addresses, which far outnumber single addresses, so it needs a
+  // bound.
   if (matches_.size() == most_call_matches) matches_.clear();
   auto [match, is_new] =
       matches_.insert({WordHash{}(key_of(return_address.table, return_address.position)),

@@ -40,7 +40,8 @@ class UnwindTable {
   /// Does the slow part of a first `row`, for a background thread.
   void prefetch() const { eh_frame(); }
 
-  /// Nothing, too, unless the binary is to be had and is for `machine`, an EM_* value.
+  /// The CFI row for a position. Nothing if there is none, if the binary is not available, or if it
+  /// is not for `machine`, an EM_* value.
   std::optional<FrameRow> row(uint64_t position, uint16_t machine) const;
   CodeKind classify(uint64_t position) const;
   /// Nothing for code without CFI.

@@ -58,7 +58,8 @@ UnwindEnd Walk::run(size_t max_frames, std::vector<UnwoundFrame>& frames) {
     const Ending end = rule.kind == UnwindRule::general ? step_by_row(rules_.row(rule.index))
                                                         : step_without_cfi(rule.kind);
     if (end) return *end;
-    // Nothing called the signal trampoline that this step has left.
+    // The frame just unwound was a signal trampoline. No call precedes its address, so it must not
+    // be looked up one byte earlier.
     if (is_exact_) frame.is_return_address = false;
   }
   return UnwindEnd::bad_data;
@@ -93,7 +94,8 @@ bool Walk::enter_region() {
   if (cfa < sp_ + !is_exact_) [[unlikely]]
     return has_left_the_stack_ ? UnwindEnd::alternate_stack : UnwindEnd::bad_data;
 
-  // An epilogue's rules still place a register that it has popped below the stack pointer.
+  // In an epilogue, the CFI may still place a register in a slot that has been popped. That slot is
+  // below the stack pointer, and the register already holds the value.
   std::optional<uint64_t> caller;
   if (rule.return_offset != 0 && cfa + rule.return_offset >= sp_) [[likely]]
     caller = memory_.read(cfa + rule.return_offset);
@@ -142,7 +144,8 @@ std::optional<uint64_t> Walk::recover(const FrameRow& row, unsigned number, uint
       break;
     case RegisterRule::at_expression:
       slot = evaluate_expression(rule.expression, registers_, memory_, cfa);
-      // In a realigned frame, GCC's rules still go by the frame pointer once it has been popped.
+      // In a function that realigns its stack, GCC's CFI still locates saved registers from the
+      // frame pointer after the epilogue has popped it. The slot then falls in the caller's frame.
       if (is_exact_ && !row.is_signal_frame && slot >= cfa) return registers_.get(number);
   }
   if (!slot) return std::nullopt;

@@ -50,7 +50,8 @@ Walk::Ending Walk::step_out_of_stub() {
     if (memory_.read(sp_ + 8) != caller) return return_to(*caller, sp_);
     return sp_ == fp_ ? step_by_frame_pointer() : return_to(*caller, sp_ + 16);
   }
-  // What a stub pushes, an index and a pointer to data, is never the address of code.
+  // A PLT stub pushes only a relocation index and a pointer to data, so the first word that points
+  // into code is the return address.
   for (uint64_t slot = sp_; slot <= sp_ + 16; slot += 8) {
     const auto word = memory_.read(slot);
     if (!word) return failure();
@@ -59,8 +60,8 @@ Walk::Ending Walk::step_out_of_stub() {
   return UnwindEnd::no_information;
 }
 
-// A function that has no frame, or none yet, would lose its caller to the frame pointer, and all
-// the callers above it that keep none.
+// In a function that has not set up a frame, the frame pointer still belongs to a caller. Following
+// it would skip the direct caller, and any callers above that keep no frame pointer.
 bool Walk::step_out_of_leaf() {
   if (architecture_.has_link_register()) {
     // Once it has made a call, the link register points into the function itself.

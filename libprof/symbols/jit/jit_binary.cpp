@@ -132,7 +132,8 @@ void JitBinary::find_folder(File& file) {
     file.folder = folder;
   } else if (access(inside.c_str(), F_OK) == 0) {
     file.folder = inside;
-    // A container's mounts go with its last process, but not a folder that is open.
+    // A container's mounts disappear with its last process, but an open descriptor keeps the folder
+    // reachable.
     if (context_.origin.live) file.folder_anchor.hold(inside);
   }
 }

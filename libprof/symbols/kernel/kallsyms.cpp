@@ -40,7 +40,8 @@ std::optional<std::string_view> try_read_kallsyms(const std::string& path, Memor
     if (got < 0) return std::nullopt;
     if (got == 0) return std::string_view{text, size};
     size += static_cast<size_t>(got);
-    // The kernel would take as long to print a hundred thousand zeros.
+    // Stop early if the addresses are hidden, since the kernel takes just as long to print a
+    // hundred thousand symbols with zeros for addresses.
     if (!visible && size > 2 * page && !has_addresses({text, size})) return std::string_view{};
     visible = size > 2 * page;
   }

@@ -133,7 +133,8 @@ const KernelBinary::Image& KernelBinary::image() {
                                                FileIdentity{.path = file->path(), .chosen = true});
     const SymbolTable& table = image.binary->symbol_table();
     image.names = relocate(table, !context_.options.vmlinux.empty() && !context_.origin.live);
-    // Without a reference in the recording, the running kernel has one.
+    // If the recording gives no reference symbol but is from this boot, the running kernel's
+    // `_text` gives the KASLR offset.
     if (!image.names.table && is_this_boot() && running())
       if (const auto there = table.address_of("_text"), here = running()->core.address_of("_text");
           there && here)
@@ -149,7 +150,8 @@ const Symbol* KernelBinary::symbol_at(uint64_t position, uint64_t time) {
   if (const Names& core = names(); core.table)
     if (const Symbol* symbol = pool_.find(*core.table, position + core.bias, position))
       return symbol;
-  // Where other code is now says nothing of where it was during a recording.
+  // Modules and BPF programs may have moved since a recording was made, so the running kernel's
+  // addresses for them are used only in a live session.
   const Kallsyms* others = given() ? given() : context_.origin.live ? running() : nullptr;
   if (!others) return nullptr;
   const SymbolTable* nearest = nullptr;

@@ -20,10 +20,11 @@ class KernelBinary final : public Binary {
   const Kallsyms* running();
   /// The copy that the user gave, if any, and if its addresses are the recording's.
   const Kallsyms* given();
-  /// What turns a sampled address into one of `elf`, or of the running kernel. Nothing without it.
+  /// The bias to add to a sampled address to get the address in `elf`, or in the running kernel.
+  /// Nothing if that image or kernel is not available.
   std::optional<uint64_t> image_bias();
   std::optional<uint64_t> running_bias();
-  /// That which names the kernel itself, or null.
+  /// The symbol table of the core kernel, without modules, or null.
   const SymbolTable* symbol_table() { return names().table; }
 
   const Symbol* symbol_at(uint64_t position, uint64_t time) override;

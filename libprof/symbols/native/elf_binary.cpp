@@ -94,8 +94,8 @@ const ElfBinary::Symbols& ElfBinary::symbols() {
   });
 }
 
-/// A debug file's program headers have lost their file offsets. But if there is one segment of code
-/// and a mapping is as long as it, that is where it was.
+/// A debug file's program headers have lost their file offsets. But if it has a single executable
+/// segment, a mapping of the same page-rounded length must be that segment, and gives its offset.
 std::optional<uint64_t> ElfBinary::bias_without_binary(const ElfFile& debug) {
   std::vector<ElfSegment> code = debug.segments();
   std::erase_if(code, [](const ElfSegment& segment) { return !segment.executable; });
@@ -162,7 +162,7 @@ SymbolProblem ElfBinary::problem() {
 const ElfFile* ElfBinary::file_with_dwarf() {
   const ElfFile* file = elf();
   if (!file || !file->find_section(".debug_info")) file = debug_elf();
-  // A module's is useless until it is relocated.
+  // The DWARF of a kernel module (ET_REL) is unusable until its relocations are applied.
   return file && file->type() != ET_REL && file->find_section(".debug_info") ? file : nullptr;
 }
 

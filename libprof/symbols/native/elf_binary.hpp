@@ -36,7 +36,8 @@ class ElfBinary final : public Binary {
  private:
   struct Files {
     FoundFile found;
-    /// Found beside a file that only a process could give, and so found at once.
+    /// If the binary was reachable only through a live process, its debug file is looked up at the
+    /// same time, before the process can exit.
     std::unique_ptr<ElfFile> debug;
   };
   struct Symbols {

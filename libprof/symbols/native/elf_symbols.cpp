@@ -40,7 +40,8 @@ const char* ElfSymbols::name_of(const Elf64_Sym& symbol) const {
 bool add_elf_symbols(const ElfFile& elf, std::string_view section_name, SymbolTable& table) {
   const ElfSymbols symbols{elf, elf.find_section(section_name)};
   const size_t before = table.entries().size();
-  // Between exported symbols lie the hidden ones, so there a label says nothing of what follows it.
+  // .dynsym omits the hidden functions that lie between the exported ones, so only in .symtab can a
+  // symbol without a size be extended to the next symbol.
   const bool complete = section_name == ".symtab";
   table.reserve(symbols.size());
   for (size_t index = 1; index < symbols.size(); ++index) {

@@ -19,14 +19,15 @@ class SourceIndex {
   /// As Binary::source_at.
   std::vector<SourceFrame> frames_at(uint64_t address, bool lines);
 
-  // For those who walk the entries themselves. Meanwhile no other thread may use this object.
+  // These are for callers that walk the DIEs themselves. Meanwhile no other thread may use this
+  // object.
 
   struct Entry {
     Dwarf_Die die;
-    /// What the lists of a split unit count from, which libdw does not know.
+    /// The base address of a split unit's range and location lists, which libdw does not know.
     uint64_t base_address = 0;
   };
-  /// The real function.
+  /// The out-of-line function that contains the address, never an inlined call.
   std::optional<Entry> function_at(uint64_t address);
   /// Where an entry's code is, as pairs of a start and an end.
   std::vector<std::pair<uint64_t, uint64_t>> ranges_of(Entry entry);

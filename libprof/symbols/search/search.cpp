@@ -19,7 +19,8 @@ struct Candidate {
 };
 
 bool is_same_inode(const HeldFile& file, const FileIdentity& identity) {
-  // Devices cannot be compared, nor an inode's high bits: overlayfs and btrfs tell stat other ones.
+  // On overlayfs and btrfs, stat reports another device and other high inode bits than the mmap
+  // record does. So only the inode's low 32 bits and its generation are compared.
   if (identity.inode == 0) return true;
   if (static_cast<uint32_t>(file.status().st_ino) != static_cast<uint32_t>(identity.inode))
     return false;
@@ -87,7 +88,7 @@ std::vector<Candidate> candidates_for(const BinaryContext& context, const FileId
     for (const int32_t task : {use.pid, use.tid}) {
       const std::string process = str_format("{}/{}/", options.procfs, task);
       const std::string root = process + "root";
-      // Only root may open the second; the third is for other users' deleted executables.
+      // Only root may open map_files. The exe link lets other users reach a deleted executable.
       candidates.insert(
           first ? candidates.end() - 2 : candidates.end(),
           {{root + path, root},

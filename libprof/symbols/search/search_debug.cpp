@@ -22,7 +22,7 @@ std::vector<std::string> paths_by_build_id(const BinaryContext& context, const s
 }
 
 bool has_checksum(const ElfFile& elf, uint32_t expected) {
-  // A sparse file of any size costs its maker nothing.
+  // Anyone can make a huge sparse file at no cost, and computing its CRC would stall the search.
   if (elf.size() > uint64_t{16} << 30) return false;
   std::vector<std::byte> buffer(size_t{1} << 18);
   uint32_t crc = 0;
