@@ -17,7 +17,7 @@ class Annotation::State {
   Warnings warnings() const;
 
  private:
-  /// The samples of one event that landed in one way on one instruction.
+  /// The samples of one event on one instruction that have the same kind of skid.
   struct Spot {
     const InternedFrame* frame;
     Skid skid;

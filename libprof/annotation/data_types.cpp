@@ -81,7 +81,7 @@ class DataTypeSums {
       untyped_.try_emplace(access.reason, none_).first->second[event] += weight;
       return;
     }
-    // Each unit has pointer types of its own.
+    // Each compilation unit has its own copies of pointer types, so these are matched by name.
     const bool by_name = access.shape->kind() == Shape::Kind::pointer;
     Sums& sums = types_[{binary, declare(access.shape->named()), by_name ? nullptr : access.shape}];
     if (sums.type.weights.empty())

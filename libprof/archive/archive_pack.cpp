@@ -49,7 +49,8 @@ class BinaryPacker {
     const auto [folder, is_new] = folders_.try_emplace(hex, entry_folder(id, name));
     const std::string path = str_format("{}/{}", folder->second, file);
     if (!files_.insert(path).second) return;
-    // A tar file gives each size first. The draft is never committed, so it never has a name.
+    // A tar header gives the size before the contents, so they go to a temporary file first. That
+    // file is never committed, and so never gets a name.
     const OutputFile draft{archive_ + ".part", {.follow = false}};
     write(draft.fd());
     tar_.add_file(path, draft.fd());

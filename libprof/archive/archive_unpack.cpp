@@ -16,7 +16,7 @@ namespace libprof::inline v1 {
 namespace {
 
 constexpr size_t most_archive_entries = 200'000;
-/// Programs and recordings shrink far less, but zeros and sparse files do.
+/// A guard against decompression bombs. Real programs and recordings compress far less than this.
 constexpr uint64_t most_bytes_per_archive_byte = 4096;
 
 /// No name from the archive becomes a path as it is: each file is handed to the cache, which makes

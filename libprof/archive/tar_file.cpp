@@ -130,7 +130,7 @@ void TarReader::begin() {
   buffer_.resize(tar_piece_size);
   tar_ = {ARCHIVE(archive_read_new)(), ARCHIVE(archive_read_free)};
   if (!tar_) throw std::bad_alloc{};
-  // Each by name: some of the others that libarchive knows would run a program.
+  // Filters are enabled one by one, since some of libarchive's others run an external program.
   for (const TarCompression& compression : tar_compressions)
     check(libarchive().function<int(archive*)>(compression.read)(tar_.get()));
   check(ARCHIVE(archive_read_support_format_tar)(tar_.get()));

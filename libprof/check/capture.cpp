@@ -128,16 +128,19 @@ class CoreProbe {
       std::string value = error ? errno_name(error) : "ok";
       // Where sysfs has the event under either of its names, its code is known.
       if (!error && code.type == PERF_TYPE_HARDWARE)
-        for (const auto name : {hardware_names()[code.config].name, hardware_names()[code.config].alias})
+        for (const auto name :
+             {hardware_names()[code.config].name, hardware_names()[code.config].alias})
           if (state_of(core_).own_event(name))
             value = str_format(
-                "{:#x}", parse_events(str_format("{}/{}/", core_.name(), name), pmus)[0].attr().config);
+                "{:#x}",
+                parse_events(str_format("{}/{}/", core_.name(), name), pmus)[0].attr().config);
       str_append(out, "generic {} = {}\n", generic_name(code), value);
     }
   }
 
   void append_counters(std::string& out) const {
-    // No core has a fixed counter for mispredictions. Apple's have no such generic event.
+    // Branch misses never use a fixed counter, so the number that fit is that of the general
+    // counters. Apple's cores lack this generic event, and are probed with instructions.
     constexpr size_t most = 32;
     std::vector<uint64_t> full(most, PERF_COUNT_HW_BRANCH_MISSES);
     if (fitting({full[0]}) == 0) full.assign(most, PERF_COUNT_HW_INSTRUCTIONS);

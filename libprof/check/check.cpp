@@ -70,7 +70,7 @@ std::string precise_sampling() {
   Attr attr = attr_of("cycles:u", 100'000);
   attr->precise_ip = 3;
   const unsigned level = require_open(attr, {.tid = gettid()}, true)->precise_ip;
-  // Arm's PMUs take any level and have none. Only those that look at it state their highest.
+  // Arm's PMUs accept any `precise_ip` and ignore it. Only PMUs that honour it have `max_precise`.
   const std::vector<Pmu> cores = PmuCatalog::from_sysfs().cores();
   if (level && !cores.empty() && cores[0].max_precise())
     return str_format("up to :{}", std::string(level, 'p'));
@@ -114,7 +114,7 @@ std::string breakpoints() {
   return opens(str_format("mem:{}/8:w:u", static_cast<const void*>(&watched)));
 }
 
-/// Probes are defined in tracefs, whatever the PMUs of the same names would allow.
+/// libprof defines probes through tracefs, so the kprobe and uprobe PMUs are not what is checked.
 std::string probes(std::string_view kind, std::string_view option) {
   int error = 0;
   try {

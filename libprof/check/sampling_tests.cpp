@@ -59,7 +59,8 @@ void test_sample_shares(TestRun& run) {
         in_b += is_b;
         return is_a || is_b;
       });
-  // Five standard errors, but too few samples are a failure and no excuse.
+  // The tolerance is five standard errors. It stops widening below 100 samples, so that too few
+  // samples cannot make the test pass.
   const double tolerance = 1 + 500 * std::sqrt(0.75 * 0.25 / std::max(in_a + in_b, 100.0));
   run.expect_share("samples in the loop with 3 of 4 turns", 75, in_a, in_a + in_b, tolerance);
 }
@@ -77,7 +78,7 @@ void test_precise_addresses(TestRun& run) {
   sample_work(
       run, sampler, 300,
       [&] {
-        // Stores that fault are among them, and must keep their addresses too.
+        // Dropping the pages makes some stores fault, and their samples must have addresses too.
         madvise(buffer.data(), buffer.size(), MADV_DONTNEED);
         for (int pass = 0; pass < 50; pass++)
           libprof_stores(buffer.data(), buffer.size() / stride, stride);

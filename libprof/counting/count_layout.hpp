@@ -30,14 +30,15 @@ struct CountRow {
   std::optional<ToolEvent> tool;
   bool snapshot;
   std::optional<Error> failure;
-  /// Whether time that it did not run may be filled in. Not so where it only follows a task on some
-  /// CPUs, since the kernel gives multiplexing and time on other CPUs as one.
+  /// Whether the count may be scaled up for the time that the event did not run. It may not if the
+  /// event follows a task on only some CPUs, since the kernel does not tell multiplexing from time
+  /// on other CPUs.
   bool extrapolates = true;
   /// Whether a thread's count comes from several descriptors, which are not read at one instant.
   bool pieced = false;
   /// Whether the event never waits for a hardware counter.
   bool always_runs = false;
-  /// Whether it was meant for every kind of core, and leaves one out that cannot count it.
+  /// Whether the event was meant for every kind of core, but is left off one that cannot count it.
   bool misses_a_kind = false;
   size_t group_size = 1;
 };

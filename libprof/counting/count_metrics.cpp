@@ -67,7 +67,8 @@ std::optional<double> value_within(const Metric& metric, const CountBounds& boun
   return agree ? least : std::nullopt;
 }
 
-/// Whether the metric sets an event that one kind of core lacks against one that counted there.
+/// Whether the metric combines an event that is missing on one kind of core with an event that was
+/// counted there, so that the two cover different work.
 bool mixes_kinds_of_core(const Metric& metric, const CountLayout& layout,
                          std::span<const CountCell> cells) {
   const std::span<const size_t> rows = metric.events();

@@ -32,7 +32,8 @@ void add_time_row(CountLayout& layout, ToolEvent tool, std::string_view name) {
   if (!layout.row_of(tool)) layout.rows.emplace_back(parse_events(name)[0]);
 }
 
-/// A formula may use the time through other formulas, so ask it.
+/// A formula may use the elapsed time indirectly, through other formulas. So each metric is
+/// evaluated with two different times, to see whether its value changes.
 bool needs_wall_time(const CountLayout& layout) {
   std::vector<std::optional<double>> counts;
   for (size_t row = 0; row < layout.rows.size(); row++) counts.emplace_back(1e6 + 1e3 * row);
@@ -153,7 +154,8 @@ class CounterSet::Builder {
       count += places_of(planned).size() * planned.members.size();
     DescriptorTable& table = DescriptorTable::of_calling_thread();
     std::optional<DescriptorTable::Reservation> reserved{std::in_place, table, count};
-    // A cgroup's folder is open only in this table.
+    // Keepers cannot open events on a cgroup, since the descriptor of the cgroup's folder exists
+    // only in this thread's table.
     set_.has_keepers_ = !table.can_spare(0) && target().kind() != Target::Kind::cgroups;
     if (set_.has_keepers_) reserved.reset();
     for (PlannedGroup& planned : plan_)
@@ -170,7 +172,8 @@ class CounterSet::Builder {
       try {
         whole = open_group(planned, place, ungrouped);
       } catch (...) {
-        failure = std::current_exception();  // what is open must first learn its keeper
+        // The error is thrown later, once the groups that did open have been given their keeper.
+        failure = std::current_exception();
       }
       std::map<int, Descriptor> anchors = std::exchange(opener_.anchors(), {});
       if (set_.groups_.size() > first) set_.groups_[first].anchors = std::move(anchors);
@@ -181,7 +184,8 @@ class CounterSet::Builder {
       DescriptorTable& table = DescriptorTable::of_calling_thread();
       const DescriptorTable::Reservation reserved{table,
                                                   set_.has_keepers_ ? planned.members.size() : 0};
-      // Regions would go on, a thread at a time, until the host had nothing left.
+      // Regions opens counters for each new thread, so without this limit it could use up all of
+      // the host's descriptors.
       if (set_.has_keepers_ && is_calling_thread(target()) && table.held > descriptor_limit() / 2)
         fail_errno(EMFILE,
                    "cannot count another thread and leave the program half its descriptors");

@@ -29,7 +29,7 @@ namespace {
 #endif
 }
 
-/// An inherited group cannot be read during the moment in which a child's copy is taken apart.
+/// Reading an inherited group fails for a moment while the kernel tears down a child's copy of it.
 [[gnu::cold]] bool read_again(long result, int fd, uint64_t* words, size_t size) {
   for (int attempt = 0; result == -ECHILD && attempt < 2000; attempt++) {
     if (attempt < 100)
@@ -106,10 +106,10 @@ void CounterSet::set_enabled(bool enabled, size_t pass) noexcept {
   });
 }
 
-/// Reading a number that the host has reused would take its data, but asking the kernel before each
-/// read would double the cost. A host that closes everything and opens anew needs longer than a
-/// tick of the clock to reach a high number, which until then is just closed. So once a tick is
-/// enough.
+/// If the host has closed a descriptor and reused its number, reading it would consume the host's
+/// data. But checking with the kernel before each read would double the cost. A host that closes
+/// everything needs more than one tick of the coarse clock to reach a high number again, and until
+/// then a read merely fails. So a high number is checked only once per tick.
 [[gnu::always_inline]] inline bool CounterSet::still_owns(Group& group) noexcept {
   const Descriptor& leader = group.members[0];
   const uint64_t now = coarse_now();

@@ -56,11 +56,12 @@ class CounterSet {
   /// All groups, or those of one pass.
   void set_enabled(bool enabled, size_t pass = every_pass) noexcept;
 
-  /// The clocks are read on the outside of the counters, so that they stay out of the counts.
+  /// The clocks are read before the counters at the start and after them at the end, so that
+  /// reading the clocks is not counted.
   void read_before(uint64_t* words, size_t pass = every_pass) noexcept;
   void read_after(uint64_t* words, size_t pass = every_pass) noexcept;
-  /// Levels do not accumulate: turns their words in `sum = total + reading - base` into the
-  /// reading.
+  /// A snapshot event reports a current level, which must not be accumulated. Given `sum = total +
+  /// reading - base`, this sets the words of such events back to `reading`.
   void keep_levels(const uint64_t* base, const uint64_t* total, uint64_t* sum) const noexcept;
 
   /// `after - before`, over the places that `wanted` accepts, or all.

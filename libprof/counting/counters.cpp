@@ -77,8 +77,8 @@ struct Counters::State {
     set->read_before(reading.data());
   }
 
-  /// After the host has closed the descriptors. New ones on any other target might observe other
-  /// tasks than the old ones did.
+  /// Opens the events again after the host has closed their descriptors. This is done only if the
+  /// target is the calling thread: on any other, the new events might observe different tasks.
   [[gnu::cold]] bool reopen() noexcept try {
     if (counting || depth > 0 || only_thread != calling_thread_id()) return false;
     auto fresh =
@@ -113,8 +113,9 @@ struct Counters::State {
     return command && command->ended;
   }
 
-  /// A command may go on to run a program that the kernel takes the events off, and only the CPU
-  /// time shows it. System time is left out: a process is torn down after its events have ended.
+  /// The kernel detaches the events when a command execs a setuid or unreadable program, and the
+  /// only sign is CPU time that they did not cover. System time is not compared, since a process is
+  /// torn down after its events have ended.
   void look_for_unobserved_time() {
     if (!command_has_ended() || !std::exchange(covers_command, false)) return;
     std::chrono::nanoseconds observed{};

@@ -74,7 +74,8 @@ struct Regions::Thread {
     Region* region;
     Sums inner;
   };
-  /// Who may touch `counters`: while it is idle, whoever first changes that.
+  /// Guards `counters`. The thread that moves the state away from `idle` is the one that may use
+  /// them.
   enum class Use { idle, in_scope, retired };
 
   Thread(uint64_t id, std::shared_ptr<State> state)
@@ -149,8 +150,8 @@ Regions::Registry::Locked Regions::Registry::locked() {
   return {std::move(lock), registry};
 }
 
-// The descriptors go now or when the scope ends, and a thread's memory when it first uses other
-// regions, or ends.
+// An idle thread's descriptors are closed now, and a busy thread's when its scope ends. Each thread
+// frees its own memory when it first uses another Regions, or ends.
 void Regions::State::retire_threads() {
   for (Thread* thread : std::exchange(threads, {})) {
     if (thread->use.exchange(Thread::Use::retired) != Thread::Use::idle) continue;

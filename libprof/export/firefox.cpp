@@ -70,7 +70,7 @@ class FirefoxThread {
   }
 
  private:
-  // Members that may be absent count from 1.
+  // Members that may be absent are stored plus one, so that 0 means none.
   struct Function {
     uint32_t name, resource, file;
     auto operator<=>(const Function&) const = default;

@@ -6,7 +6,8 @@
 
 namespace libprof::inline v1 {
 
-/// Numbers distinct items from 0, in the order in which they come. Not for the paths per stack.
+/// Numbers distinct items from 0, in the order in which they come. It is too slow for code that
+/// runs once per stack.
 template <class Item>
 class Numbering {
  public:

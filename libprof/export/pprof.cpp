@@ -220,7 +220,7 @@ class PprofWriter {
 
   /// pprof takes the first mapping for the program's.
   void number_mappings(std::span<const ProfileSum> sums) {
-    // A profile has one copy of each path.
+    // Paths are interned, so a path's id identifies its binary.
     FlatMap<uint64_t, uint64_t> samples;
     for (const ProfileSum& sum : sums)
       samples[TextPool::id_of(document_.frames[sum.frame].binary)] += sum.weight.samples;

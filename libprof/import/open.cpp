@@ -44,7 +44,7 @@ Descriptor open_input(const std::string& path) {
   })};
 }
 
-/// The first bytes, which stay to be read. Empty if they cannot be had so.
+/// Returns the file's first bytes without consuming them, or an empty string if that is impossible.
 std::string peek(const std::string& path) {
   // Opening and closing a named FIFO would end its writer.
   const bool is_inherited = path == "-" || path == "/dev/stdin" || path.starts_with("/dev/fd/");

@@ -77,7 +77,7 @@ bool has_fractions(std::string_view text) {
     const auto before = FoldedLine::parse(line->stack);
     with_two_counts += before && !before->stack.empty();
   }
-  // One line may well be of a function whose name ends in a number.
+  // A single line proves nothing, since a function's name may end in a number.
   if (all > 1 && with_two_counts == all)
     fail(std::errc::bad_message,
          "has two counts on each line, as a difference has; name the two profiles themselves");

@@ -327,7 +327,8 @@ class PprofReader {
 }  // namespace
 
 bool starts_as_pprof(std::string_view head) {
-  // Nearly any text is some message, but this one has small numbers, which are control characters.
+  // Nearly any text parses as a protobuf message. A real profile also has small varints, which as
+  // bytes are control characters that text lacks.
   if (std::none_of(head.begin(), head.end(), [](char c) { return c >= 0 && c < '\t'; }))
     return false;
   size_t fields = 0;

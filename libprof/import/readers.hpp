@@ -14,7 +14,7 @@ bool starts_as_folded(std::string_view head);
 bool starts_as_pprof(std::string_view head);
 
 void read_folded(std::string_view text, ProfileBuilder& builder);
-/// Of the message, not of its gzip. It also fills in what the file says of the run.
+/// `bytes` is the protobuf message, already decompressed. `run` gets what the file says of the run.
 void read_pprof(std::string_view bytes, ProfileBuilder& builder, ProfileRun& run);
 
 }  // namespace libprof::inline v1

@@ -27,7 +27,8 @@ bool is_core_event(const Attr& attr) {
          attr->type == PERF_TYPE_RAW;
 }
 
-/// A hardware event's interrupt may come while the other clocks are being set.
+/// A hardware event may sample in an NMI, where the kernel can safely read only the monotonic
+/// clocks.
 bool may_use_its_clock(const Attr& attr) {
   const int clock = attr->clockid;
   return !attr->use_clockid || clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_RAW ||

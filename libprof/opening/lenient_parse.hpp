@@ -8,7 +8,8 @@
 
 namespace libprof::inline v1 {
 
-/// What parses as events, and the rest as stand-ins with their errors.
+/// Parses as much of `text` as it can. Each item that does not parse becomes a placeholder event
+/// with its error.
 EventList parse_leniently(std::string_view text, const CounterOptions& options,
                           std::map<size_t, Error>& failures);
 

@@ -54,12 +54,12 @@ bool forbidden(int error) { return error == EACCES || error == EPERM; }
 
 using OptionalFeatures = std::vector<const OptionalFeature*>;
 
-/// A level that is too high gives EOPNOTSUPP, or EINVAL if the event cannot use that level's
-/// counter, or on AMD ENOENT.
+/// Lowers `precise_ip` until the event opens, if the request allows that. A level that is too high
+/// gives EOPNOTSUPP, or EINVAL if the event cannot use that level's counter, or ENOENT on AMD.
 Descriptor open_precisely(OpenRequest& request, const Place& place, int group_fd) {
   for (Attr level = request.attr;; level->precise_ip--) {
     Attr attr = level;
-    // Beside a stack dump, the kernel's user chain was wanted only for a precise sample's sake.
+    // With a stack dump, only precise samples need the kernel's user call chain as well.
     if (attr->precise_ip == 0 && request.attr->precise_ip != 0 && attr->sample_stack_user)
       attr->exclude_callchain_user = 1;
     if (Descriptor fd = open_by_pmu_rules(attr, request.may_exclude_guest, place, group_fd)) {
@@ -154,7 +154,8 @@ bool happens_only_in_kernel(const Attr& attr) {
           attr->config == PERF_COUNT_SW_CPU_MIGRATIONS || attr->config == cgroup_switches);
 }
 
-// Only these two kinds come with the registers of user space. The format of a kprobe is a uprobe's.
+// Only system-call tracepoints and uprobes fire with user-space registers. A kprobe has the same
+// format as a uprobe, so it cannot be told from one here.
 bool happens_only_in_kernel(const Tracepoint& tracepoint) {
   return tracepoint.system() != "syscalls" && !tracepoint.find_field("__probe_ip") &&
          !tracepoint.find_field("__probe_func");

@@ -9,8 +9,9 @@
 
 namespace libprof::inline v1 {
 
-/// Opens the event. Where its PMU counts the same thing only if it is asked otherwise, that is
-/// tried next, and `attr` is left as it was tried last. Empty, with errno set, on failure.
+/// Opens the event. If its PMU refuses the attr but is known to count the same thing with a
+/// different one, that one is tried next. `attr` is left as it was last tried. On failure the
+/// result is empty and errno is set.
 Descriptor open_by_pmu_rules(Attr& attr, bool may_exclude_guest, const Place& place, int group_fd);
 
 /// "cause; way out", if one of these rules explains the failure.

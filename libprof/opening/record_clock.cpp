@@ -20,7 +20,8 @@ int64_t read_clock(clockid_t clock) {
   return nanoseconds_of(now);
 }
 
-/// Has the kernel time a record: that of the mapping of this very ring.
+/// Reads the records' clock. Mapping the ring makes the kernel write an MMAP record into that same
+/// ring, and the record's timestamp is the current time.
 std::optional<int64_t> time_a_record(const Descriptor& event) {
   const MemoryMap ring{2 * page_size(), PROT_READ | PROT_WRITE, MAP_SHARED, event.get()};
   if (!ring) return std::nullopt;

@@ -52,7 +52,7 @@ class TrialGroup {
       if (read(members_[0].get(), words.data(), words.size() * 8) <= 0) words[time_running] = 0;
       return words;
     };
-    // The leader keeps the time for which it ran alone.
+    // The leader's time_running still includes any earlier run without the other members.
     const uint64_t before = reading()[time_running];
     ioctl(members_[0].get(), PERF_EVENT_IOC_ENABLE, 0);
     const std::vector<uint64_t> after = reading();

@@ -23,15 +23,15 @@ enum class Fit {
   refused,
 };
 
-/// Members that fail even alone are ignored. A `pinned` trial goes before the events that take
-/// turns, and so tells whether the group can ever run, not whether it can run now.
+/// Members that fail to open even alone are ignored. A `pinned` trial takes priority over
+/// multiplexed events, and so tells whether the group can ever run, not whether it can run now.
 Fit try_group(std::span<const OpenRequest> members, bool pinned = false);
 
 /// What comes of counting an event by itself, on any of its PMUs.
 enum class Availability {
   works,
   absent,
-  /// It is one that all code causes, and yet it stays at 0, as where a hypervisor filters events.
+  /// Any code should trigger the event, yet it stays at 0, as when a hypervisor filters events.
   silent,
   /// For another reason, such as a lack of privileges.
   fails,

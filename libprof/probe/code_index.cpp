@@ -181,7 +181,7 @@ const std::string& CodeIndex::symbol_of(Dwarf_Die function) {
   if (!is_new) return found->second;
   const char* symbol = inherited_string(origin, DW_AT_linkage_name);
   if (!symbol) symbol = inherited_string(origin, DW_AT_MIPS_linkage_name);
-  // A C library renames its functions for its own calls.
+  // Only a mangled linkage name is used, since a C library gives its functions internal ones.
   const bool is_mangled = symbol && symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R');
   return found->second = is_mangled ? symbol : qualified_name_of(origin);
 }

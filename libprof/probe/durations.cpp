@@ -23,7 +23,7 @@ uint64_t slot_start(size_t slot) {
 }  // namespace
 
 void Durations::add(std::chrono::nanoseconds duration) {
-  // Thus the last bucket's end can be told.
+  // The upper limit keeps the end of the last bucket from overflowing.
   duration = std::clamp(duration, {}, std::chrono::nanoseconds{INT64_MAX / 2});
   const size_t slot = slot_of(duration.count());
   if (slot >= counts_.size()) counts_.resize(slot + 1);

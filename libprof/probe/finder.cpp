@@ -202,7 +202,7 @@ std::vector<std::string> ProbeFinder::functions(std::string_view glob) const {
     if (is_function_fragment(symbol.name) || !wanted(function_name(symbol.name))) continue;
     const bool demangles = state_->program.options().symbols.demangle;
     std::string name = demangles ? function_name(symbol.name, true) : std::string{symbol.name};
-    // A template's result would keep the name from being pasted into a probe.
+    // A template's demangled name starts with its return type, which a probe would not accept.
     if (const size_t start = name.find(function_name(symbol.name) + "(");
         demangles && start != name.npos)
       name.erase(0, start);

@@ -43,7 +43,8 @@ class CallPairer {
     /// Several, if tail calls have led back to the function. One return ends them all.
     std::vector<uint64_t> entered_at;
     uint64_t caller = 0;
-    /// The jump, if any, that explains another entry. Without one, these calls were abandoned.
+    /// The role of the jump, if any, that has just led back to the entry. Another entry without
+    /// such a jump means that these calls were abandoned.
     unsigned jump = 0;
   };
   using Frames = std::map<Frame, Calls>;
@@ -72,7 +73,8 @@ class CallPairer {
       calls->second.jump = roles & (role_loop | role_reentry);
   }
 
-  /// On x86 the return has popped its address by then.
+  /// Finds the call that has just returned. On x86, `ret` has popped the return address by then, so
+  /// the stack pointer is 8 bytes higher than at the entry.
   static Frames::iterator after_return(Frames& frames, Frame frame) {
 #ifdef __x86_64__
     const auto after = frames.lower_bound({frame.first, frame.second - 8});
@@ -93,7 +95,7 @@ class CallPairer {
   void leave(Frames& frames, Frames::iterator calls, uint64_t caller, uint64_t time) {
     if (calls == frames.end()) return;
     FunctionLatency& function = latencies_.functions[calls->first.first];
-    // Otherwise an exception has left the call, and another function has its place on the stack.
+    // A different caller means that an exception unwound the call, and its stack slot was reused.
     if (calls->second.caller == caller)
       for (const uint64_t entered_at : calls->second.entered_at) {
         function.unfinished--;

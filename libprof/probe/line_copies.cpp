@@ -223,7 +223,8 @@ class CopyFinder {
         if (before.expression == now.expression) return false;
         if (!controls) return before.is_constant && now.is_constant;
         if (!before.expression.empty()) return now.is_computed;
-        // After the loop, it is described again only for a round that was left over.
+        // Outside the loop, the counter gets a DWARF location again only in an iteration that was
+        // left over from unrolling.
         return std::ranges::none_of(loops_, [&](const Loop& loop) { return loop.body[node]; });
       };
       for (size_t from = 0; from < size(); from++)
@@ -263,8 +264,9 @@ class CopyFinder {
       if (in_line_[node] && paths[node] == (not_yet | already)) found.exact = false;
     }
     if (starts.empty()) return std::nullopt;
-    // A copy next to a loop takes the rounds that are left over from unrolling or vectorising it.
-    // If no loop then shows more than one copy, its counter is not described.
+    // A copy next to a loop runs the iterations that are left over from unrolling or vectorising
+    // it. If no loop then shows more than one copy, the debug information does not describe its
+    // counter.
     const auto has_copies = [&](const Loop& loop) { return count(loop, is_start) > 1; };
     if (std::ranges::any_of(loops_, has_copies)) {
       for (const Loop& loop : loops_)

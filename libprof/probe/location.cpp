@@ -12,8 +12,8 @@ constexpr std::string_view in_other_register = "is in a register that probes can
 
 using Operations = std::span<Dwarf_Op>;
 
-/// Several statements may share an address. The entries for all but the last have no length, and
-/// the first is the one that holds on entering a function.
+/// Several statements may share an address. The location-list entries of all but the last then have
+/// empty ranges, and the first is the one that holds on entering a function.
 Operations operations_at(Dwarf_Attribute& attribute, uint64_t address, bool at_entry,
                          bool& is_list) {
   Operations found;

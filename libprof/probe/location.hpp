@@ -18,7 +18,8 @@ struct FetchLocation {
   Kind kind = Kind::value;
   std::string base;
   int64_t offset = 0;
-  /// The value is not what is there but that address, which the kernel can follow and not report.
+  /// The value is the address itself, not the memory there. The kernel can dereference that
+  /// address, but cannot report it.
   bool is_pointer_to = false;
 };
 

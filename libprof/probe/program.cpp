@@ -31,7 +31,8 @@ std::string search_path_for(const std::string& name) {
   return name;
 }
 
-/// A path through /proc/PID/root must stay so: its links mean another file out here.
+/// Resolves symbolic links, unless that leads to another file. It does for a path through
+/// /proc/PID/root, whose links belong to another mount namespace.
 std::string absolute_path_of(const std::string& path, const struct stat& status) {
   const auto real = real_path(path);
   struct stat found{};
@@ -231,8 +232,8 @@ std::string ProbedProgram::place_text(uint64_t address, const FunctionSymbol* fu
 
 std::string ProbedProgram::memory_text(uint64_t address, uint64_t place) const {
   if (is_kernel()) return str_format("@_text{:+}", static_cast<int64_t>(address - text_start_));
-  // The kernel adds this to the probe's address less its offset, which is not where the file's
-  // start is mapped if the segments are laid out apart.
+  // The kernel adds this number to the probe's address minus the probe's file offset. That base is
+  // not the file's load address if the segments have different gaps in memory than in the file.
   return str_format("@+{}",
                     static_cast<int64_t>(address - place + elf()->offset_of(place).value_or(0)));
 }

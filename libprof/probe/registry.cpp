@@ -209,7 +209,7 @@ struct ProbeRegistry::State {
            "the probe '{}' needs a place, and names of up to 63 letters, digits and '_'",
            printable(probe.event_name()));
     const Descriptor file = open(probe.binary.empty());
-    // The kernel would take the same name to mean more places for that event.
+    // The kernel would accept an existing name, and add these places to that event.
     if (access(tracefs.path({probe.group, probe.name}, "id").c_str(), F_OK) == 0)
       fail(std::errc::file_exists, "the event {} exists already; remove it, or choose another name",
            probe.event_name());
@@ -222,7 +222,8 @@ struct ProbeRegistry::State {
       if (binary && text.starts_with(probe.binary))
         text.replace(0, probe.binary.size(), str_format("/proc/thread-self/fd/{}", binary.get()));
       std::string line = definition_line(probe, text);
-      // By default the kernel follows only about two calls per CPU, which a few sleepers use up.
+      // By default a kretprobe tracks only about two calls per CPU at once (maxactive), which a few
+      // sleeping threads use up.
       if (probe.at_return && probe.binary.empty()) line.insert(1, "1024");
       const bool is_one_line = line.find('\n') == std::string::npos;
       if (is_one_line && send(file, line)) continue;

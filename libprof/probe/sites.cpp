@@ -39,7 +39,8 @@ bool is_rejoined_part(const Scopes& scopes) {
 void add_inlined_entries(ProbedProgram& program, const FunctionPattern& pattern,
                          std::vector<ProbeSite>& sites) {
   CodeIndex& code = *program.code();
-  // An alias's or an overload's copies are known by the function that was found by its symbol.
+  // A function that was matched by its symbol, such as an alias or one overload, lends its name to
+  // the inlined copies that have the same abstract origin.
   std::map<const void*, std::optional<std::string>> names;  // by origin
   for (const ProbeSite& site : sites)
     if (site.scopes.size() > 1) names[origin_of(site.scopes[1]).addr] = site.function;
@@ -109,7 +110,8 @@ void move_by_offset(ProbedProgram& program, const ProbeRequest& request, ProbeSi
   if (program.code()) site.scopes = program.code()->scopes_at(site.address);
 }
 
-/// The kernel checks that only for its own code, and a probe inside an instruction corrupts it.
+/// Checks that the site is on an instruction boundary. The kernel checks this only for its own
+/// code, and a probe inside an instruction corrupts the instruction.
 void check_instruction(const ProbedProgram& program, const ProbeRequest& request,
                        const ProbeSite& site, Warnings& warnings) {
   if (program.is_kernel() || site.at_entry) return;

@@ -65,7 +65,7 @@ TimeRange parse_part(std::string_view text, const header::SampleTimes& whole) {
     const auto length = static_cast<long double>(whole.last - whole.first);
     return whole.first + static_cast<uint64_t>(std::round(length * percent / 100));
   };
-  // Parts that touch share no sample.
+  // The end is excluded, so that adjacent ranges share no sample.
   return {at(*from), *to == 100 ? whole.last : at(*to) - (at(*to) > at(*from))};
 }
 

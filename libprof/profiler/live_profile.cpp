@@ -104,7 +104,8 @@ void LiveProfile::stay_within_limit() {
   Accumulator& sums = inside_.sums();
   if (sums.byte_count() <= shrink_at_) return;
   worst_fate_ = std::max(worst_fate_, sums.shrink(memory_limit_ / 2));
-  // A sum for each function is kept whatever the limit.
+  // One sum per function is always kept, so the limit may be out of reach. Waiting for the size to
+  // double avoids shrinking after every batch.
   shrink_at_ = std::max(memory_limit_, 2 * sums.byte_count());
 }
 

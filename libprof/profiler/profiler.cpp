@@ -19,14 +19,16 @@
 namespace libprof::inline v1 {
 namespace {
 
-/// At a low frequency these rounds cost more than the samples do. Other processes get more of them,
-/// since they may end and take their files along.
+/// How often the rings are drained. At a low sampling frequency, draining costs more than the
+/// samples do. Other processes are drained more often, since their files may be gone once they
+/// exit.
 constexpr int own_round_milliseconds = 250;
 constexpr int other_round_milliseconds = 100;
 /// Up to 64 MiB wait while a large program's names are read. After that the rings fill up.
 constexpr size_t profiler_batch_bytes = 256 << 10;
 constexpr size_t most_profiler_batches = 256;
-/// A sampler gives a record by the second round that begins this long after it was written.
+/// An upper bound, in nanoseconds, on a record's delay: the sampler delivers it by the second drain
+/// that begins this long after it was written.
 constexpr uint64_t longest_hold = 100'000'000;
 
 /// One thread empties the rings, and never waits for a file. The other sums.
@@ -120,7 +122,7 @@ class ProfilerCore {
     }
   }
 
-  /// Also without records, so that old tags are forgotten.
+  /// A batch is submitted even without records, so that old tags are forgotten.
   void submit(std::function<void()> then = nullptr) {
     batch_.settled = settled_;
     batch_.then = std::move(then);
@@ -184,8 +186,9 @@ class ProfilerCore {
   std::exception_ptr failure_;
 };
 
-/// Calls the resolvers now, and leaves some that give the same answers again. The host's own may
-/// need its descriptors, and the temporary probes that they make must be released in its table.
+/// Calls the resolvers now, and replaces them with ones that repeat their answers. The host's
+/// resolvers may need the host's descriptors, and the temporary probes that they make must be
+/// released in the host's descriptor table.
 ProfilerOptions with_events_resolved(ProfilerOptions options) {
   std::vector<EventResolver>& resolvers = options.sampling.resolvers;
   if (resolvers.empty()) return options;

@@ -28,7 +28,8 @@ SamplerOptions profiler_sampling(const ProfilerOptions& options) {
   if (graph.mode == CallGraph::Mode::unwind && !graph.stack_size)
     graph.stack_size = largest_stack_dump;
   sampling.context_switches = options.wall_clock;
-  // Counts can be scaled for the time that they wait for a counter. Samples would be missing.
+  // The sampled event is pinned because multiplexed counts can be scaled, but missed samples
+  // cannot.
   sampling.pinned |= options.counted_events.has_value();
   return sampling;
 }
@@ -70,7 +71,8 @@ Sampler open_profiler_events(const Target& target, const ProfilerOptions& option
 
 Counters open_profiler_counters(const Target& target, const ProfilerOptions& options,
                                 const Sampler& sampler) {
-  // Groups are tried on this thread, which is not the target, so it must hold the same counters.
+  // Groups are tried on this thread, not on the target. The placeholders occupy the counters here
+  // that the sampler's pinned events occupy there.
   std::vector<Descriptor> placeholders;
   for (const RecordedEvent& event : sampler.events()) {
     if (!event.attr->pinned) continue;

@@ -72,7 +72,7 @@ void HitBinaries::note_sample(const Sample& sample, CpuMode mode, TaskTable& tas
       note_address(branch.from);
       note_address(branch.to);
     }
-  // Whoever unwinds the dump may need any of them.
+  // Unwinding a stack dump later may need any binary that the process has mapped.
   if (!sample.bytes_of(PERF_SAMPLE_STACK_USER).empty() && is_new(UINT64_MAX))
     for (const auto& [end, mapping] : space().mappings()) hit(*mapping.record, pid, tid);
 }
@@ -142,7 +142,7 @@ void HitBinaries::keep(const Job& job) {
   if (belongs_to_jit(mapping)) return follow_runtime(job);
   mapping.pid = job.pid;
   mapping.tid = job.tid;
-  // A store keeps the room of deleted files taken for as long as it lasts.
+  // The store is short-lived, since its open descriptors keep deleted files' disk space in use.
   BinaryStore store{{.cache_folder = cache_.folder(), .debuginfod = false}, {.live = true}};
   Binary& binary = job.pid == -1 ? store.kernel_binary(mapping) : store.user_binary(mapping);
   if (mapping.build_id.empty()) add_build_id(mapping, binary.build_id());

@@ -41,9 +41,10 @@ class HitBinaries {
 
  private:
   struct Job {
-    /// Without one, the process will generate no more code.
+    /// A job without a mapping says that the process will generate no more code.
     std::optional<OwnedRecord> mapping;
-    /// A thread that had it mapped lately, which the record's own may no longer be.
+    /// A thread that recently had the file mapped. The thread in the mapping's record may have
+    /// ended.
     int32_t pid;
     int32_t tid;
   };
@@ -64,7 +65,7 @@ class HitBinaries {
   std::set<std::string> seen_binaries_;
   std::optional<Job> kernel_;
   uint64_t kernel_samples_ = 0;
-  /// The live processes that generate code, and for the worker alone, their files.
+  /// The live processes that generate code, and their files. Only the worker uses the files.
   std::set<int32_t> runtimes_;
   std::map<int32_t, BinaryStore> runtime_files_;
 

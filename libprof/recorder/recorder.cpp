@@ -168,7 +168,8 @@ class RecorderCore {
 
 }  // namespace
 
-/// The core has a table of descriptors of its own. This is the part that has the host's.
+/// The core runs with a private descriptor table. This class is the part that uses the host's
+/// table.
 class Recorder::State {
  public:
   State(EventList events, const Target& target, const RecorderOptions& options)

@@ -36,7 +36,8 @@ std::string with_timestamp(const std::string& path, int64_t hundredths) {
                     hundredths % 100);
 }
 
-/// Whether it maps code without a build id, for which only a file's time shows that it is the one.
+/// Whether the record maps code without a build id, so that only the file's modification time can
+/// show that it is still the same file.
 bool is_told_by_time(const Record& record) {
   const auto mapping = record.mmap();
   return mapping && mapping->executable && mapping->pid > 0 && mapping->build_id.empty() &&
@@ -94,8 +95,8 @@ void RecorderOutput::open_file() {
 void RecorderOutput::write(const Record& record) {
   if (full_ && record.type() != RecordType::lost_samples) return;
   if (record.type() == RecordType::sample) {
-    // Only a sample brings a switch, and the description of what runs does not count toward it: or
-    // else a small limit would make files without end.
+    // Only a sample triggers a switch of files, and the synthesized records at a file's start do
+    // not count toward the limit. Otherwise a small limit would produce files without end.
     if (options_.switch_size && sample_times_ &&
         writer_->size() - size_when_opened_ >= *options_.switch_size)
       switch_file();

@@ -20,7 +20,7 @@ void InternedFrame::find_function() const {
     function_ = module_.binary->symbol_at(position_ - is_return_address_, module_.time);
     if (!is_return_address_ || (function_ && position_ - function_->start < function_->size))
       return;
-    // A signal handler returns to code that never called it.
+    // A signal handler returns to the first byte of the trampoline, which no call precedes.
     if (const Symbol* next = module_.binary->symbol_at(position_, module_.time);
         is_signal_trampoline(next, position_)) {
       function_ = next;
@@ -50,7 +50,7 @@ SymbolProblem InternedFrame::problem() const {
   if (module_.binary) return module_.binary->problem();
   if (!module_.name.empty())
     return {UnnamedReason::no_symbol, "no file describes the memory " + printable(module_.name)};
-  // The unwinder stops short of such a caller, so this one comes from a frame pointer.
+  // The CFI unwinder stops before an unmapped caller, so this address came from a frame pointer.
   if (is_return_address_ && !module_.in_kernel)
     return {UnnamedReason::no_mapping,
             "frame pointers led astray, through code that keeps none; record with "

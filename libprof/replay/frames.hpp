@@ -23,7 +23,7 @@ struct Module {
   Binary* binary = nullptr;
   std::string name;
   bool in_kernel = false;
-  /// When its code was as its frames are to be named.
+  /// The time at which names are looked up, since generated code at one address may change.
   uint64_t time = Binary::latest;
   /// By whether they are return addresses, and by position.
   std::array<FlatMap<uint64_t, const InternedFrame*>, 2> frames;

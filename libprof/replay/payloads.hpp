@@ -20,7 +20,8 @@ inline Tracepoint::AddressNamer kernel_namer(Replay& replay) {
   };
 }
 
-/// Empty for a member of a group that is sampled by its leader, whose payload the record has.
+/// The sample's raw payload. It is empty for the other members of a group that is sampled by its
+/// leader, since the record has only the leader's payload.
 inline std::span<const std::byte> payload_of(const ResolvedSample& sample) {
   if (sample.record->event_index() != sample.event_index) return {};
   return sample.fields->raw().value_or(std::span<const std::byte>{});

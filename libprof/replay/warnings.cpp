@@ -60,7 +60,8 @@ std::vector<UnnamedFrames> unnamed_by_binary(const std::deque<InternedFrame>& fr
   return heaviest_first(groups);
 }
 
-/// The binary that is missed most speaks for those that have the same way out.
+/// Groups the binaries that have the same remedy. The one with the most missing names represents
+/// its group.
 std::vector<UnnamedFrames> unnamed_by_cause(const std::vector<UnnamedFrames>& binaries) {
   std::map<std::tuple<UnnamedReason, std::optional<Binary::Kind>, std::string>, UnnamedFrames>
       groups;

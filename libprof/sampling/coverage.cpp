@@ -142,7 +142,8 @@ CoverageVerdict judge_coverage(const CoverageEvidence& evidence) {
     nanoseconds by_samples{};
     if (evidence.is_clock && evidence.is_complete)
       by_samples = std::max(unsampled - cpu.stolen - escapable, none);
-    // A machine also stalls without saying so, but not for most of the time.
+    // A machine can stall without reporting steal time. So missing samples prove more kernel time
+    // than the ticks show only if they make up most of the CPU time.
     if (by_samples < (cpu.total - cpu.stolen) / 2) by_samples = std::min(by_samples, by_ticks);
     error = error_of_ticks(cpu.total);
     verdict.kernel = std::max(by_samples, std::min(by_ticks, room));

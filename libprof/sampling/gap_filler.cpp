@@ -48,10 +48,10 @@ void GapFiller::close_gap(std::optional<uint64_t> lost, uint64_t until, MergeQue
   const auto reserves = static_cast<double>(in_gap - reserve_.begin());
   const uint64_t missing =
       lost ? *lost - std::min(*lost, made_up_for_) : rounded(reserves * reserve_ratio_);
-  // With no sample to take the periods, they wait for the next gap.
+  // If no sample can take the lost periods, they are carried over to the next gap.
   if (missing == 0 || mean_period_ == 0 || (reserves == 0 && neighbours_.empty())) return;
 
-  // These count the missing samples.
+  // `all`, `reach` and `for_reserves` are numbers of missing samples, not periods.
   const auto all = static_cast<double>(missing);
   const double reach = most_reserve_periods * reserve_ratio_;
   const double for_reserves = neighbours_.empty() ? all : std::min(all, reserves * reach);

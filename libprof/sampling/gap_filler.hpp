@@ -15,9 +15,9 @@ using NewPeriods = std::map<uint64_t, uint64_t>;
 /// why. The samples are all of one event, and have times and periods.
 class GapFiller {
  public:
-  /// The reserve takes one sample in the time of `reserve_ratio` others. That is 0 without a
-  /// reserve. What the reserve's samples cannot stand for goes to the last `neighbours` before a
-  /// gap.
+  /// The reserve clock takes one sample for every `reserve_ratio` ordinary ones; 0 means that there
+  /// is no reserve. Lost periods that its samples cannot account for are added to the last
+  /// `neighbours` samples before the gap.
   GapFiller(double reserve_ratio, size_t neighbours)
       : reserve_ratio_(reserve_ratio), most_neighbours_(neighbours) {}
 
@@ -33,9 +33,10 @@ class GapFiller {
   /// it while a gap is open.
   uint64_t first_affected() const;
 
-  /// The lost samples whose periods others have got.
+  /// The number of lost samples whose periods were added to other samples.
   uint64_t made_up_for() const { return made_up_for_; }
-  /// Those of them in whose time the reserve was sampling evenly. They are no loss.
+  /// How many of those were lost while the reserve was sampling evenly. They do not count as a
+  /// loss.
   uint64_t covered() const { return covered_; }
   uint64_t uncovered() const { return std::max(lost_, made_up_for_) - covered_; }
 

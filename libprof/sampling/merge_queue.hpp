@@ -27,7 +27,7 @@ class MergeQueue {
   uint64_t newest_time() const { return newest_time_; }
   /// Of the last record that was given up.
   uint64_t popped_time() const { return popped_time_; }
-  /// The time that half of the records held do not pass.
+  /// The median timestamp of the records in the queue.
   uint64_t median_time();
 
  private:

@@ -18,7 +18,8 @@ Overflows::Overflows(const SamplingEvents& events, RingSet& rings, MergeQueue& q
       plan.reserve ? *time_per_sample(plan.reserve->attr) /
                          *time_per_sample(plan.events[0].request.attr, plan.events[0].request.name)
                    : 0;
-  // The reader is woken when a ring is half full, so the later half is from the time of its delay.
+  // The reader is woken when a ring is half full, so the samples in the second half were taken
+  // while the reader was already late. These share the lost periods.
   const size_t neighbours = std::max<size_t>(rings.ring_size() / plan.largest_sample / 2, 1);
   for (size_t index = 0; index < plan.events.size(); index++)
     for (const OpenedEvent& opened : events.opened(index))

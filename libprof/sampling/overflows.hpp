@@ -22,9 +22,9 @@ class Overflows {
 
   /// For each record that leaves a ring. True if it is dealt with, and stays out of the queue.
   bool intercept(const RingSet::Ring& ring, const Record& record);
-  /// The time up to which the queue may be given out. A gap's size comes in a LOST record, which
-  /// the kernel writes only ahead of the next sample. If that is overdue, or `at_once`, the events
-  /// are asked instead.
+  /// Returns the time up to which records may leave the queue. A gap's size comes in a LOST record,
+  /// which the kernel writes only ahead of the next sample. If that record is overdue, or with
+  /// `at_once`, the loss is read from the events instead.
   uint64_t close_gaps(bool at_once);
   /// A record that leaves the queue, with the period that it is to have. It lasts until the next
   /// call.

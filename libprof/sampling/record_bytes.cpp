@@ -6,7 +6,7 @@ void append_with_dump(ByteBuffer& out, const Record& record, const Sample& sampl
   const Bytes whole = record.bytes();
   const Bytes field = sample.bytes_of(PERF_SAMPLE_STACK_USER);
   const size_t before = field.data() - whole.data();
-  // Room that is left over says that the stack was not cut.
+  // Readers take a dump that fills its whole field for a truncated stack, so some room is left.
   const uint64_t room = dump.size() / 8 * 8 + 8;
   static constexpr std::byte padding[8] = {};
   RecordBuilder{out, RecordType::sample, record.misc()}

@@ -149,7 +149,7 @@ RingBuffer::RingBuffer(int fd, const RingBufferOptions& options)
   const size_t size = std::bit_ceil(std::max(options.size, page_size()));
   state_->fd = fd;
   state_->overwrite = options.overwrite;
-  // The kernel overwrites when the reader has no way to say how far it has read.
+  // A read-only mapping has no writable `data_tail`, which makes the kernel overwrite old records.
   state_->memory = MemoryMap{
       page_size() + size, options.overwrite ? PROT_READ : PROT_READ | PROT_WRITE, MAP_SHARED, fd};
   if (!state_->memory) fail_to_map(errno, size);

@@ -127,8 +127,7 @@ void RingSet::drain(const std::function<void(const Ring&, Bytes)>& visit) {
       largest_record_ = std::max(largest_record_, record.size());
       visit(ring, record);
     });
-    // By the head as it is now, since the ring may also have filled while this thread was
-    // preempted.
+    // The head is read again, since the ring may also have filled while this thread was preempted.
     const uint64_t head = __atomic_load_n(head_of(ring.buffer), __ATOMIC_RELAXED);
     if (head > start && head - start + 2 * largest_record_ >= ring.buffer.size())
       ring.overflow = {head, std::chrono::steady_clock::now()};

@@ -27,7 +27,7 @@ class RingSet {
   /// A ring may have been full. The kernel writes a LOST record only ahead of a later record, so it
   /// may owe one.
   struct Overflow {
-    /// Any record after this position settles the matter.
+    /// Once a record has arrived after this position, the kernel has reported any loss.
     uint64_t head;
     std::chrono::steady_clock::time_point noticed;
     /// For how long no such record has come, as of the last `drain`.
@@ -38,7 +38,7 @@ class RingSet {
   struct Ring {
     RingBuffer buffer;
     int cpu;
-    /// Those of the planned events, and not only the reserve's.
+    /// Whether the planned events write their samples here. The reserve's samples do not count.
     bool takes_samples;
     uint64_t tail = 0;
     std::optional<Overflow> overflow{};

@@ -85,7 +85,8 @@ struct Sampler::State {
   /// Whether a `flush` has given all that the events wrote before they stopped.
   bool flushed = false;
   bool must_describe = false;
-  /// The records' clock cannot be read, so the newest time at each moment stands in for it.
+  /// The records' clock cannot be read, so a Mark pairs a moment on the steady clock with the
+  /// newest timestamp that had been seen by then.
   struct Mark {
     Clock::time_point at;
     uint64_t newest;
@@ -206,7 +207,8 @@ void Sampler::State::collect() {
 
 void Sampler::State::collect_and_settle() {
   collect();
-  // This thread may be held up between two rings, so a time says something only of a later pass.
+  // This thread may be preempted between two rings. So a timestamp from one pass shows which
+  // records have arrived only after a second pass over all the rings.
   const uint64_t newest = queue.newest_time();
   const Clock::time_point now = Clock::now();
   collect();
@@ -305,7 +307,7 @@ Sampler::Sampler(const EventList& events, const Target& target, const SamplerOpt
     if (const auto cycles = default_hardware_event(options))
       state_ = std::make_unique<State>(*cycles, target, options);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-    // Whatever is wrong apart from the PMU is wrong again, and is explained then.
+    // Fall back to cpu-clock. A cause other than the PMU makes that fail too, and is reported then.
   }
   if (!state_) state_ = std::make_unique<State>(parse_events("cpu-clock"), target, options);
 }
@@ -370,7 +372,7 @@ size_t Sampler::poll(std::chrono::milliseconds timeout, const Visitor& visit) {
   state.check_owner();
   if (state.enabled_leaders.empty() && !state.flushed && !state.opened.plan().overwrite)
     return drain(visit);
-  // What is there already settles during the wait.
+  // Collecting first lets the records' `settling_time` pass during the wait.
   if (timeout >= settling_time) state.collect_and_settle();
   wait_for(fd(), -1, timeout);
   return drain(visit);

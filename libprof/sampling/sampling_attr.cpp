@@ -110,8 +110,8 @@ void set_call_graph(Attr& attr, const Event& event, const SamplerOptions& option
     // Other unwinders find a binary's base address by its first mapping, which holds no code.
     attr->mmap_data |= dwarf;
 #ifdef __x86_64__
-    // PEBS and IBS put an earlier ip among the registers. The one that belongs to the dump is only
-    // at the head of the kernel's own user chain.
+    // PEBS and IBS replace the ip in the sampled registers with an earlier one. The ip that matches
+    // the stack dump is found only at the head of the kernel's user call chain.
     const Pmu& pmu = event.encodings()[0].pmu;
     if ((pmu.is_core() && attr->precise_ip) || is_ibs(pmu)) attr->exclude_callchain_user = false;
 #endif
@@ -123,7 +123,8 @@ void set_fields(Attr& attr, const Event& event, const SamplerOptions& options) {
   attr->sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_TID | options.sample_fields;
   if (event.terms().time.value_or(true)) attr->sample_type |= PERF_SAMPLE_TIME;
   if (is_tracepoint(encoding)) attr->sample_type |= PERF_SAMPLE_RAW | PERF_SAMPLE_CPU;
-  // With this field, what the kernel counts in software is sampled every time, whatever its period.
+  // With PERF_SAMPLE_PERIOD, the kernel samples every occurrence of a software event or a
+  // tracepoint, and ignores a fixed period. So those events go without the field.
   if (attr->freq || attr->sample_period == 1 || is_clock(attr) || encoding.pmu.is_core())
     attr->sample_type |= PERF_SAMPLE_PERIOD;
   attr->mmap_data |= (attr->sample_type & PERF_SAMPLE_ADDR) != 0;

@@ -138,7 +138,7 @@ void SamplingEvents::attach() {
       if (last || error.code() != std::errc::invalid_argument || !opener_.places().refresh()) throw;
       continue;
     }
-    // A listing of threads stops short when one of them ends, so an end makes it suspect.
+    // A listing of /proc/PID/task can stop short when a thread exits, so list again if one did.
     unsettled_ = opener_.places().refresh() || (!complete && opener_.places().refresh());
     if (!unsettled_ || last) break;
   }
@@ -156,7 +156,7 @@ bool SamplingEvents::open_all() {
   opener_.anchors().clear();
   keepers_.clear();
   opened_.resize(plan_.events.size());
-  // One thread that passes nothing on needs one ring, which follows it from CPU to CPU.
+  // A single thread without inheritance needs only one ring, which follows it from CPU to CPU.
   const bool per_cpu = plan_.tracker.attr->inherit || opener_.places().threads().size() != 1 ||
                        !opener_.target().cpu_list().empty() ||
                        std::any_of(plan_.events.begin(), plan_.events.end(),
@@ -175,7 +175,9 @@ bool SamplingEvents::open_all() {
 
   const auto keepers_inherit_nothing = prepare_to_start_threads();
   bool complete = true;
-  std::vector<int> shared;  // once a thread has all its events, and so one for every ring
+  // The descriptors that keepers need too. They are set once one thread has all its events, since
+  // every ring then has a descriptor.
+  std::vector<int> shared;
   for (const Place& thread : opener_.places().threads()) {
     const auto its_sampled = take_places_of(thread.tid, sampled);
     const auto its_tracked = take_places_of(thread.tid, tracked);
@@ -335,8 +337,8 @@ uint64_t SamplingEvents::time_running() const {
                   });
 }
 
-// A task's event for one CPU is enabled wherever the task runs, so that its own times cannot tell
-// waiting for a counter from running elsewhere. The trackers know the time elsewhere.
+// A per-CPU event of a task counts as enabled wherever the task runs, so its own times cannot tell
+// multiplexing from running on another CPU. The trackers' times give the time on other CPUs.
 SamplingEvents::CounterTime SamplingEvents::counter_time(size_t leader) const {
   const auto sum = [&](auto time) {
     return sum_over(opened_[leader], plan_.events[leader].request.attr, plan_.events.size(),

@@ -77,8 +77,8 @@ void sample_by_one(std::span<PlannedEvent> group, const PlannedEvent& sampler) {
   }
 }
 
-/// The level from which `:P` steps down. Opening finds what the kernel refuses, but not what it
-/// takes and then does badly.
+/// The `precise_ip` from which `:P` steps down. Opening finds the levels that the kernel refuses,
+/// so this rules out only those that it accepts but that work badly.
 unsigned highest_useful_precision(const Event& event, const std::vector<Event>& group,
                                   const SamplingPlan& plan) {
   const Pmu& pmu = event.encodings()[0].pmu;
@@ -183,8 +183,9 @@ void size_rings(SamplingPlan& plan) {
       static_cast<size_t>(std::clamp<double>(bytes_per_second / 4, 512 << 10, 32 << 20)));
 }
 
-/// The kernel counts a ring's loss as a whole, so each ring must take one event's samples. Those of
-/// `dwarf` stay as perf would have recorded them, and a ring of a chosen size is left to overflow.
+/// The kernel counts lost records per ring, so gaps can be filled only if each ring has one event's
+/// samples. Samples of `--call-graph dwarf` stay as perf would have recorded them, and a ring whose
+/// size the user chose is left to overflow.
 bool can_fill_gaps(const SamplingPlan& plan, const SamplerOptions& options) {
   constexpr uint64_t needed = PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD;
   constexpr uint64_t unlike_a_clock = PERF_SAMPLE_READ | PERF_SAMPLE_BRANCH_STACK;
@@ -225,7 +226,7 @@ void plan_reserve(SamplingPlan& plan) {
   attr->precise_ip = 0;
   attr->sample_period = static_cast<uint64_t>(period);
   plan.reserve = {.name = first.name, .attr = attr, .may_exclude_kernel = first.may_exclude_kernel};
-  // SWITCH records then come from the reserve, into the ring that lasts.
+  // Only the reserve reports SWITCH records then, since its ring is the one that does not overflow.
   for (PlannedEvent& event : plan.events) event.request.attr->context_switch = false;
 }
 

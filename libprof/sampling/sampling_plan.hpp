@@ -33,14 +33,15 @@ struct PlannedEvent {
 struct SamplingPlan {
   /// The members of a group follow their leader.
   std::vector<PlannedEvent> events;
-  /// An event that takes no samples, and reports threads and mappings. Being apart from the others,
-  /// it goes on while they are stopped, on the CPUs that they leave out, and into a ring that is
-  /// never overwritten. Its records are laid out as the first event's, and pass for that event's.
+  /// An event that takes no samples, and reports threads and mappings (side-band records). Since it
+  /// is a separate event, it keeps running while the others are stopped, covers the CPUs that they
+  /// leave out, and writes to a ring that is never overwritten. Its records have the first event's
+  /// layout, and are presented as that event's.
   OpenRequest tracker;
   /// Whether other samples get the periods of those that a full ring loses; see overflows.hpp.
   bool fills_gaps = false;
-  /// A slow clock for those gaps. It shares the tracker's ring, and its samples pass for the
-  /// others'.
+  /// A low-rate cpu-clock event whose samples fill those gaps. It shares the tracker's ring, and
+  /// its samples are presented as the planned events' own.
   std::optional<OpenRequest> reserve;
   bool overwrite = false;
   /// In bytes, for one CPU.

@@ -16,8 +16,8 @@ namespace {
 /// A deeper stack is walked again into the heap, so that `add` needs little of the caller's stack.
 constexpr size_t frames_on_the_stack = 128;
 
-/// What a counter allocates may come back to it through the host's `operator new`, and is no event
-/// of the host's.
+/// The counter's own allocations may re-enter it through the host's `operator new`, and must not be
+/// counted.
 constinit thread_local bool is_inside_counter = false;
 
 class InsideCounter {

@@ -109,7 +109,8 @@ TracerProgram::TracerProgram(const TraceSettings& settings, std::initializer_lis
   if (status == 0) status = LIBBPF(bpf_object__load)(object);
   if (status != 0) refuse_bpf(-status, log.get());
 
-  // Later on, libbpf would close its descriptors whether or not they were still its own.
+  // The descriptors are duplicated so that libbpf's object can be closed now. If it were closed
+  // later, libbpf would close numbers that the host may have reused.
   for (bpf_map* map = nullptr; (map = LIBBPF(bpf_object__next_map)(object, map));)
     maps_[LIBBPF(bpf_map__name)(map)] = held_copy_of(LIBBPF(bpf_map__fd)(map));
   for (bpf_program* program : programs_of(object)) {
@@ -170,7 +171,7 @@ TracerProgram::TracerProgram(const TraceSettings&, std::initializer_list<MapSize
        "this libprof was built without BPF; install clang and libbpf-dev, and build it again");
 }
 
-// No object exists for these to be called on.
+// These are never called, since the constructor always throws.
 void TracerProgram::attach() {}
 int TracerProgram::map(const char*) const { return -1; }
 bool TracerProgram::store(int, const void*, const void*) { return false; }

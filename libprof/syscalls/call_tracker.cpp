@@ -33,7 +33,8 @@ CallTracker::Thread& CallTracker::thread(int tid) {
 void CallTracker::enter(Cursor record) {
   const auto entry = record.read<TraceEntry>();
   Thread& caller = thread(entry.head.tid);
-  // Not before now, since two descriptors of one call may share a slot.
+  // The previous call's paths are cached only now that it has been printed, since two of its
+  // descriptors may share a slot.
   caller.files.learn(Copies{caller.pieces});
   // A call that was found blocked in procfs is entered a second time as it returns.
   caller.announced &= caller.in_call && entry.head.time == 0;
@@ -111,7 +112,7 @@ std::vector<CallTracker::Thread*> CallTracker::waiting_threads() {
 
 void CallTracker::catch_up(const Tracer::Visitor& visit) {
   strangers_.clear();
-  // Either filter needs the call's end.
+  // A call that has not returned cannot be tested against `only_failures` or `longer_than`.
   if (!options_.blocked_after || options_.only_failures || options_.longer_than) return;
   const uint64_t now = monotonic_now();
   const uint64_t patience = options_.blocked_after->count();

@@ -53,7 +53,7 @@ std::string path_of_file(Bytes piece) {
 
 void KnownFiles::learn(const Copies& copies) {
   copies.for_each([&](const TracePiece& piece, Bytes bytes) {
-    // Nothing would tell when a path from procfs ceases to be true.
+    // A path from procfs is not cached, since nothing would tell when it becomes stale.
     if (piece.kind != trace_piece_file || Cursor{bytes}.read<TraceFile>().state == trace_file_spelt)
       return;
     File& file = files_[piece.address % files_.size()];

@@ -76,7 +76,7 @@ void ArgumentPrinter::object(const Argument& argument, Bytes bytes) {
 
 void ArgumentPrinter::structure(const Type& type, Bytes bytes) {
   const auto spell = [this](const ValueMember& each) -> std::optional<std::string> {
-    // The text is already in its place.
+    // `member` appends directly to the output, so there is no text left to return.
     return member(each) ? std::optional{std::string{}} : std::nullopt;
   };
   append_value(
@@ -104,7 +104,7 @@ bool ArgumentPrinter::member(const ValueMember& member) {
         integer(*bits, {static_cast<uint8_t>(field.size()), field.type().is_signed()}, rule.style);
         return true;
       }
-  // Neither is a valid number of nanoseconds, so the call does not matter.
+  // UTIME_NOW and UTIME_OMIT are never valid nanoseconds, so they can be named in any call.
   if (field.name() == "tv_nsec")
     if (const uint64_t bits = field.read(member.bytes).value_or(0);
         bits == UTIME_NOW || bits == UTIME_OMIT) {

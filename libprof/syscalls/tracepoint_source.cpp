@@ -195,7 +195,8 @@ class TracepointSource : public CallSource {
     const auto result = payload.read<int64_t>();
     Caller& caller = callers_[*sample.tid()];
     if (std::exchange(caller.forked, false)) return;
-    // A sigreturn ends without a number, and a new program of another ABI with that ABI's.
+    // The exit's number may differ from the entry's: a sigreturn exits with a negative one, and an
+    // execve into another ABI exits with that ABI's number.
     const bool is_entered =
         caller.in_call && (number == caller.call.number || number < 0 || starts_program(caller));
     if (!is_entered) {

@@ -52,10 +52,9 @@ struct Tracer::State {
   bool uses_bpf = false;
   bool stopped = false;
 
-  /// Returns why it cannot be used, unless it can. Reading the prototypes takes about as long as
-  /// the
-  /// kernel's verifier does. That gives up whenever a signal comes, as from the host's timer, so it
-  /// runs on a thread that gets none.
+  /// Returns why BPF is not used, which matters only if `source` stays null. The prototypes are
+  /// read while the kernel verifies the program, since both take about as long. The verifier gives
+  /// up on any signal, such as the host's timer, so loading runs on a thread that gets none.
   std::string open_bpf_and_read_prototypes(const Places& places) {
     std::packaged_task<std::string()> load{[&]() -> std::string {
       try {

@@ -33,7 +33,8 @@ struct ValueNames {
 
   uint64_t choice_mask = 0;
   std::vector<Constant> choices;
-  /// One of several bits comes before its parts. One that is 0 names the lack of any.
+  /// A flag of several bits comes before the flags that it contains. A flag of value 0 is the name
+  /// for no flags at all.
   std::vector<Constant> flags;
   bool rest_in_octal = false;
 

@@ -64,8 +64,8 @@ std::string find_program(const std::string& name) {
                                              : "check its spelling, or give its path");
 }
 
-/// Does now what `exec` will do. Or else, for as long as it is held, the child would keep the
-/// host's pipes from ending, its locks taken and its probes in use.
+/// Closes the close-on-exec descriptors ahead of the `exec`. Otherwise the child, for as long as it
+/// is held, would keep the host's pipes open, its locks taken and its probes in use.
 void close_what_exec_closes(int kept) {
   const Descriptor folder{open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
   alignas(dirent64) char entries[4096];

@@ -29,7 +29,8 @@ std::string interpreter_of(const Descriptor& file) {
   return std::string{take_word(line)};
 }
 
-/// An owner that has no id in this user namespace shows as nobody, and its bits do not count.
+/// An owner that has no id in this user namespace shows as nobody, and the kernel then ignores the
+/// file's setuid and setgid bits.
 bool is_mapped_owner(const struct stat& status) {
   constexpr unsigned nobody = 65534;
   return (status.st_uid != nobody && status.st_gid != nobody) ||
@@ -47,7 +48,7 @@ bool grants_capabilities(const std::string& path) {
   return permitted & own("CapBnd") & ~own("CapAmb");
 }
 
-/// Completes "it ...".
+/// The reason, worded to follow the program's name in a sentence. Empty if there is none.
 std::string_view obstacle_to_observing(const std::string& path, bool is_readable) {
   if (!is_readable) return "may be run but not read; use a readable copy, or run as root";
   struct stat status{};
@@ -70,7 +71,7 @@ std::string_view obstacle_to_observing(const std::string& path, bool is_readable
 std::string why_unobservable(const std::string& path) {
   std::string program = path;
   bool is_readable = true;
-  // A script's own bits do not count. The kernel follows four interpreters.
+  // The kernel ignores a script's setuid and setgid bits, and follows up to four #! lines.
   for (int depth = 0; depth <= 4; depth++) {
     const Descriptor file = open_regular_file(program);
     is_readable = file || errno != EACCES;

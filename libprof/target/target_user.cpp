@@ -1,5 +1,5 @@
-// Apart from target.cpp because getpwnam_r needs glibc's shared libraries at run time, which a
-// static program that never names a user should not be warned about.
+// This is separate from target.cpp because getpwnam_r needs glibc's shared libraries at run time. A
+// static program that never names a user should not get the linker's warning about that.
 
 #include <pwd.h>
 

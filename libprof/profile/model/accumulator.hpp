@@ -76,9 +76,9 @@ class Accumulator {
   bool filters_moments_;
   uint64_t time_quantum_;
   Timeline timeline_;
-  /// Mostly the next sample has the same one.
+  /// The last sample's context, which the next sample usually shares.
   uint32_t last_context_ = 0;
-  /// Guesses at others, by hash, which spare their names and tags being interned one by one.
+  /// A cache of context indexes by hash. A hit avoids interning the context's name and tags.
   std::array<uint32_t, 2048> recent_contexts_{};
 
   std::vector<const InternedFrame*> frames_;  // by id
@@ -90,8 +90,8 @@ class Accumulator {
   std::vector<ProfileSum> staged_sums_;
   TreeInterner<StackNode> node_interner_{staged_nodes_};
   SumInterner sum_interner_{staged_sums_};
-  /// By node, one more than the index of its first sum, which is found so and not by its hash. Most
-  /// stacks have no other.
+  /// For each node, the index of its first sum plus one. Most stacks have only one sum, which is
+  /// thus found without hashing.
   std::vector<uint32_t> first_sums_;
   /// The last stack with its staged nodes, the outermost first. Mostly the next starts the same.
   std::vector<std::pair<FrameHandle, uint32_t>> last_path_;

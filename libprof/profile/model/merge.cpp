@@ -7,7 +7,8 @@
 namespace libprof::inline v1 {
 namespace {
 
-/// The interval that keeps the CPU time of two events' samples. 0 if either's is unknown.
+/// The sample interval that preserves the total CPU time when two events are merged. It is 0 if
+/// either event's interval is unknown.
 uint64_t mean_interval(const ProfileEvent& a, const ProfileEvent& b) {
   if (!a.sample_interval || !b.sample_interval) return 0;
   if (a.sample_interval == b.sample_interval || !b.total.samples) return a.sample_interval;
@@ -72,7 +73,8 @@ class Merger {
     return indexes;
   }
 
-  /// What moves a profile's times to just after those so far. It wraps around to move them back.
+  /// Returns the offset that moves the times of `part` to just after those merged so far. A
+  /// negative offset relies on unsigned wrap-around.
   uint64_t append_times(const ProfileData& part) {
     if (!part.time_step) return 0;
     const uint64_t shift = sum_.time_step ? sum_.time_range.last + 1 - part.time_range.first : 0;
@@ -82,7 +84,7 @@ class Merger {
     return shift;
   }
 
-  /// Types with the same members are one. Of their outlines, the one that opens more is kept.
+  /// Types with the same members are merged. The outline with more nested members expanded is kept.
   uint32_t add_outline(const Outline& outline) {
     if (outline.empty()) return 0;
     std::string members = outline[0].text;

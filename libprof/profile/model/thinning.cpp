@@ -79,7 +79,8 @@ void Accumulator::decay(double share) {
   rebuild([&](ProfileSum& sum, const SampleContext& context) {
     Scales& event = events[context.event];
     sum.weight = {event.samples(sum.weight.samples, share), event.period(sum.weight.period, share)};
-    // Without a sample it fades on for a while, so that shares change smoothly.
+    // A sum whose sample count has decayed to 0 is kept until its period is small too, so that
+    // shares change smoothly.
     const uint64_t faint = event.before.period / std::max<uint64_t>(event.before.samples, 1) / 16;
     return sum.weight.samples || sum.weight.period > faint ? Fate::whole : Fate::dropped;
   });
@@ -94,7 +95,8 @@ Accumulator::Fate Accumulator::shrink(size_t bytes) {
   Fate worst = Fate::whole;
   for (const Fate fate : {Fate::without_thread, Fate::without_tags, Fate::without_callers}) {
     if (byte_count() <= bytes) break;
-    // A few tags cost little and say much. Those that never repeat would push out every stack.
+    // Tags are dropped only if they take much memory. A few cost little and say much, but tags that
+    // never repeat would push out every stack.
     if (fate == Fate::without_tags && data_.tags->byte_count() < bytes / 8) continue;
     std::sort(data_.sums.begin(), data_.sums.end(),
               [&](const auto& a, const auto& b) { return share_of(a) > share_of(b); });

@@ -12,7 +12,8 @@ namespace {
 
 constexpr uint64_t cache_line_size = 64;
 
-/// A variable of the binary that ran. No mapping names the file of those that start as zeros.
+/// Looks a data address up among the variables of the sampled code's own binary. This finds those
+/// in .bss, whose anonymous mapping names no file.
 std::optional<std::pair<const Symbol*, uint64_t>> own_variable(const InternedFrame& code,
                                                                uint64_t distance) {
   Binary* binary = code.module().binary;
@@ -110,7 +111,7 @@ void AccessTable::outline_types(std::span<const Access> accesses) {
   std::map<std::pair<std::string_view, const Shape*>, std::vector<size_t>> by_type;
   for (size_t index = 0; index < accesses.size(); index++) {
     described(index).outline = 0;
-    // Each unit has pointer types of its own.
+    // Each compilation unit has its own copies of pointer types, so these are matched by name.
     if (const Shape* shape = accesses[index].shape)
       by_type[{described(index).type, shape->kind() == Shape::Kind::pointer ? nullptr : shape}]
           .push_back(index);

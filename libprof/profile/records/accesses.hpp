@@ -20,7 +20,8 @@ class AccessTable {
   void describe();
 
  private:
-  /// What tells samples apart before any name is known. What is not kept is as here.
+  /// What tells samples apart before any name is known. Members that the profile does not keep stay
+  /// at their defaults.
   struct Facts {
     const InternedFrame* code = nullptr;
     const InternedFrame* data = nullptr;

@@ -109,7 +109,7 @@ void RecordProducer::add(const ResolvedSample& resolved, std::span<const Profile
   const MergedEvents::Part& part = parts_[resolved.event_index];
   SampleContext& context = sample_.context;
   context.event = part.event;
-  // The profile's own copy of the name is recognised by its address alone.
+  // Passing the interned name lets the accumulator match it by address, without comparing text.
   if (resolved.comm.data() != last_comm_.data()) [[unlikely]]
     context.comm = data_.text->intern(last_comm_ = resolved.comm);
   context.pid = resolved.pid;
@@ -118,7 +118,7 @@ void RecordProducer::add(const ResolvedSample& resolved, std::span<const Profile
       sums_.filters_moments()) {
     context.cpu = static_cast<int32_t>(resolved.fields->cpu().value_or(-1));
     context.time = resolved.time.value_or(0);
-    // Before the tables below count it.
+    // Filter now, so that the tables below do not count a sample that is left out.
     if (!sums_.takes(context)) return;
   }
   context.tags = tags;

@@ -25,7 +25,8 @@ struct SameValue {
   }
 };
 
-/// So that each of many events' tables spells only its own keys.
+/// Marks the frames that the table's events use, so that key values are computed only for those.
+/// This matters when each of many events has a table of its own.
 std::vector<bool> frames_of_events(const ProfileData& profile, std::span<const size_t> column_of,
                                    size_t columns) {
   std::vector<bool> frames(profile.frames.size(), columns == column_of.size());

@@ -18,7 +18,8 @@ inline TableStyle report_table_style(bool json, const std::optional<std::string>
           .color = color};
 }
 
-/// The name in JSON of a sort key. A tracepoint's field may have one that a number has.
+/// A sort key's name in JSON. A tracepoint field gets a prefix if its name is that of a built-in
+/// member.
 inline std::string json_key_of(const std::string& key) {
   for (const char* number : {"event", "samples", "period", "self_percent", "children_percent"})
     if (key == number) return "field_" + key;

@@ -100,7 +100,8 @@ void write_data_types(std::ostream& out, const DataTypeProfile& profile,
   const WeightColumns columns{events, style};
   TextBuffer text;
   for (const DataType& type : profile.types) {
-    bool is_shown = type.weights.size() != events.size();  // and then refused
+    // A type with the wrong number of weights is passed on, so that the printer throws for it.
+    bool is_shown = type.weights.size() != events.size();
     for (size_t event = 0; event < events.size() && !is_shown; event++)
       is_shown =
           percent_of(type.weights[event].period, events[event].total.period) >= style.percent_limit;

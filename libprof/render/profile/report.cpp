@@ -46,7 +46,8 @@ std::vector<Events> sections_of(std::span<const ProfileEvent> events, std::optio
     Events section(std::clamp<size_t>(wanted, 1, events.size() - first));
     std::iota(section.begin(), section.end(), first);
     first += section.size();
-    // Unless it is in a real group, an event without samples only records what happens around them.
+    // When events are grouped only for display, one without samples gets no column: it probably
+    // records only side-band data.
     if (group)
       std::erase_if(section, [&](size_t event) { return events[event].total.samples == 0; });
     if (std::any_of(section.begin(), section.end(),
@@ -137,7 +138,8 @@ class Section {
     text_.clear();
   }
 
-  /// Those of the next rows, on two threads. The light rows at the end are not worth one.
+  /// The call trees of the next rows, made on two threads. The light rows at the end of a table are
+  /// not worth a second thread.
   std::vector<std::vector<CallNode>> call_trees(size_t first,
                                                 const CallTreeOptions& options) const {
     std::vector<std::vector<CallNode>> trees(std::min(trees_at_once, rows_.size() - first));

@@ -136,7 +136,8 @@ class ScriptWriter {
            matches_code(filter, frame.binary(), filter.symbols.empty() ? "" : symbol_of(sample.ip));
   }
 
-  /// Its name, unless the filter lists its address or its function's: then that item.
+  /// The name to match against the filter. If the filter lists the sample's address or its
+  /// function's start in hex, that item is returned, so that it matches.
   std::string_view symbol_of(const ResolvedAddress& ip) const {
     const InternedFrame& frame = InternedFrame::of(*ip.frame);
     const Symbol* function = frame.function();

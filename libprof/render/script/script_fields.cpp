@@ -187,7 +187,7 @@ FieldSet fields_for(const RecordedEvent& event, const Choice& choice, bool call_
            definition.record_flag.empty() ? "" : ", or record with ", definition.record_flag);
     fields &= ~definition.field;
   }
-  // Or names would be looked up, and missed, for a script that prints none.
+  // Otherwise a script that prints no samples would look up names, and warn of the missing ones.
   if (never_samples) fields &= ~(field::sym | field::symoff | field::srcline);
   return stacks && (fields & field::ip) ? fields | field::stack : fields;
 }

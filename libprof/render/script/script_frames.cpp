@@ -135,7 +135,8 @@ void FrameFiller::append_frame(const ResolvedAddress& entry, FieldSet fields,
     texts.resize(id + id / 2 + 1);
   FrameText& made = texts[id];
   if (made.address != entry.address || made.text.empty()) [[unlikely]] {
-    // Another process has the binary at another address, mostly one as long.
+    // Another process maps the binary at another address, usually with as many digits. The cached
+    // text is then patched in place.
     if (const size_t digits = hex_digits(entry.address);
         !made.text.empty() && digits == hex_digits(made.address)) {
       for (const uint32_t end : made.address_ends)

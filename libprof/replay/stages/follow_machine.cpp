@@ -22,7 +22,8 @@ class MachineStage final : public ReplayStage {
     sample_.attr = &attr;
     sample_.event_index = *record.event_index();
     sample_.period = fields->period().value_or(attr.sample_period ? attr.sample_period : 1);
-    // Not as one optional, whose copy would wait for its two narrow stores.
+    // Copying the optional whole would stall on store forwarding, since its value and its flag were
+    // just written separately.
     const uint64_t time = fields->time().value_or(0);
     sample_.time = time;
     if (!(attr.sample_type & PERF_SAMPLE_TIME)) sample_.time.reset();

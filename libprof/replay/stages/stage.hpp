@@ -89,7 +89,7 @@ std::unique_ptr<ReplayStage> unwind_stacks(std::string_view architecture, size_t
 /// Turns each sample's ip and call chain into frames, and counts what is cut or has no name.
 std::unique_ptr<ReplayStage> resolve_frames(ReplayedMachine& machine, const ReplayOptions& options);
 
-/// Makes of a sample with PERF_SAMPLE_READ one for each member of its group whose count has risen.
+/// Splits a sample that has PERF_SAMPLE_READ into one for each group member whose count has risen.
 std::unique_ptr<ReplayStage> split_groups(std::span<const RecordedEvent> events);
 
 }  // namespace libprof::inline v1

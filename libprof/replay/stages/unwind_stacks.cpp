@@ -125,8 +125,9 @@ class UnwindStage final : public ReplayStage, CodeMap {
     } else if (unwinder_) {
       end = unwinder_->unwind(registers, dump, *this, max_frames_, frames_);
     }
-    // Frame pointers reach past the end of a dump. A precise event has them only for the
-    // interrupt's ip, so nothing says that its program keeps any.
+    // Keep the kernel's chain if it is longer, since frame pointers reach past the end of a dump. A
+    // precise event is the exception: its chain was requested only for the interrupt's ip, and the
+    // program may have no frame pointers.
     if (frames_.size() < user_frames_ && !precise) return;
     // Until exec returns, the user registers are those of the image that it has dropped.
     if (end == UnwindEnd::no_information && !frames_.empty() && !space_->find(frames_[0].address))

@@ -62,9 +62,10 @@ __noinline int copy_path(__u32 side, __u32 fd, __u64 file_address) {
   return 1;
 }
 
-/// The kernel reuses its objects' addresses at once, and renames and unlinks in place. This runs
-/// for most calls and each read is dear, so one takes all from a dentry's hash links to its inode:
-/// its parent and its name's hash lie between.
+/// The kernel reuses its objects' addresses at once, and renames and unlinks in place, so an
+/// address alone does not identify a path. This runs for most calls and each read is expensive. So
+/// a single read covers the dentry from its hash links to its inode, which includes its parent and
+/// its name's hash.
 static __always_inline __u64 fingerprint_of(struct file* file) {
   enum { path_words = 2, dentry_words = 6 };
   __u64 words[path_words + dentry_words];

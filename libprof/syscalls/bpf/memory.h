@@ -39,7 +39,8 @@ __noinline int copy_piece(__u32 side, __u64 address, __u64 size, __u32 kind) {
   return 1;
 }
 
-/// Whether the array goes on. With a `size` of 0, that is all that it finds out.
+/// Copies the string that the pointer at `place` points to, and returns 0 at the array's end. With
+/// a `size` of 0 it only checks for the end.
 __noinline int copy_listed_string(__u32 side, __u64 place, __u64 size) {
   struct Draft* draft = element(&drafts, side);
   if (!draft) return 0;

@@ -31,9 +31,10 @@ struct Thread {
 /// No piece starts past this.
 enum { record_room = 16384 };
 
-/// Where a record is put together. The functions that fill it are global, so that the verifier
-/// checks each once and not once per turn of a loop. Those take no pointers, and so find it by its
-/// side: the kernel runs a program only once at a time on a CPU, but one may preempt the other.
+/// Selects the draft in which a record is put together. The functions that fill a draft are global,
+/// so that the verifier checks each once and not once per loop iteration. They take no pointers,
+/// and so look the draft up by its side. Each side needs its own: a program never runs twice at
+/// once on a CPU, but the entry and return programs may preempt each other.
 enum Side { entry_side, return_side };
 struct Draft {
   __u64 used;
@@ -55,7 +56,7 @@ struct Draft {
     __type(value, Value);                           \
   } name SEC(".maps")
 
-// The library sizes those that have one entry here, but for `shared`.
+// The maps with one entry here, except `shared`, are resized by the library before loading.
 MAP(threads, map_task_storage, 0, map_no_prealloc, int, struct Thread);
 MAP(drafts, map_percpu_array, 2, 0, __u32, struct Draft);
 MAP(plans, map_array, trace_other_slot + 1, map_mappable, __u32, struct TracePlan);

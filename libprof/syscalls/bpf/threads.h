@@ -81,7 +81,8 @@ static __always_inline void forget_choice(struct task_struct* task, struct Threa
   if (task->signal->live.counter == 0) bpf_map_delete_elem(&chosen, &thread->pid);
 }
 
-/// What a target asks of the moment of a call, and not of its thread.
+/// Applies the filters that can change from one call of a thread to the next: whether it is inside
+/// the tracer, its CPU and its cgroup.
 static __always_inline int is_observed_now(const struct Thread* thread) {
   if (settings.watches_self) {
     const struct TraceShared* state = element(&shared, 0);
