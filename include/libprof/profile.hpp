@@ -173,8 +173,8 @@ class LIBPROF_API ProfileBuilder {
   uint32_t add_event(ProfileEvent event);
   /// Copies a frame. Equal frames get one handle, which lasts as long as the builder.
   FrameHandle frame(const ProfileFrame& frame);
-  /// Copies what it keeps. Its event and frames must be this builder's; throws for those that cannot
-  /// be.
+  /// Copies what it keeps. Its event and frames must be this builder's; throws for those that
+  /// cannot be.
   void add(const ProfileSample& sample);
 
   /// Takes every record, in time order. Throws as Replay::apply does. Also throws if the builder

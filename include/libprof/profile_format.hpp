@@ -48,7 +48,8 @@ struct SaveOptions {
   bool quote_source = true;
   /// The keys of the tags that split the stacks of .svg, .folded and .json: each value is a frame
   /// such as "[cpu_atom]" at the root, below the thread. The page and pprof hold every tag anyway.
-  std::vector<std::string> root_tags = {"label"};
+  std::vector<std::string> root_tags =
+      std::vector<std::string>(1, "label");  // braces crash GCC 12 in templates
   /// Gives the text that the file has for a warning, as a tool does to name its own flags.
   std::function<std::string(const Warning&)> reword{};
 };

@@ -66,6 +66,7 @@ LIBPROF_API std::string to_string(const SelfTest& test);
 LIBPROF_API std::string to_string(const SelfTestResult& result, bool verbose = false);
 /// One JSON object on one line, with the members' names as keys.
 LIBPROF_API std::string to_json(const SelfTestResult& result);
+/// The same for a test that has not run.
 LIBPROF_API std::string to_json(const SelfTest& test);
 
 /// This machine as text that libprof's test bed loads: the CPU's model and topology, the kernel's

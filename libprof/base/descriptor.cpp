@@ -70,7 +70,7 @@ bool Descriptor::hold_out_of_reach() noexcept {
   if (own_.table != DescriptorTable::hosts_id) return true;
   // The number stays moderate even under a large RLIMIT_NOFILE: the kernel's descriptor table grows
   // to the highest open number, and each fork copies it.
-  const auto lowest = static_cast<int>(std::min<size_t>(descriptor_limit(), 1024) / 4 * 3);
+  const auto lowest = static_cast<int>(std::min<size_t>(descriptor_limit(), 1024) / 2);
   if (own_.fd >= lowest) return true;
   Descriptor moved{fcntl(own_.fd, F_DUPFD_CLOEXEC, lowest)};
   if (!moved) return false;

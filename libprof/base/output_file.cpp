@@ -56,7 +56,7 @@ struct OutputFile::State {
   void commit() {
     if (!folder_) return;
     const DeferredSignals deferred;
-    const int error = has_foreign_draft_ ? EXDEV : replace();
+    const int error = draft_is_in_memory_ ? EXDEV : replace();
     // A mount point gives EBUSY, and another user's file in a sticky folder EPERM.
     if (error == EXDEV || (options_.follow && (error == EBUSY || error == EPERM)))
       overwrite();
@@ -148,7 +148,7 @@ struct OutputFile::State {
       if (file_) unlinkat(folder_.get(), draft.c_str(), 0);
     }
     if (!file_ && earlier && (errno == EACCES || errno == EROFS || errno == EPERM)) {
-      has_foreign_draft_ = true;
+      draft_is_in_memory_ = true;
       file_ = Descriptor{memfd_create("libprof-draft", MFD_CLOEXEC)};
       file_.hold();
     }
@@ -231,7 +231,7 @@ struct OutputFile::State {
   Descriptor folder_;
   std::string name_;
   /// The folder takes no new files, so the draft is in memory.
-  bool has_foreign_draft_ = false;
+  bool draft_is_in_memory_ = false;
 };
 
 OutputFile::OutputFile(const std::string& path, const OutputFileOptions& options)

@@ -60,7 +60,7 @@ std::optional<Error> objection(const Event& event, const Target& target) {
   if (is_offline(encoding.pmu))
     return error(std::errc::no_such_device,
                  "all CPUs of its kind are offline; name no PMU, or bring them online");
-  if (all_code_causes(event) && try_event(event) == Availability::silent)
+  if (must_count_nonzero(event) && try_event(event) == Availability::silent)
     return error(std::errc::not_supported,
                  "it opens and stays at 0, as when a hypervisor filters events; use task-clock, or "
                  "a machine whose provider allows the event");

@@ -34,7 +34,7 @@ bool is_string(const MemoryOperand& memory) {
 /// Whether two values are one, give or take their offsets.
 bool are_aliases(const Value& a, const Value& b) {
   return a.origin == b.origin && a.base == b.base && a.shape == b.shape && a.stride == b.stride &&
-         (a.is_object() ? !a.in_series : a.base == Value::Base::conflict || says_nothing(a));
+         (a.is_object() ? !a.in_array : a.base == Value::Base::conflict || says_nothing(a));
 }
 
 }  // namespace
@@ -123,14 +123,14 @@ ObjectPlace BlockRunner::place_at(const Value& address, uint64_t size) {
   const ObjectPlace place = view().place_at(address, size);
   if (!address.is_object()) return place;
   if (place.access.shape) {
-    if (address.in_series) indexed_.insert(address.shape);
+    if (address.in_array) indexed_.insert(address.shape);
     return place;
   }
   // `p[1].x` looks like a cast to a larger type, unless there are arrays of this one.
-  if (address.in_series) return place;
+  if (address.in_array) return place;
   overrun_.insert(address.shape);
   Value element = address;
-  element.in_series = true;
+  element.in_array = true;
   if (indexed_.contains(address.shape)) return view().place_at(normalised(element), size);
   return around_.program.place_in_derived(address, size).value_or(place);
 }

@@ -103,7 +103,7 @@ void DwarfProgram::add_heirs_in(Dwarf_Die scope, unsigned depth) {
   });
 }
 
-const std::vector<Value>& DwarfProgram::heirs_of(const Shape& base) {
+const std::vector<Value>& DwarfProgram::derived_classes_of(const Shape& base) {
   if (const auto known = heirs_.find(&base); known != heirs_.end()) return known->second;
   if (heir_units_.empty())
     for (const Dwarf_Die& unit : index_.units()) add_heirs_in(unit, 0);
@@ -131,7 +131,7 @@ std::optional<ObjectPlace> DwarfProgram::place_in_derived(const Value& base, uin
   std::vector<Value> open{base};
   for (size_t index = 0; index < open.size(); index++) {
     const Value parent = open[index];
-    for (Value heir : heirs_of(*parent.shape)) {
+    for (Value heir : derived_classes_of(*parent.shape)) {
       if (!heir.is_object()) continue;
       heir.offset = (Value::constant(heir.offset) + Value::constant(parent.offset)).offset;
       heir.stride = parent.stride;

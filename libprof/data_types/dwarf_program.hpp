@@ -47,7 +47,7 @@ class DwarfProgram final : public Program {
   bool read_all_units();
   void add_heirs_in(Dwarf_Die scope, unsigned depth);
   /// Pointers to `base` in each class that derives directly from it.
-  const std::vector<Value>& heirs_of(const Shape& base);
+  const std::vector<Value>& derived_classes_of(const Shape& base);
 
   const CodeImage& image_;
   std::shared_ptr<DwarfTypes> types_;

@@ -157,7 +157,7 @@ Value MemoryView::reconciled(const Value& current, const Value& declared, bool i
     const auto size = static_cast<int64_t>(type.size());
     if (start == 0 && object.stride == 0) return current;
     Value element = declared;
-    element.in_series |= object.in_series || (size && start && start % size == 0);
+    element.in_array |= object.in_array || (size && start && start % size == 0);
     return element;
   }
   // The enclosing object's type is more informative than the variable's, so it is kept if the

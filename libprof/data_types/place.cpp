@@ -108,7 +108,7 @@ class LeafSearch {
     if (link->kind() == Shape::Kind::pointer) link = link->target();
     if (path.node && link && link->has_parts() && holds_at(*path.node, 0, *link))
       leaf.content.node = path.node;
-    leaf.content.in_series |= path.member && Containers::points_into_array(path.member->name);
+    leaf.content.in_array |= path.member && Containers::points_into_array(path.member->name);
     leaf.content = normalised(leaf.content);
   }
 

@@ -28,7 +28,7 @@ int64_t remainder_of(int64_t number, uint64_t divisor) {
 
 /// `i - 1` is just another index: its offset says nothing of the field.
 Value without_whole_steps(Value number) {
-  if (number.stride == 0 || number.in_series) return number;
+  if (number.stride == 0 || number.in_array) return number;
   const int64_t offset = remainder_of(number.offset, magnitude(number.stride));
   if (offset != number.offset) number.origin = 0;
   number.offset = offset;
@@ -52,7 +52,7 @@ Value joined_with_number(Value pointer, const Value& number) {
   if (pointer.is_object() && pointer.stride != 0) pointer = as_element(pointer);
   // The register holds the same source variable on both paths, but only that variable's own type is
   // sure to hold, not the type of an object around it.
-  if (!pointer.is_object() || (pointer.offset != 0 && !pointer.in_series)) return conflicting;
+  if (!pointer.is_object() || (pointer.offset != 0 && !pointer.in_array)) return conflicting;
   pointer.is_weak = true;
   return pointer;
 }
@@ -76,7 +76,7 @@ bool reduce_to_common_object(Value& a, Value& b) {
         !holds_at(*b.shape, b.offset - offset, inner))
       return false;
     for (Value* each : {&a, &b}) {
-      if (each->shape != &inner) each->in_series = false;
+      if (each->shape != &inner) each->in_array = false;
       each->shape = &inner;
       each->offset = offset;
     }
@@ -99,18 +99,18 @@ Value normalised(Value value) {
   if (!value.is_object()) return value;
   while (value.shape->kind() == Shape::Kind::array && value.shape->target()) {
     value.shape = value.shape->target();
-    value.in_series = true;
+    value.in_array = true;
   }
   if (value.node && value.shape->has_parts() && holds_at(*value.node, 0, *value.shape))
     value.shape = value.node;
   const auto size = static_cast<int64_t>(value.shape->size());
   if (size == 0 || value.shape->is_open_ended()) return value;
   if (value.stride != 0 && value.stride % size == 0) {
-    value.in_series = true;
+    value.in_array = true;
     value.stride = 0;
   }
-  value.in_series |= value.shape->is_scalar();
-  if (value.in_series) value.offset = remainder_of(value.offset, size);
+  value.in_array |= value.shape->is_scalar();
+  if (value.in_array) value.offset = remainder_of(value.offset, size);
   return value;
 }
 
@@ -128,7 +128,7 @@ Value operator+(const Value& a, const Value& b) {
   } else if (b.stride != 0) {
     sum.origin = 0;
     sum.stride = common_stride(a.stride, b.stride);
-    if (a.is_number()) sum.in_series &= b.in_series;
+    if (a.is_number()) sum.in_array &= b.in_array;
   }
   return normalised(sum);
 }
@@ -193,11 +193,11 @@ Value joined(const Value& first, const Value& second) {
   a.stride = common_stride(a.stride, b.stride, wrapping_difference(a.offset, b.offset));
   a.is_weak |= b.is_weak;
   if (a.is_number()) {
-    const auto is_known = [](const Value& each) { return each.stride == 0 || each.in_series; };
-    a.in_series = a.stride != 0 && is_known(first) && is_known(second);
+    const auto is_known = [](const Value& each) { return each.stride == 0 || each.in_array; };
+    a.in_array = a.stride != 0 && is_known(first) && is_known(second);
     return a;
   }
-  a.in_series |= b.in_series;
+  a.in_array |= b.in_array;
   if (a.node && b.node && a.node != b.node) return conflicting;
   if (!a.node) a.node = b.node;
   // A container's own head is linked like a node.

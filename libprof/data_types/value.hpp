@@ -36,7 +36,7 @@ struct Value {
   Base base = Base::zero;
   /// An object is one of an array, so offsets past it are in its neighbours. A number counts from
   /// a known start, so its offset is a value that it really had.
-  bool in_series = false;
+  bool in_array = false;
   /// On another control-flow path to this point, the value's type was unknown.
   bool is_weak = false;
   /// Within a basic block, values of one origin differ only by their offsets and strides. 0 if

@@ -174,7 +174,7 @@ Fit try_group(std::span<const OpenRequest> members, bool pinned) {
   return group.size() <= surely_free_counters ? Fit::yes : Fit::unknown;
 }
 
-bool all_code_causes(const Event& event) {
+bool must_count_nonzero(const Event& event) {
   const std::optional<GenericCode>& code = state_of(event).generic;
   return code && code->type == PERF_TYPE_HARDWARE && !event.attr().exclude_user &&
          !event.attr().exclude_host &&
@@ -187,7 +187,7 @@ Availability try_event(const Event& event) {
   for (const Encoding& encoding : event.encodings()) {
     TrialGroup alone;
     const int error = alone.add(counting_request(event, encoding));
-    if (!error && !(all_code_causes(event) && alone.run() == 0U)) return Availability::works;
+    if (!error && !(must_count_nonzero(event) && alone.run() == 0U)) return Availability::works;
     if (!error) result = Availability::silent;
     if (error && !means_absent(error, encoding)) result = Availability::fails;
   }

@@ -39,7 +39,7 @@ enum class Availability {
 Availability try_event(const Event& event);
 
 /// Whether even the few instructions of a trial must count some: cycles, instructions or branches.
-bool all_code_causes(const Event& event);
+bool must_count_nonzero(const Event& event);
 
 /// The same events and groups, each without the kinds of core that cannot count it while another
 /// kind can. The opener gets a note for each.

@@ -103,7 +103,7 @@ void LiveProfile::set_enabled(bool enabled, uint64_t time) noexcept {
 void LiveProfile::stay_within_limit() {
   Accumulator& sums = inside_.sums();
   if (sums.byte_count() <= shrink_at_) return;
-  worst_fate_ = std::max(worst_fate_, sums.shrink(memory_limit_ / 2));
+  worst_loss_ = std::max(worst_loss_, sums.shrink(memory_limit_ / 2));
   // One sum per function is always kept, so the limit may be out of reach. Waiting for the size to
   // double avoids shrinking after every batch.
   shrink_at_ = std::max(memory_limit_, 2 * sums.byte_count());
@@ -116,16 +116,16 @@ Profile LiveProfile::snapshot(uint64_t time, Warnings warnings, double share_to_
     stay_within_limit();
   });
   if (failure_) std::rethrow_exception(failure_);
-  if (worst_fate_ != Accumulator::Fate::whole)
+  if (worst_loss_ != Accumulator::DetailLoss::whole)
     warnings.add(
         Warning::Kind::limit_reached,
         str_format("to stay within {} KiB, the lightest stacks have lost their threads and "
                    "times{}; take the "
                    "profile more often, or raise the limit (`ProfilerOptions::memory_limit`)",
                    memory_limit_ >> 10,
-                   worst_fate_ == Accumulator::Fate::without_callers ? ", and their callers"
-                   : worst_fate_ == Accumulator::Fate::without_tags  ? ", and their tags"
-                                                                     : ""));
+                   worst_loss_ == Accumulator::DetailLoss::without_callers ? ", and their callers"
+                   : worst_loss_ == Accumulator::DetailLoss::without_tags  ? ", and their tags"
+                                                                           : ""));
   if (samples_without_tags_ > 0)
     warnings.add(Warning::Kind::lost_records,
                  str_format("{} samples have lost their tags, since the profiler fell far behind; "
@@ -135,7 +135,7 @@ Profile LiveProfile::snapshot(uint64_t time, Warnings warnings, double share_to_
   inside_.set_warnings(std::move(warnings));
   Profile profile = builder_.snapshot();
   if (share_to_keep < 1) attempt([&] { inside_.decay(share_to_keep); });
-  if (share_to_keep == 0) worst_fate_ = Accumulator::Fate::whole;
+  if (share_to_keep == 0) worst_loss_ = Accumulator::DetailLoss::whole;
   if (share_to_keep == 0) samples_without_tags_ = 0;
   return profile;
 }

@@ -57,7 +57,7 @@ class LiveProfile {
   uint64_t samples_without_tags_ = 0;
   WaitStage* waits_ = nullptr;
   size_t shrink_at_ = memory_limit_;
-  Accumulator::Fate worst_fate_ = Accumulator::Fate::whole;
+  Accumulator::DetailLoss worst_loss_ = Accumulator::DetailLoss::whole;
   std::exception_ptr failure_;
 };
 

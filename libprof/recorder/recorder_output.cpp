@@ -38,7 +38,7 @@ std::string with_timestamp(const std::string& path, int64_t hundredths) {
 
 /// Whether the record maps code without a build id, so that only the file's modification time can
 /// show that it is still the same file.
-bool is_told_by_time(const Record& record) {
+bool needs_mtime_check(const Record& record) {
   const auto mapping = record.mmap();
   return mapping && mapping->executable && mapping->pid > 0 && mapping->build_id.empty() &&
          !mapping->path.starts_with("[v");
@@ -105,7 +105,7 @@ void RecorderOutput::write(const Record& record) {
     sample_times_ = {sample_times_ ? sample_times_->first : time, time};
   } else {
     tasks_.apply(record);
-    if (!needs_clock_offset_ && is_told_by_time(record)) {
+    if (!needs_clock_offset_ && needs_mtime_check(record)) {
       needs_clock_offset_ = true;
       note_clock_offset();
     }

@@ -175,7 +175,7 @@ void explain_coverage(SamplingSummary& summary, const SamplingEvents& events, co
   const auto periods = [&](uint64_t count) {
     return nanoseconds{std::llround(std::min(static_cast<double>(count) * *sample_time, 1e18))};
   };
-  summary.sampled_time = periods(taken.samples + taken.made_up_for);
+  summary.sampled_time = periods(taken.samples + taken.redistributed);
   if (!cpu) return;
 
   const Places& places = events.opener().places();

@@ -37,7 +37,7 @@ struct TakenRecords {
   /// Those of the first event.
   uint64_t samples = 0;
   /// The samples that were lost to a full ring, and whose periods were added to other samples.
-  uint64_t made_up_for = 0;
+  uint64_t redistributed = 0;
   uint64_t forks = 0;
   /// Whether the rings were emptied after the CPU time was read.
   bool is_current = false;

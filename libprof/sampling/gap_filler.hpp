@@ -34,7 +34,7 @@ class GapFiller {
   uint64_t first_affected() const;
 
   /// The number of lost samples whose periods were added to other samples.
-  uint64_t made_up_for() const { return made_up_for_; }
+  uint64_t redistributed() const { return made_up_for_; }
   /// How many of those were lost while the reserve was sampling evenly. They do not count as a
   /// loss.
   uint64_t covered() const { return covered_; }

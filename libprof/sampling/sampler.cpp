@@ -285,7 +285,7 @@ SamplingSummary Sampler::State::summary(std::optional<double> kernel_share) {
       total - std::min(total, counts.lost_to_full_ring);
   if (opened.plan().reserve) result.lost_to_full_ring += overflows.sum(&GapFiller::uncovered);
   result.thinned = overflows.sum(&GapFiller::covered);
-  taken.made_up_for = overflows.sum(&GapFiller::made_up_for);
+  taken.redistributed = overflows.sum(&GapFiller::redistributed);
   explain_coverage(result, opened, rings, taken, cpu);
   return result;
 }

@@ -73,7 +73,7 @@ std::string CallTracker::name_of(int tid) const {
   if (const auto live = threads_.find(tid); live != threads_.end())
     return std::string{name_in(live->second.entry.comm)};
   if (const auto known = names_.find(tid); known != names_.end()) return known->second;
-  const auto [stranger, added] = strangers_.try_emplace(tid);
+  const auto [stranger, added] = untraced_names_.try_emplace(tid);
   if (added) stranger->second = read_value(str_format("/proc/{}/comm", tid)).value_or("");
   return stranger->second;
 }
@@ -111,7 +111,7 @@ std::vector<CallTracker::Thread*> CallTracker::waiting_threads() {
 }
 
 void CallTracker::catch_up(const Tracer::Visitor& visit) {
-  strangers_.clear();
+  untraced_names_.clear();
   // A call that has not returned cannot be tested against `only_failures` or `longer_than`.
   if (!options_.blocked_after || options_.only_failures || options_.longer_than) return;
   const uint64_t now = monotonic_now();

@@ -51,7 +51,7 @@ class CallTracker {
   /// They outlast their threads, since a parent waits for a child that has ended.
   std::unordered_map<int, std::string> names_;
   /// From procfs, for one batch.
-  mutable std::unordered_map<int, std::string> strangers_;
+  mutable std::unordered_map<int, std::string> untraced_names_;
   uint64_t first_time_ = 0;
   uint64_t next_look_ = 0;
   size_t visited_ = 0;

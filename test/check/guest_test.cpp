@@ -1,12 +1,12 @@
 // The self-tests on the arm64 guest, whose emulated PMU counts the instructions that really run.
 
+#include "test/support/guest.hpp"
+
 #include <gtest/gtest.h>
 
 #include <set>
 
 #include <libprof/self_test.hpp>
-
-#include "test/support/guest.hpp"
 
 namespace libprof::test {
 namespace {

@@ -120,7 +120,7 @@ TEST(OwnSamples, LoseTagsThatNeverRepeatBeforeTheirCallers) {
   }
   const Profile before = builder.snapshot();
   Accumulator& sums = BuilderAccess{builder}.sums();
-  EXPECT_EQ(sums.shrink(64 << 10), Accumulator::Fate::without_tags);
+  EXPECT_EQ(sums.shrink(64 << 10), Accumulator::DetailLoss::without_tags);
   EXPECT_LE(sums.byte_count(), 64U << 10);
   EXPECT_EQ(builder.snapshot().to_string(ProfileFormat::folded), "main;serve 5000\n");
   const ProfileTable table = before.table({{"tag.id"}});

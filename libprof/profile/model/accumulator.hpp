@@ -20,18 +20,18 @@ class Accumulator {
 
   /// Whether the filter leaves some times or CPUs out, and whether it takes a context's. A producer
   /// asks before it adds a sample.
-  bool filters_moments() const { return filters_moments_; }
+  bool filters_time_or_cpu() const { return filters_moments_; }
   bool takes(const SampleContext& context) const;
   void add(const ProfileSample& sample);
   /// Brings the ProfileData up to date.
   void fold();
 
   /// What becomes of a sum when the profile is made smaller, from the least loss to the worst.
-  enum class Fate { whole, without_thread, without_tags, without_callers, dropped };
+  enum class DetailLoss { whole, without_thread, without_tags, without_callers, dropped };
   /// About how much memory the folded sums take, apart from their frames.
   size_t byte_count() const;
   /// Merges the lightest sums until that is about `bytes`, and tells the worst that befell any.
-  Fate shrink(size_t bytes);
+  DetailLoss shrink(size_t bytes);
   /// Leaves this share of each sum.
   void decay(double share);
 
@@ -68,7 +68,7 @@ class Accumulator {
   const Expansion& expand(uint32_t frame_id);
   ProfileFrame describe(const InternedFrame& frame, const SourceFrame* source);
   /// Sums anew, without the stacks, contexts and tags that no sum is left to use.
-  void rebuild(const std::function<Fate(ProfileSum&, const SampleContext&)>& decide);
+  void rebuild(const std::function<DetailLoss(ProfileSum&, const SampleContext&)>& decide);
 
   ProfileData& data_;
   ProfileInterner tables_{data_};

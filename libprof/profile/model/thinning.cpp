@@ -33,7 +33,8 @@ size_t Accumulator::byte_count() const {
          data_.contexts.size() * bytes_per_context + data_.tags->byte_count();
 }
 
-void Accumulator::rebuild(const std::function<Fate(ProfileSum&, const SampleContext&)>& decide) {
+void Accumulator::rebuild(
+    const std::function<DetailLoss(ProfileSum&, const SampleContext&)>& decide) {
   std::vector<ProfileSum> sums = std::move(data_.sums);
   const std::vector<SampleContext> contexts = std::move(data_.contexts);
   const std::shared_ptr<const TagPool> tags_of_contexts = data_.tags;
@@ -51,17 +52,17 @@ void Accumulator::rebuild(const std::function<Fate(ProfileSum&, const SampleCont
   };
   for (ProfileSum& sum : sums) {
     SampleContext context = contexts[sum.context];
-    const Fate fate = decide(sum, context);
-    if (fate == Fate::dropped) continue;
-    if (fate != Fate::whole)
+    const DetailLoss fate = decide(sum, context);
+    if (fate == DetailLoss::dropped) continue;
+    if (fate != DetailLoss::whole)
       context = {.event = context.event,
                  .tags = context.tags,
                  .comm = context.comm,
                  .access = context.access};
-    if (fate == Fate::without_tags) context.tags = {};
+    if (fate == DetailLoss::without_tags) context.tags = {};
     sum.context = tables_.context(context);
-    sum.stack = fate == Fate::without_callers && sum.stack ? tables_.stack(0, sum.frame)
-                                                           : move_stack(sum.stack);
+    sum.stack = fate == DetailLoss::without_callers && sum.stack ? tables_.stack(0, sum.frame)
+                                                                 : move_stack(sum.stack);
     tables_.add(sum);
   }
 }
@@ -82,26 +83,28 @@ void Accumulator::decay(double share) {
     // A sum whose sample count has decayed to 0 is kept until its period is small too, so that
     // shares change smoothly.
     const uint64_t faint = event.before.period / std::max<uint64_t>(event.before.samples, 1) / 16;
-    return sum.weight.samples || sum.weight.period > faint ? Fate::whole : Fate::dropped;
+    return sum.weight.samples || sum.weight.period > faint ? DetailLoss::whole
+                                                           : DetailLoss::dropped;
   });
 }
 
-Accumulator::Fate Accumulator::shrink(size_t bytes) {
+Accumulator::DetailLoss Accumulator::shrink(size_t bytes) {
   fold();
   const auto share_of = [this](const ProfileSum& sum) {
     const uint64_t total = data_.events[data_.contexts[sum.context].event].total.period;
     return static_cast<double>(sum.weight.period) / static_cast<double>(total + 1);
   };
-  Fate worst = Fate::whole;
-  for (const Fate fate : {Fate::without_thread, Fate::without_tags, Fate::without_callers}) {
+  DetailLoss worst = DetailLoss::whole;
+  for (const DetailLoss fate :
+       {DetailLoss::without_thread, DetailLoss::without_tags, DetailLoss::without_callers}) {
     if (byte_count() <= bytes) break;
     // Tags are dropped only if they take much memory. A few cost little and say much, but tags that
     // never repeat would push out every stack.
-    if (fate == Fate::without_tags && data_.tags->byte_count() < bytes / 8) continue;
+    if (fate == DetailLoss::without_tags && data_.tags->byte_count() < bytes / 8) continue;
     std::sort(data_.sums.begin(), data_.sums.end(),
               [&](const auto& a, const auto& b) { return share_of(a) > share_of(b); });
     rebuild([&](const ProfileSum&, const SampleContext&) {
-      return byte_count() < bytes / 2 ? Fate::whole : fate;
+      return byte_count() < bytes / 2 ? DetailLoss::whole : fate;
     });
     worst = fate;
   }

@@ -115,7 +115,7 @@ void RecordProducer::add(const ResolvedSample& resolved, std::span<const Profile
   context.pid = resolved.pid;
   context.tid = resolved.tid;
   if ((data_.kept & (kept_cpus | kept_times | kept_details | kept_accesses)) ||
-      sums_.filters_moments()) {
+      sums_.filters_time_or_cpu()) {
     context.cpu = static_cast<int32_t>(resolved.fields->cpu().value_or(-1));
     context.time = resolved.time.value_or(0);
     // Filter now, so that the tables below do not count a sample that is left out.
