@@ -257,6 +257,16 @@ TEST(Strace, SeesTheSameCallsPathsAndResults) {
             15);
 }
 
+TEST(Paths, AreRightAfterAnotherProcessRenamesAFolder) {
+  REQUIRE_TRACING();
+  const ScratchFolder folder;
+  const Trace seen = trace(
+      {"sh", "-c", "cd $0; mkdir old; exec >old/log; echo a; mv old new; echo b", folder.path()},
+      {.calls = {"write"}});
+  EXPECT_THAT(seen.texts(), testing::ElementsAre(testing::HasSubstr("/old/log>"),
+                                                 testing::HasSubstr("/new/log>")));
+}
+
 TEST(Strace, SeesTheSameAttrInPerf) {
   REQUIRE_TRACING();
   REQUIRE(!find_program("strace").empty() && !all_perfs().empty(), "needs strace and perf");

@@ -88,7 +88,10 @@ __noinline int copy_file(__u32 side, __u32 fd) {
   struct fdtable* table = task->files->fdt;
   struct file* file = NULL;
   if (fd < table->max_fds) bpf_probe_read_kernel(&file, sizeof(void*), table->fd + fd);
-  const __u64 print = (file ? fingerprint_of(file) : 1) ^ (__u64)fd << 32;
+  // Renaming a folder changes the paths below it, but none of their dentries.
+  const struct TraceShared* counters = element(&shared, 0);
+  const __u64 print =
+      ((file ? fingerprint_of(file) : 1) ^ (__u64)fd << 32) + (counters ? counters->renames : 0);
   __u64* known = &thread->files[fd % trace_file_slots];
   if (*known != print && copy_path(side, fd, (__u64)file)) *known = print;
   return 1;

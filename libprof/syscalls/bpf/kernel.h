@@ -139,6 +139,12 @@ static __always_inline __u32 abi_of(struct task_struct* task, __s32 number) {
 
 static __always_inline __s32 number_of(struct pt_regs* regs) { return (__s32)regs->orig_ax; }
 
+/// The rename calls of x86-64 and of i386. Taking another call for one costs only time.
+static __always_inline int may_rename(__s32 number) {
+  return number == 82 || number == 264 || number == 316 || number == 38 || number == 302 ||
+         number == 353;
+}
+
 static __always_inline void read_arguments(struct pt_regs* regs, __u32 abi, __u64* out) {
   out[2] = regs->dx;
   if (abi == trace_abi_32) {
@@ -158,6 +164,11 @@ static __always_inline __u32 abi_of(struct task_struct* task, __s32 number) {
 }
 
 static __always_inline __s32 number_of(struct pt_regs* regs) { return regs->syscallno; }
+
+/// The rename calls of arm64 and of 32-bit Arm. Taking another call for one costs only time.
+static __always_inline int may_rename(__s32 number) {
+  return number == 38 || number == 276 || number == 329 || number == 382;
+}
 
 static __always_inline void read_arguments(struct pt_regs* regs, __u32 abi, __u64* out) {
   (void)abi;

@@ -103,6 +103,8 @@ struct TraceShared {
   __u64 lost_calls;
   __u64 lost_tallies;
   __u64 lost_threads;
+  /// By any process. Each may have changed the path of any open file.
+  __u64 renames;
   /// The thread that is inside the tracer, whose calls would feed themselves.
   __s32 quiet_tid;
   /// Starts and stops all the programs at one moment, which attaching them cannot.

@@ -193,13 +193,14 @@ int libprof_enter(const __u64* context) {
 
 SEC("tp_btf/sys_exit")
 int libprof_return(const __u64* context) {
+  struct pt_regs* regs = (void*)context[0];
+  if (settings.reports && context[1] == 0 && may_rename(number_of(regs))) COUNT(renames);
   struct task_struct* task = bpf_get_current_task_btf();
   struct Thread* thread = traced_thread(task);
   if (!thread || thread->phase == phase_held) return 0;
   // A call has no entry if it began before tracing did, or if seccomp refused it. A sigreturn
   // leaves no number in the registers.
   const __u8 phase = thread->phase;
-  struct pt_regs* regs = (void*)context[0];
   if (phase <= phase_idle && number_of(regs) >= 0)
     begin_call(return_side, task, thread, regs, number_of(regs));
 
