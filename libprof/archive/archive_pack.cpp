@@ -9,6 +9,7 @@
 #include "libprof/base/files.hpp"
 #include "libprof/base/text.hpp"
 #include "libprof/build_id_cache/cache_files.hpp"
+#include "libprof/dwarf/split_dwarf.hpp"
 #include "libprof/replay/frames.hpp"
 #include "libprof/symbols/search/search.hpp"
 
@@ -37,12 +38,23 @@ class BinaryPacker {
     if (const ElfFile* described = debug || is_kernel ? debug : binary.elf())
       if (const auto shared = find_shared_debug_file(context, *described))
         writer.put("/dwz", "debug", *shared);
+    if (!is_kernel) add_split_units(binary, options, writer);
     return true;
   }
 
   std::vector<RecordedBinary> binaries() const { return {binaries_.begin(), binaries_.end()}; }
 
  private:
+  static void add_split_units(Binary& binary, const SymbolOptions& options,
+                              const CacheWriter& writer) {
+    const std::unique_ptr<DwarfFile> dwarf = binary.open_dwarf();
+    if (!dwarf) return;
+    for (const auto& [file, path] : SplitDwarf{*dwarf, options, binary.name()}.files())
+      if (const auto elf = ElfFile::try_open(path))
+        writer.put(dwarf->file().build_id(), without_deleted_mark(binary.name()), file,
+                   [&](int fd) { elf->copy_to(fd); });
+  }
+
   void put(Bytes id, std::string_view name, std::string_view file,
            const CacheWriter::Write& write) {
     const std::string hex = to_hex(canonical_build_id(id));

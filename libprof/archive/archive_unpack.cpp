@@ -107,7 +107,8 @@ class Unpacker {
     return file == "elf" || file == "debug" || file == "vdso";
   }
   static bool is_part_of_binary(std::string_view file) {
-    return is_elf(file) || file == "kallsyms" || file == "map" ||
+    return is_elf(file) || file == "kallsyms" || file == "map" || file == "dwp" ||
+           (file.starts_with("dwo") && parse_integer<uint64_t>(file.substr(3))) ||
            (file.starts_with("jitdump") && parse_integer<uint8_t>(file.substr(7)));
   }
 

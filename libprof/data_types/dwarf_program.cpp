@@ -16,8 +16,7 @@ std::string_view mangled_name_of(Dwarf_Die die) {
 DwarfProgram::DwarfProgram(const CodeImage& image, const std::shared_ptr<DwarfFile>& dwarf,
                            const SymbolOptions& options, std::shared_ptr<void> owner)
     : image_(image),
-      types_(std::make_shared<DwarfTypes>(dwarf, std::move(owner), image.binary().name(),
-                                          options.symfs)),
+      types_(std::make_shared<DwarfTypes>(dwarf, std::move(owner), image.binary().name(), options)),
       index_(dwarf, options, image.binary().name()),
       containers_(*types_, shapes_, index_) {
   shapes_.containers = &containers_;

@@ -3,6 +3,7 @@
 #include <libprof/sample.hpp>
 
 #include "libprof/base/format.hpp"
+#include "libprof/build_id_cache/cache_files.hpp"
 
 namespace libprof::inline v1 {
 namespace {
@@ -68,29 +69,59 @@ Sections sections_in_package(const ElfFile& package, uint64_t id) {
 
 }  // namespace
 
+SplitDwarf::SplitDwarf(const DwarfFile& skeletons, const SymbolOptions& options,
+                       std::string binary_path)
+    : skeletons_(skeletons),
+      symfs_(options.symfs),
+      cache_(options.cache_folder.value_or(BuildIdCache::default_folder())),
+      binary_path_(std::move(binary_path)) {}
+
+std::map<std::string, std::string> SplitDwarf::files() {
+  Dwarf_Die die;
+  uint8_t type = 0;
+  for (Dwarf_CU* unit = nullptr;
+       dwarf_get_units(skeletons_.get(), unit, &unit, nullptr, &type, &die, nullptr) == 0;) {
+    if (type != DW_UT_skeleton) continue;
+    uint64_t id = 0;
+    dwarf_cu_info(unit, nullptr, nullptr, nullptr, nullptr, &id, nullptr, nullptr);
+    if (unit_of(die, id)) units_.pop_back();
+  }
+  return used_files_;
+}
+
 const ElfFile* SplitDwarf::package() {
   if (!package_) {
     package_ = ElfFile::try_open(symfs_ + binary_path_ + ".dwp");
     if (!*package_) package_ = ElfFile::try_open(skeletons_.file().path() + ".dwp");
+    if (!*package_)
+      package_ = ElfFile::try_open(cached_path(cache_, skeletons_.file().build_id(), "dwp"));
   }
   return package_->get();
 }
 
 std::optional<Dwarf_Die> SplitDwarf::unit_of(Dwarf_Die skeleton, uint64_t id) {
   if (const ElfFile* file = package())
-    if (const auto unit = open_unit(sections_in_package(*file, id), skeleton, id)) return unit;
+    if (const auto unit = open_unit(sections_in_package(*file, id), skeleton, id)) {
+      used_files_["dwp"] = file->path();
+      return unit;
+    }
   const char* given = inherited_string(skeleton, DW_AT_dwo_name);
   if (!given) given = inherited_string(skeleton, DW_AT_GNU_dwo_name);
   if (!given) return std::nullopt;
   const std::string_view name = given;
   const char* build_folder = inherited_string(skeleton, DW_AT_comp_dir);
   const std::string beside = symfs_ + binary_path_.substr(0, binary_path_.rfind('/') + 1);
+  const std::string cached_name = str_format("dwo{}", id);
   for (const std::string& path :
        {str_format("{}{}/{}", symfs_, build_folder && name[0] != '/' ? build_folder : "", name),
         str_format("{}{}", beside, name),
-        str_format("{}{}", beside, name.substr(name.rfind('/') + 1))})
+        str_format("{}{}", beside, name.substr(name.rfind('/') + 1)),
+        cached_path(cache_, skeletons_.file().build_id(), cached_name)})
     if (const auto object = ElfFile::try_open(path))
-      if (const auto unit = open_unit(sections_of_object(*object), skeleton, id)) return unit;
+      if (const auto unit = open_unit(sections_of_object(*object), skeleton, id)) {
+        used_files_[cached_name] = path;
+        return unit;
+      }
   return std::nullopt;
 }
 

@@ -1,6 +1,10 @@
 #pragma once
 
+#include <map>
 #include <optional>
+
+#include <libprof/build_id_cache.hpp>
+#include <libprof/symbolizer.hpp>
 
 #include "libprof/dwarf/dwarf_attributes.hpp"
 #include "libprof/dwarf/dwarf_file.hpp"
@@ -12,12 +16,15 @@ namespace libprof::inline v1 {
 class SplitDwarf {
  public:
   /// `binary_path` is where the binary ran.
-  SplitDwarf(const DwarfFile& skeletons, std::string symfs, std::string binary_path)
-      : skeletons_(skeletons), symfs_(std::move(symfs)), binary_path_(std::move(binary_path)) {}
+  SplitDwarf(const DwarfFile& skeletons, const SymbolOptions& options, std::string binary_path);
 
   /// The unit that `skeleton` stands for, which lasts as long as this object. Its ranges lack the
   /// skeleton's base address, and its file numbers are the skeleton's.
   std::optional<Dwarf_Die> unit_of(Dwarf_Die skeleton, uint64_t id);
+
+  /// The paths of the files that hold the units, by the names that they have in the binary's entry
+  /// of the build-id cache.
+  std::map<std::string, std::string> files();
 
  private:
   using Sections = std::vector<DwarfFile::NamedBytes>;
@@ -27,6 +34,8 @@ class SplitDwarf {
 
   const DwarfFile& skeletons_;
   std::string symfs_;
+  BuildIdCache cache_;
+  std::map<std::string, std::string> used_files_;
   std::string binary_path_;
   std::optional<std::unique_ptr<ElfFile>> package_;
   std::vector<std::unique_ptr<DwarfFile>> units_;

@@ -62,9 +62,13 @@ void place_member(Dwarf_Die& die, TypeMember& member) {
   member.bit_offset = number_attribute(die, DW_AT_data_bit_offset).value_or(member_offset(die) * 8);
   // The older DW_AT_bit_offset counts from the most significant bit of the storage unit, and can be
   // negative in a packed struct.
-  if (const auto from_top = number_attribute(die, DW_AT_bit_offset))
-    member.bit_offset +=
-        number_attribute(die, DW_AT_byte_size).value_or(0) * 8 - *from_top - member.bit_size;
+  const auto from_top = number_attribute(die, DW_AT_bit_offset);
+  if (!from_top) return;
+  // Without a size of its own, the storage unit is as large as the member's type.
+  auto unit_size = number_attribute(die, DW_AT_byte_size);
+  if (auto type = peeled_target(die); type && !unit_size)
+    unit_size = number_attribute(*type, DW_AT_byte_size);
+  member.bit_offset += unit_size.value_or(0) * 8 - *from_top - member.bit_size;
 }
 
 void read_enumerators(Dwarf_Die die, TypeDescription& type) {
@@ -111,11 +115,11 @@ std::pair<TypeKind, std::string_view> kind_of(int tag) {
 }  // namespace
 
 DwarfTypes::DwarfTypes(std::shared_ptr<DwarfFile> dwarf, std::shared_ptr<void> owner,
-                       const std::string& binary_path, const std::string& symfs)
+                       const std::string& binary_path, const SymbolOptions& options)
     : TypeGraph(printable(binary_path)),
       owner_(std::move(owner)),
       dwarf_(std::move(dwarf)),
-      names_(*dwarf_, symfs, binary_path) {}
+      names_(*dwarf_, options, binary_path) {}
 
 Type DwarfTypes::type_at(Dwarf_Die die) {
   std::unique_lock lock{mutex_};

@@ -10,7 +10,7 @@ class DwarfTypes : public TypeGraph {
   /// `owner` keeps alive what `dwarf` was read from, and may be null if that outlives every Type.
   /// `binary_path` and `symfs` say where split units are looked for.
   DwarfTypes(std::shared_ptr<DwarfFile> dwarf, std::shared_ptr<void> owner,
-             const std::string& binary_path, const std::string& symfs = {});
+             const std::string& binary_path, const SymbolOptions& options = {});
 
   /// This is for callers that walk the DIEs themselves. libdw is not thread-safe, so meanwhile no
   /// other thread may use any of these types.

@@ -65,8 +65,9 @@ std::optional<Dwarf_Die> referred_entry(Dwarf_Die die, unsigned attribute) {
   return result;
 }
 
-DwarfNames::DwarfNames(const DwarfFile& dwarf, std::string symfs, std::string binary_path)
-    : split_(dwarf, std::move(symfs), std::move(binary_path)),
+DwarfNames::DwarfNames(const DwarfFile& dwarf, const SymbolOptions& options,
+                       std::string binary_path)
+    : split_(dwarf, options, std::move(binary_path)),
       discovering_(dwarf.get()),
       shared_(dwarf_getalt(dwarf.get())) {}
 

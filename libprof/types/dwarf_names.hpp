@@ -23,7 +23,7 @@ std::optional<Dwarf_Die> referred_entry(Dwarf_Die die, unsigned attribute);
 /// far as a question needs.
 class DwarfNames {
  public:
-  DwarfNames(const DwarfFile& dwarf, std::string symfs, std::string binary_path);
+  DwarfNames(const DwarfFile& dwarf, const SymbolOptions& options, std::string binary_path);
 
   /// The first definition, or else a declaration.
   std::optional<Dwarf_Die> find(NameSpace space, std::string_view name);

@@ -73,7 +73,7 @@ class Opener {
     else if (const ElfFile* file = elf->find_section(".debug_info") ? elf : binary_->debug_elf())
       dwarf = dwarf_of_object(*file);
     if (!dwarf) return nullptr;
-    return std::make_shared<DwarfTypes>(std::move(dwarf), store_, path_, options_.symbols.symfs);
+    return std::make_shared<DwarfTypes>(std::move(dwarf), store_, path_, options_.symbols);
   }
 
   std::optional<BtfImage> btf(std::string_view section = ".BTF") const {

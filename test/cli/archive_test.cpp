@@ -55,6 +55,16 @@ TEST_F(Archive, GivesTheSameStacksOnAnotherMachine) {
   EXPECT_THAT(unpack("perf.data.tar.zst").out, HasSubstr(unpacked + ".1\n"));
 }
 
+TEST_F(Archive, BringsTheInlinedCallsOfSplitDebugInformation) {
+  record_program("-gsplit-dwarf");
+  const Stacks before = script({});
+  EXPECT_TRUE(nearly_all(before, ";heavy;", ";heavy;spin (inlined);"));
+  pack();
+  shell("rm program *.dwo");
+  EXPECT_EQ(unpack("perf.data.tar.zst").err, "");
+  EXPECT_EQ(script_there(unpacked).counts, before.counts);
+}
+
 TEST_F(Archive, BringsTheNamesOfGeneratedCodeAndOfTheKernel) {
   const Outcome recorded = run_tool("record",
                                     {"-N", "-e", "cpu-clock", "--call-graph", "unwind", "sh", "-c",

@@ -56,7 +56,7 @@ class SourceIndex::State {
  public:
   State(std::shared_ptr<DwarfFile> dwarf, const SymbolOptions& options, const std::string& path)
       : dwarf_(std::move(dwarf)),
-        split_(*dwarf_, options.symfs, path),
+        split_(*dwarf_, options, path),
         speller_(options),
         lowest_address_(lowest_code_address(dwarf_->file())) {
     // .debug_aranges would say the same, but Clang does not write it.
