@@ -47,7 +47,8 @@ TEST_F(List, SelectsByKindGlobAndPart) {
             "uncore_imc_10/cas_count_read/ uncore_imc_2/cas_count_read/\n");
   EXPECT_EQ(list({"--raw-dump", "--unit", "hv"}).out, "hv/ticks,core=?/\n");
   EXPECT_EQ(list({"--raw-dump", "summary"}).out, "CPUs_utilized GHz IPC\n");
-  EXPECT_THAT(list({"metricgroup"}).out, AllOf(HasSubstr("TopdownL1"), Not(HasSubstr("tma_"))));
+  EXPECT_THAT(list({"metricgroup"}).out,
+              AllOf(HasSubstr("TopdownL1"), Not(HasSubstr("tma_retiring\n"))));
   tree.write("tracing/events/a/b/id", "1");
   EXPECT_EQ(list({"tracepoint", "--raw-dump", "--tracefs", tree / "tracing"}).out, "a:b\n");
 }

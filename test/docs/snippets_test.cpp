@@ -139,11 +139,19 @@ TEST(ManualSnippets, ClassesAndCallsInTheTextArePublic) {
       "has_event",
       "source_count",
       "strcmp_cpuid_str",
+      // Private, in the architecture page.
+      "JsonWriter",
+      "Kept",
+      "Manual",
+      "Options",
+      "ReplayStage",
+      "TableWriter",
       // Of others.
       "Enter",
       "Esc",
       "PauseTiming",
       "Shift",
+      "Threads",
       "dependency",
   });
   for (const ManualPage& page : manual_pages())
