@@ -46,7 +46,7 @@ TEST(MetricsOnModels, TopDownGivesEachModelsShares) {
     for (const std::string& line : lines_of(outcome.err))
       if (const size_t unit = line.find(",%  tma_");
           unit != line.npos && !line.ends_with("smt_contention"))
-        values.push_back(std::atof(&line[line.rfind(',', unit - 1) + 1]));
+        values.push_back(std::strtod(&line[line.rfind(',', unit - 1) + 1], nullptr));
     EXPECT_THAT(values, testing::UnorderedPointwise(DoubleNear(1), shares)) << name << outcome;
   }
 }

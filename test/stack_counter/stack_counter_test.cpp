@@ -219,6 +219,7 @@ TEST(StackCounter, GoesOnInAChildThatWasForkedWhileOthersCounted) {
 }
 
 TEST(StackCounter, NeedsLittleStackAndKeepsNoDescriptor) {
+  REQUIRE(!has_address_sanitizer, "the sanitizer's frames are too large");
   const size_t descriptors = list_folder("/proc/self/fd").size();
   StackCounter counter{"events"};
   pthread_attr_t attributes;
