@@ -35,8 +35,9 @@ fmt = dependency('fmt', include_type: 'system')
 # Meson would precompile a header again for each target, so these commands do it once for many.
 is_clang = cpp.get_id() == 'clang'
 precompile_flags = ['-fPIC', '-pthread']
-precompile = [cpp.cmd_array(), get_option('cpp_args'), precompile_flags,
+precompile = [cpp.cmd_array(), precompile_flags,
   get_option('b_sanitize') == 'none' ? [] : '-fsanitize=' + get_option('b_sanitize'),
+  get_option('cpp_args'),
   is_clang ? ['-fpch-instantiate-templates', '-Xclang', '-fno-pch-timestamp'] : [],
   get_option('debug') ? '-g' : [],
   '-std=c++20', '-D_FILE_OFFSET_BITS=64', '-MD', '-MF', '@DEPFILE@',
