@@ -20,8 +20,9 @@ add_project_arguments(
   language: 'cpp')
 # GCC would spend a tenth of its time collecting garbage that is too small to matter.
 add_project_arguments(cpp.get_id() == 'gcc' ? '--param=ggc-min-heapsize=524288' : [], language: 'cpp')
-# For code that runs once for a run, and not for each sample: it compiles in half the time.
-cold_flags = get_option('optimization') in ['2', '3'] ? ['-O1'] : []
+# Code that does not run for each sample is optimised less, which saves a third of its build.
+warm_flags = get_option('optimization') in ['2', '3'] ? ['-O1'] : []
+cold_flags = get_option('optimization') in ['2', '3'] ? ['-Og'] : []
 if get_option('unity') != 'off'
   # GCC takes every source in a unity file for a header.
   add_project_arguments(cpp.get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')

@@ -94,13 +94,18 @@ sources_of = {
   'top': files('top.cpp', 'top/screen.cpp', 'top/view.cpp', 'top/view_text.cpp'),
 }
 foreach name : tool_names
-  tools += executable('libprof-' + name, sources_of.get(name, name.underscorify() + '.cpp'),
+  if name not in sources_of
+    sources_of += {name: files(name.underscorify() + '.cpp')}
+  endif
+  tools += executable('libprof-' + name, sources_of[name],
     include_directories: project_root,
     cpp_args: cold_flags,
     link_whole: commands_of.get(name, []),
     kwargs: name in quick_starting ? linked_static : linked_shared,
     install: true)
 endforeach
+
+subdir('lean')
 
 tools += executable('libprof', 'libprof.cpp',
   cpp_args: [cold_flags, '-DLIBPROF_TOOLS="@0@"'.format(','.join(tool_names))],

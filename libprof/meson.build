@@ -54,13 +54,16 @@ foreach layer : layers
 endforeach
 configure_file(output: 'config.hpp', configuration: config)
 
-# What runs for each sample, address or system call. The rest is built with `cold_flags`.
-hot_units = ['data_types', 'dwarf', 'elf', 'perf_data', 'profile', 'record', 'render', 'replay',
+# Hot units run for each sample, address or system call, cold ones only to set a run up.
+hot_units = ['dwarf', 'elf', 'perf_data', 'profile', 'record', 'render', 'replay',
   'stack_counter', 'symbols', 'syscalls', 'tags', 'unwind']
+cold_units = ['archive', 'check', 'compare', 'counts_text', 'event', 'metric', 'opening', 'pmu', 'probe', 'target']
+# The tools of cli/lean need none of these.
+special_units = ['annotation', 'archive', 'check', 'compare', 'recorder', 'stack_counter', 'syscalls']
 
 # A layer is compiled as one unit, since most of a file's time goes to what it shares with the next.
 # Meson's own unity files would join unrelated layers. A file that is being edited stands alone.
-sources_by_heat = {'hot': [], 'cold': []}
+parts = {}
 foreach name, unit : units
   together = []
   sources = []
@@ -77,8 +80,10 @@ foreach name, unit : units
       command: ['printf', '#include "%s"\\n', '@INPUT@'],
       capture: true)
   endif
-  heat = name in hot_units ? 'hot' : 'cold'
-  sources_by_heat += {heat: sources_by_heat[heat] + sources}
+  part = name in hot_units ? 'hot' : 'warm'
+  part = name in cold_units ? 'cold' : part
+  part += name in special_units ? '_special' : ''
+  parts += {part: parts.get(part, []) + sources}
 endforeach
 
 # With the sanitizers' checks, the static library would add 100 MB to each test. They link
@@ -105,14 +110,20 @@ endforeach
 precompiled_for_tools = precompiled['tools']
 
 objects = []
-foreach heat, sources : sources_by_heat
-  objects += static_library(heat, sources,
-    include_directories: [public_headers, project_root],
-    dependencies: dependencies + header_only + precompiled['library'],
-    cpp_args: heat == 'cold' ? cold_flags : [],
-    pic: true,
-    build_by_default: false,
-    override_options: ['unity=off']).extract_all_objects(recursive: false)
+profiling_parts = []
+# Of an inline function, the linker keeps the first copy, so the best optimised go first.
+foreach heat, flags : {'hot': [], 'warm': warm_flags, 'cold': cold_flags}
+  foreach part : [heat, heat + '_special']
+    built = static_library(part, parts[part],
+      include_directories: [public_headers, project_root],
+      dependencies: dependencies + header_only + precompiled['library'],
+      cpp_args: flags,
+      pic: true,
+      build_by_default: false,
+      override_options: ['unity=off'])
+    objects += built.extract_all_objects(recursive: false)
+    profiling_parts += part == heat ? built : []
+  endforeach
 endforeach
 
 libraries = both_libraries('prof',
