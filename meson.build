@@ -8,6 +8,7 @@ project('libprof', 'cpp',
     'optimization=2',
     'debug=false',
     'warning_level=0',
+    'strip=true',
     'unity=on',
     'unity_size=100',
   ])

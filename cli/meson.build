@@ -23,7 +23,8 @@ cli_objects = static_library('cli',
   'shared/values.cpp',
   'shared/wording.cpp',
   include_directories: [public_headers, project_root],
-  cpp_args: cold_flags,
+  # So that a tool with the static library keeps only the layers that its own flags lead to.
+  cpp_args: [cold_flags, '-ffunction-sections', '-fdata-sections'],
   dependencies: [program_options, fmt, precompiled_for_tools])
 
 # The tools share their code, so that an installation holds it once.
@@ -43,6 +44,7 @@ linked_shared = {
 }
 # Except those that scripts start by the thousand, which load only what they call.
 linked_static = sanitized ? linked_shared : {
+  'link_args': '-Wl,--gc-sections',
   'link_with': cli_objects,
   'dependencies': [libprof_static_dep, fmt, precompiled_for_tools],
 }
