@@ -135,8 +135,9 @@ TEST_F(Sampling, CountsLossThatHasARecordOnce) {
   sampler.stop();
   sampler.drain(seen.collector());
   summary = sampler.summary();
-  EXPECT_EQ(seen.count(RecordType::lost), 1);
-  EXPECT_NEAR(summary.samples + summary.lost(), 3000, 100);
+  // The reader's own faults may fill the ring again, and a sanitizer makes many.
+  EXPECT_GE(seen.count(RecordType::lost), 1);
+  EXPECT_NEAR(summary.samples + summary.lost(), 3000, has_address_sanitizer ? 500 : 100);
 }
 
 TEST_F(Sampling, NeverFillsItsRingAtTheHighestRate) {
